@@ -1,0 +1,106 @@
+"""The layout, size and place of each on-chip buffer."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from xdsl.dialects import func, memref
+from xdsl.ir import Operation, SSAValue
+
+from ..dialects import asc, ascv
+from ..dialects.diagnostics import Diagnostic
+from ..dialects.layout import Layout, align_up
+from ..dialects.memory import (
+    GLOBAL_MEMORY,
+    declared_layout,
+    element_bytes,
+    is_buffer,
+    memref_type,
+    name_of,
+    space_of,
+)
+from ..targets.chips import BLOCK_BYTES
+
+
+def users_of(buffer: SSAValue) -> list[Operation]:
+    """The ops that use the contents of `buffer`."""
+    return [use.operation for use in buffer.uses if not isinstance(use.operation, memref.DimOp)]
+
+
+def is_logical(op: Operation) -> bool:
+    return isinstance(op, ascv.LogicalAccessOperation | asc.CopyOp)
+
+
+def is_private(buffer: SSAValue) -> bool:
+    """Whether nothing can tell the layout: the buffer is our own, and indexed only logically."""
+    return isinstance(buffer.owner, asc.AllocOp) and all(map(is_logical, users_of(buffer)))
+
+
+def layout_of(buffer: SSAValue) -> Layout | None:
+    """The declared layout. Until a pass chooses one, an open buffer is dense, with the axis of its
+    lanes innermost and padded to whole blocks."""
+    if not (isinstance(buffer.owner, asc.AllocOp) and buffer.owner.is_open and is_private(buffer)):
+        return declared_layout(buffer)
+    shape, stride = list(memref_type(buffer).get_shape()), element_bytes(buffer)
+    if not shape:
+        return declared_layout(buffer)
+    axes = [op.axis for op in users_of(buffer) if isinstance(op, ascv.LogicalAccessOperation)]
+    inner = max(sorted(axes), key=axes.count, default=len(shape) - 1)
+    shape[inner] = align_up(shape[inner], BLOCK_BYTES // stride)
+    strides = [0] * len(shape)
+    for axis in (inner, *(axis for axis in reversed(range(len(shape))) if axis != inner)):
+        strides[axis], stride = stride, stride * shape[axis]
+    return Layout.strided(shape, strides)
+
+
+@dataclass(frozen=True)
+class Placement:
+    buffer: SSAValue
+    space: str
+    address_bytes: int
+    size_bytes: int
+
+    @property
+    def name(self) -> str:
+        return name_of(self.buffer)
+
+    @property
+    def end_bytes(self) -> int:
+        return self.address_bytes + self.size_bytes
+
+
+def place_buffers(function: func.FuncOp) -> list[Placement]:
+    """Lay the on-chip arguments, then the allocations, end to end in each space."""
+    allocations = [op.buffer for op in function.walk() if isinstance(op, asc.AllocOp)]
+    ends: dict[str, int] = {}
+    placements: list[Placement] = []
+    for buffer in (*filter(is_buffer, function.args), *allocations):
+        space = space_of(buffer)
+        if space != GLOBAL_MEMORY and (layout := layout_of(buffer)) is not None:
+            size = layout.size_bytes(element_bytes(buffer))
+            placements.append(Placement(buffer, space, ends.get(space, 0), size))
+            ends[space] = placements[-1].end_bytes
+    return placements
+
+
+def used_bytes(placements: Sequence[Placement], space: str) -> int:
+    return sum(placement.size_bytes for placement in placements if placement.space == space)
+
+
+def overflows(function: func.FuncOp) -> list[Diagnostic]:
+    """An error, with a table of buffers, for each space that is too small."""
+    placements, errors = place_buffers(function), list[Diagnostic]()
+    for name, space in asc.chip_of(function).spaces.items():
+        held = [placement for placement in placements if placement.space == name]
+        if (used := used_bytes(held, name)) > space.usable_bytes:
+            first = next(p.buffer.owner for p in held if p.end_bytes > space.usable_bytes)
+            width = max(len(placement.name) for placement in held)
+            table = "".join(
+                f"\n  %{p.name:<{width}} {p.size_bytes:>9,} B at {p.address_bytes:,}" for p in held
+            )
+            message = (
+                f"the buffers take {used:,} B of {name.upper()}, which has {space.usable_bytes:,} "
+                f"B to use; shrink a tile or drop a buffer to free {used - space.usable_bytes:,} B"
+            )
+            at = first if isinstance(first, Operation) else function
+            errors.append(Diagnostic.at(at, "error", f"{name}-overflow", message + table))
+    return errors

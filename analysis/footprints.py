@@ -1,0 +1,278 @@
+"""Which cells of a buffer an op reads and writes.
+
+A cell is a logical element if every user of the buffer indexes it logically, and a byte if not.
+"""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+from xdsl.dialects import scf
+from xdsl.ir import Block, Operation, SSAValue
+
+from ..dialects import asc, ascv
+from ..dialects.memory import memref_type
+from ..targets.chips import BLOCK_BYTES, REGISTER_BLOCKS
+from .addressing import SymbolicLayout, active_prefix
+from .buffers import layout_of, users_of
+from .expr import Expr, Leaf, Symbol, ceil_div
+from .indices import Indices, varies_in
+from .sets import EVERYTHING, NOTHING, Bounds, Set, union
+from .structure import Loop, ancestors, blocks_of, counter_of, is_defined_in
+
+Cells = dict[SSAValue, Set]
+Box = Sequence[tuple[Expr, Expr]]
+"""A start and a stop for each axis."""
+
+_BYTE = Symbol("byte")
+_COORDINATES = [Symbol(f"axis{axis}") for axis in range(64)]
+
+
+def is_cell(leaf: Leaf) -> bool:
+    return isinstance(leaf, Symbol)
+
+
+def add_cells(total: Cells, more: Cells) -> None:
+    for buffer, cells in more.items():
+        total[buffer] = union((total[buffer], cells)) if buffer in total else cells
+
+
+@dataclass(frozen=True)
+class Effects:
+    """What an op does to memory, all that it contains included."""
+
+    reads: Cells
+    """The cells whose earlier contents it may read."""
+    writes: Cells
+    """The cells that it may write."""
+    overwrites: Cells
+    """The cells that it is sure to write."""
+
+    def carry_back(self, live: Cells) -> None:
+        """Turn the cells that matter after the op into those that matter before it."""
+        for buffer, cells in self.overwrites.items():
+            if buffer in live:
+                live[buffer] = live[buffer].subtract(cells).coalesce()
+        add_cells(live, self.reads)
+
+
+class Footprints:
+    def __init__(self, indices: Indices):
+        self.indices, self.solver = indices, indices.solver
+        self._by_element: dict[SSAValue, bool] = {}
+        self._tracked: dict[SSAValue, bool] = {}
+        self._effects: dict[Operation, Effects] = {}
+
+    def is_tracked(self, buffer: SSAValue) -> bool:
+        """Whether footprints see every access to the buffer."""
+        if buffer not in self._tracked:
+            ours = ascv.AccessOperation | asc.CopyOperation
+            users = users_of(buffer)
+            self._tracked[buffer] = bool(users) and all(isinstance(op, ours) for op in users)
+        return self._tracked[buffer]
+
+    def _counts_elements(self, buffer: SSAValue) -> bool:
+        if buffer not in self._by_element:
+            by_byte = ascv.ByteAccessOperation | asc.DataCopyOp
+            self._by_element[buffer] = not any(isinstance(op, by_byte) for op in users_of(buffer))
+        return self._by_element[buffer]
+
+    def _eliminate(self, points: Set, helpers: Iterable[Symbol]) -> tuple[Set, bool]:
+        """Drop helper variables, and say whether that lost nothing."""
+        gone = set(helpers)
+        exact = all(u.size == 1 or gone.isdisjoint(u.leaves) for u in self.solver.unknowns(points))
+        return self.solver.forget(points, gone.__contains__), exact
+
+    def _box(self, buffer: SSAValue, box: Box, at: Operation) -> tuple[Set, bool]:
+        points = self.indices.context(at)
+        for coordinate, (start, stop) in zip(_COORDINATES, box, strict=False):
+            points = self.solver.in_range(Expr.of(coordinate), start, stop, points)
+        if self._counts_elements(buffer):
+            return points, True
+        layout, coordinates = SymbolicLayout(self.indices, buffer), _COORDINATES[: len(box)]
+        first = layout.offset(list(map(Expr.of, coordinates)), at)
+        points = self.solver.in_range(Expr.of(_BYTE), first, first + layout.element_bytes, points)
+        return self._eliminate(points, coordinates)
+
+    def _runs(
+        self, first: Expr, count: Expr, pitch: Expr, length: Expr, at: Operation
+    ) -> tuple[Set, bool]:
+        """`count` runs of `length` bytes, `pitch` bytes apart."""
+        run = Symbol("run")
+        points = self.solver.in_range(Expr.of(run), 0, count, self.indices.context(at))
+        start = first if count == 1 else first + pitch * Expr.of(run)
+        return self._eliminate(
+            self.solver.in_range(Expr.of(_BYTE), start, start + length, points), [run]
+        )
+
+    def elements_of(self, buffer: SSAValue, at: Operation) -> Set:
+        """The cells of the buffer's logical elements, without its padding."""
+        if layout_of(buffer) is None:
+            return EVERYTHING
+        shape = SymbolicLayout(self.indices, buffer).shape
+        return self._box(buffer, [(Expr(), extent) for extent in shape], at)[0]
+
+    def hull(self, buffer: SSAValue, cells: Set) -> list[Bounds]:
+        """The least and greatest value of each coordinate of the cells."""
+        rank = memref_type(buffer).get_num_dims()
+        coordinates = _COORDINATES[:rank] if self._counts_elements(buffer) else [_BYTE]
+        return [self.solver.bounds(Expr.of(coordinate), cells) for coordinate in coordinates]
+
+    def of_access(self, op: ascv.AccessOperation, mask: SSAValue | None = None) -> tuple[Set, bool]:
+        """The cells that `op` may touch, and whether it is sure to touch them all.
+
+        `mask` narrows a load to the lanes that matter to the caller.
+        """
+        count, exact = Expr.of(op.elements), True
+        if (mask := op.governing_mask or mask) is not None:
+            active = active_prefix(self.indices, mask, op.mask_lane_bytes)
+            exact = active is not None
+            count = count if active is None else self.indices.minimum(active, count, op)
+        if isinstance(op, ascv.ByteAccessOperation):
+            first, length = self.indices.expr(op.offset), count * op.register.lane_bytes
+            if op.stride is None:
+                points, sure = self._runs(first, Expr.of(1), Expr(), length, op)
+            else:
+                pitch = self.indices.expr(op.stride) * BLOCK_BYTES
+                blocks = ceil_div(length, BLOCK_BYTES) if exact else Expr.of(REGISTER_BLOCKS)
+                points, sure = self._runs(first, blocks, pitch, Expr.of(BLOCK_BYTES), op)
+            return points, exact and sure
+        assert isinstance(op, ascv.LogicalAccessOperation)
+        room = SymbolicLayout(self.indices, op.buffer).capacity[op.axis]
+        share, parts = op.elements // len(op.starts), list[tuple[Set, bool]]()
+        for part, start in enumerate(op.starts):
+            box = [(index, index + 1) for index in map(self.indices.expr, start)]
+            first = box[op.axis][0]
+            lanes = self.indices.minimum(count - part * share, Expr.of(share), op)
+            box[op.axis] = first, self.indices.minimum(first + lanes, room, op)
+            parts.append(self._box(op.buffer, box, op))
+        return union(points for points, _ in parts), exact and all(sure for _, sure in parts)
+
+    def _of_copy(self, op: asc.CopyOp) -> Effects:
+        def box(start: Sequence[SSAValue]) -> Box:
+            pairs = zip(
+                map(self.indices.expr, start), map(self.indices.expr, op.sizes), strict=True
+            )
+            return [(first, first + size) for first, size in pairs]
+
+        layout, target = SymbolicLayout(self.indices, op.destination), box(op.destination_start)
+        with_padding = [
+            (start, stop if self.indices.at_most(stop + 1, extent, op) else room)
+            for (start, stop), extent, room in zip(
+                target, layout.shape, layout.capacity, strict=True
+            )
+        ]
+        written, exact = self._box(op.destination, target, op)
+        return Effects(
+            {op.source: self._box(op.source, box(op.source_start), op)[0]},
+            {op.destination: self._box(op.destination, with_padding, op)[0]},
+            {op.destination: written} if exact else {},
+        )
+
+    def _bursts(self, op: asc.DataCopyOp, is_source: bool) -> tuple[Expr, Expr]:
+        """The first byte and the pitch on one side of a copy."""
+        offset = op.source_offset_bytes if is_source else op.destination_offset_bytes
+        gap = op.source_gap_blocks if is_source else op.destination_gap_blocks
+        pitch = (self.indices.expr(op.length_blocks) + self.indices.expr(gap)) * BLOCK_BYTES
+        return self.indices.expr(offset), pitch
+
+    def _of_data_copy(self, op: asc.DataCopyOp) -> Effects:
+        count, length = self.indices.expr(op.bursts), self.indices.expr(op.length_blocks)
+        (read, _), (written, exact) = (
+            self._runs(first, count, pitch, length * BLOCK_BYTES, op)
+            for first, pitch in (self._bursts(op, True), self._bursts(op, False))
+        )
+        destination = {op.destination: written}
+        return Effects({op.source: read}, destination, destination if exact else {})
+
+    def sources_of(self, op: asc.DataCopyOp, wanted: Set) -> Set:
+        """The bytes that `op` carries to the `wanted` bytes of its destination."""
+        burst, within, target = Symbol("burst"), Symbol("within"), Symbol("target")
+        length = self.indices.expr(op.length_blocks) * BLOCK_BYTES
+        points = self.solver.rename(wanted, _BYTE, target).intersect(self.indices.context(op))
+        points = self.solver.in_range(Expr.of(burst), 0, self.indices.expr(op.bursts), points)
+        points = self.solver.in_range(Expr.of(within), 0, length, points)
+        for byte, (first, pitch) in (
+            (_BYTE, self._bursts(op, True)),
+            (target, self._bursts(op, False)),
+        ):
+            place = first + pitch * Expr.of(burst) + Expr.of(within)
+            points = self.solver.equal(Expr.of(byte), place, points)
+        return self._eliminate(points, (burst, within, target))[0]
+
+    def of_block(self, block: Block) -> Effects:
+        total = Effects({}, {}, {})
+        for op in reversed(block.ops):
+            effects = self.of(op)
+            effects.carry_back(total.reads)
+            add_cells(total.writes, effects.writes)
+            add_cells(total.overwrites, effects.overwrites)
+        return total
+
+    def of(self, op: Operation) -> Effects:
+        if op not in self._effects:
+            self._effects[op] = self._compute(op)
+        return self._effects[op]
+
+    def _compute(self, op: Operation) -> Effects:
+        if isinstance(op, ascv.AccessOperation):
+            points, exact = self.of_access(op)
+            cells = {op.buffer: points}
+            return (
+                Effects({}, cells, cells if exact else {})
+                if op.is_store
+                else Effects(cells, {}, {})
+            )
+        if isinstance(op, asc.CopyOp):
+            return self._of_copy(op)
+        if isinstance(op, asc.DataCopyOp):
+            return self._of_data_copy(op)
+        total = Effects({}, {}, {})
+        for block in blocks_of(op):
+            inner = self.of_block(block)
+            add_cells(total.reads, self.over_all_runs(inner.reads, op))
+            add_cells(total.writes, self.over_all_runs(inner.writes, op))
+            sure = {b: cells for b, cells in inner.overwrites.items() if self.is_exact(cells, op)}
+            add_cells(total.overwrites, self.over_all_runs(sure, op))
+        return total
+
+    def is_exact(self, cells: Set, op: Operation) -> bool:
+        """Whether `op` surely runs its body for every point that `cells` stands for."""
+        if isinstance(op, scf.ForOp) and self.indices.step(op).constant is None:
+            return False
+        counter = Expr.of(counter_of(op)) if isinstance(op, Loop) else None
+        return isinstance(op, Loop | asc.VectorFunctionOp) and all(
+            unknown == counter or not varies_in(unknown, op)
+            for unknown in self.solver.unknowns(cells)
+        )
+
+    def over_all_runs(self, cells: Cells, op: Operation) -> Cells:
+        """From one run of a region of `op` to all of them."""
+        return {
+            buffer: self.solver.forget(points, lambda leaf: is_defined_in(leaf, op))
+            for buffer, points in cells.items()
+        }
+
+    def in_other_trips(self, points: Set, loop: Loop, later: bool) -> Set:
+        """From the cells of one trip to those of all trips after it, or before it."""
+        counter, other = counter_of(loop), Symbol("other trip")
+        own = self.solver.rename(points, counter, other)
+        own = self.solver.forget(own, lambda leaf: is_defined_in(leaf, loop))
+        first, second = (counter, other) if later else (other, counter)
+        ordered = self.solver.at_most(Expr.of(first) + 1, Expr.of(second), own)
+        return self.solver.forget(ordered, lambda leaf: leaf is other)
+
+    def trips_are_independent(self, loop: Loop) -> bool:
+        """Whether no trip writes a cell that another reads or writes."""
+        trip = self.of_block(loop.body.block)
+        return all(
+            self.in_other_trips(written, loop, later)
+            .intersect(written.union(trip.reads.get(buffer, NOTHING)))
+            .is_empty()
+            for buffer, written in trip.writes.items()
+            for later in (False, True)
+        )
+
+    def loop_changed(self, loop: Loop) -> None:
+        self.indices.loop_changed(loop)
+        for op in (*loop.walk(), *ancestors(loop)):
+            self._effects.pop(op, None)

@@ -1,0 +1,276 @@
+"""What the integers of a function are, as expressions, and what is known of them where."""
+
+import math
+from dataclasses import dataclass
+from typing import Literal
+
+from xdsl.dialects import arith, func, memref, scf
+from xdsl.dialects.builtin import IndexType, IntegerAttr, IntegerType
+from xdsl.ir import Block, Operation, SSAValue
+
+from ..dialects import asc, ascv
+from ..dialects.memory import argument_named, declared_layout, is_buffer
+from .expr import ONE, ZERO, Call, Expr, ExprLike, Leaf, call
+from .sets import EVERYTHING, Bounds, Set, Solver, intersection
+from .structure import Loop, counter_of, is_defined_in
+
+_MAX_EXPRESSION_SIZE = 48
+"""A value with a larger expression is an unknown, which keeps analysis time linear."""
+
+_EXACT_FOR_NEGATIVES = (arith.FloorDivSIOp, arith.CeilDivSIOp, arith.ShRSIOp, arith.AndIOp)
+_REMAINDERS = (arith.RemSIOp, arith.RemUIOp)
+
+
+@dataclass(frozen=True)
+class Division:
+    """An op that is floor division or remainder by a constant, if `dividend` is not negative."""
+
+    kind: Literal["div", "mod"]
+    dividend: Expr
+    divisor: int
+
+
+def integer_constant(value: SSAValue) -> int | None:
+    op = value.owner
+    if isinstance(op, arith.ConstantOp) and isinstance(op.value, IntegerAttr):
+        return op.value.value.data
+    return None
+
+
+def is_integer(value: SSAValue) -> bool:
+    """An index, or an integer wider than a condition."""
+    type_ = value.type
+    return isinstance(type_, IndexType) or (isinstance(type_, IntegerType) and type_.bitwidth > 1)
+
+
+def _limits(leaf: Leaf) -> Bounds:
+    if not isinstance(leaf, SSAValue):
+        return None, None
+    op = leaf.owner
+    if isinstance(op, arith.ExtUIOp) and isinstance(source := op.input.type, IntegerType):
+        return 0, 2**source.bitwidth - 1
+    if isinstance(op, memref.DimOp | ascv.UpdateMaskOp):
+        return 0, None
+    if isinstance(leaf.type, IntegerType):
+        half = 2 ** (leaf.type.bitwidth - 1)
+        return -half, half - 1
+    return None, None
+
+
+class Indices:
+    """Integer analysis of one function, computed on demand. An `index` is assumed not to overflow.
+
+    It stays valid while passes add ops. Call `loop_changed` after changing a loop's bounds.
+    """
+
+    def __init__(self, function: func.FuncOp):
+        self.function = function
+        self.solver = Solver(_limits)
+        self._expressions: dict[SSAValue, Expr] = {}
+        self._contexts: dict[Block, Set] = {}
+
+    def expr(self, value: SSAValue) -> Expr:
+        pending = [value]  # A stack, since chains of arithmetic can be longer than Python's.
+        while pending:
+            op = (top := pending[-1]).owner
+            if top in self._expressions:
+                pending.pop()
+            elif not (isinstance(op, Operation) and op.dialect_name() == "arith"):
+                self._expressions[top] = Expr.of(top)
+            elif missing := [v for v in op.operands if v not in self._expressions]:
+                pending += missing
+            else:
+                self._expressions[top] = self._checked(top, op)
+        return self._expressions[value]
+
+    def _checked(self, value: SSAValue, op: Operation) -> Expr:
+        result = self._evaluate(op) if is_integer(value) and len(op.results) == 1 else None
+        if result is None or result.size > _MAX_EXPRESSION_SIZE:
+            return Expr.of(value)
+        least, greatest = _limits(value)
+        wraps = (
+            least is not None
+            and greatest is not None
+            and not self.lies_in(result, least, greatest, op)
+        )
+        return Expr.of(value) if wraps else result
+
+    def _evaluate(self, op: Operation) -> Expr | None:
+        if isinstance(op, arith.ConstantOp):
+            constant = integer_constant(op.result)
+            return None if constant is None else Expr.of(constant)
+        if not all(map(is_integer, op.operands)):
+            return None
+        a, b = self.expr(op.operands[0]), self.expr(op.operands[-1])
+        if (division := self.division(op)) is not None:
+            if not (isinstance(op, _EXACT_FOR_NEGATIVES) or self.at_most(0, a, op)):
+                return None
+            quotient, remainder = self.divmod(division.dividend, Expr.of(division.divisor), op)
+            return quotient if division.kind == "div" else remainder
+        match op:
+            case arith.AddiOp():
+                return a + b
+            case arith.SubiOp():
+                return a - b
+            case arith.MuliOp():
+                return a * b
+            case arith.ShLIOp() if b.constant is not None and 0 <= b.constant < 63:
+                return a * (1 << b.constant)
+            case arith.IndexCastOp() | arith.ExtSIOp() | arith.TruncIOp():
+                return a
+            case arith.MinSIOp():
+                return self.minimum(a, b, op)
+            case arith.MaxSIOp():
+                return self.maximum(a, b, op)
+            case arith.MinUIOp() | arith.MaxUIOp() if all(self.at_most(0, x, op) for x in (a, b)):
+                return (self.minimum if isinstance(op, arith.MinUIOp) else self.maximum)(a, b, op)
+            case arith.AndIOp() if (
+                b.constant is not None and (-b.constant).bit_count() == 1 and b.constant < 0
+            ):
+                return self.divmod(a, -b, op)[0] * -b
+            case _:
+                return None
+
+    def division(self, op: Operation) -> Division | None:
+        """Read shifts, masks, quotients and remainders by a constant alike."""
+        if len(op.operands) != 2 or op.dialect_name() != "arith":
+            return None
+        if not all(map(is_integer, op.operands)):
+            return None
+        dividend, operand = map(self.expr, op.operands)
+        if isinstance(op, arith.AndIOp) and operand.constant is None:
+            dividend, operand = operand, dividend
+        if (constant := operand.constant) is None or constant < 0:
+            return None
+        if isinstance(op, arith.AndIOp):
+            is_low_bits = (constant + 1).bit_count() == 1
+            return Division("mod", dividend, constant + 1) if is_low_bits else None
+        if isinstance(op, arith.ShRSIOp | arith.ShRUIOp):
+            return Division("div", dividend, 1 << constant) if constant < 63 else None
+        if constant == 0:
+            return None
+        if isinstance(op, arith.CeilDivSIOp | arith.CeilDivUIOp):
+            return Division("div", dividend + constant - 1, constant)
+        if isinstance(op, arith.DivSIOp | arith.DivUIOp | arith.FloorDivSIOp):
+            return Division("div", dividend, constant)
+        return Division("mod", dividend, constant) if isinstance(op, _REMAINDERS) else None
+
+    def start(self, loop: Loop) -> Expr:
+        return self.expr(loop.lb) if isinstance(loop, scf.ForOp) else ZERO
+
+    def stop(self, loop: Loop) -> Expr:
+        return self.expr(loop.ub if isinstance(loop, scf.ForOp) else loop.trips)
+
+    def step(self, loop: Loop) -> Expr:
+        return self.expr(loop.step) if isinstance(loop, scf.ForOp) else ONE
+
+    def trips(self, loop: Loop) -> Expr:
+        span = self.maximum(self.stop(loop) - self.start(loop), ZERO, loop)
+        step = self.step(loop)
+        return self.divmod(span + step - 1, step, loop)[0]
+
+    def counter_values(self, loop: Loop, within: Set = EVERYTHING) -> Set:
+        """The values of the loop's counter; all between its bounds if the step is unknown."""
+        counter, start = Expr.of(counter_of(loop)), self.start(loop)
+        values = self.solver.in_range(counter, start, self.stop(loop), within)
+        step = self.step(loop).constant
+        return (
+            self.solver.equal((counter - start) % step, 0, values) if step and step > 1 else values
+        )
+
+    def context(self, op: Operation) -> Set:
+        """All that is known of the integers whenever `op` runs."""
+        assert op.parent is not None
+        return self.block_context(op.parent)
+
+    def block_context(self, block: Block) -> Set:
+        if block not in self._contexts:
+            owner = block.parent_op()
+            if owner is None or owner is self.function:
+                context = self._assumptions()
+            else:
+                context = self.context(owner)
+            self._contexts[block] = (
+                self.counter_values(owner, context) if isinstance(owner, Loop) else context
+            )
+        return self._contexts[block]
+
+    def _assumptions(self) -> Set:
+        ranges: list[tuple[SSAValue, float, float]] = [
+            (op.value, *op.limits)
+            for op in self.function.body.block.ops
+            if isinstance(op, asc.AssumeOp) and is_integer(op.value)
+        ]
+        for buffer in filter(is_buffer, self.function.args):
+            layout = declared_layout(buffer)
+            for name, bound in layout.bounds if layout else ():
+                if (argument := argument_named(self.function, name)) is not None:
+                    ranges.append((argument, 0, bound))
+        facts: list[Set] = []
+        for value, least, greatest in ranges:
+            if math.isfinite(least):
+                facts.append(self.solver.at_most(int(least), Expr.of(value)))
+            if math.isfinite(greatest):
+                facts.append(self.solver.at_most(Expr.of(value), int(greatest)))
+        return intersection(facts)
+
+    def loop_changed(self, loop: Loop) -> None:
+        for op in loop.walk():
+            if op is not loop and op.parent is not None:
+                self._contexts.pop(op.parent, None)
+
+    def bounds(self, expr: Expr, at: Operation) -> Bounds:
+        return self.solver.bounds(expr, self.context(at))
+
+    def at_most(self, lesser: ExprLike, greater: ExprLike, at: Operation) -> bool:
+        """Whether lesser <= greater can be shown."""
+        if (slack := (Expr.of(greater) - lesser).constant) is not None:
+            return slack >= 0
+        return self.solver.at_most(Expr.of(greater) + 1, lesser, self.context(at)).is_empty()
+
+    def lies_in(self, value: Expr, least: ExprLike, greatest: ExprLike, at: Operation) -> bool:
+        return self.at_most(least, value, at) and self.at_most(value, greatest, at)
+
+    def is_multiple(self, value: Expr, granule: int, at: Operation) -> bool:
+        return self.at_most(value % granule, 0, at)
+
+    def minimum(self, a: Expr, b: Expr, at: Operation) -> Expr:
+        return a if self.at_most(a, b, at) else b if self.at_most(b, a, at) else call("min", a, b)
+
+    def maximum(self, a: Expr, b: Expr, at: Operation) -> Expr:
+        return a if self.at_most(b, a, at) else b if self.at_most(a, b, at) else call("max", a, b)
+
+    def divmod(self, dividend: Expr, divisor: Expr, at: Operation) -> tuple[Expr, Expr]:
+        """Floor quotient and remainder, free of any division that ranges make needless."""
+        constant = divisor.constant
+        if constant is None or constant < 1:
+            # A run-time split is two affine halves.
+            for half in (0, 1):
+                if self.lies_in(dividend - divisor * half, 0, divisor - 1, at):
+                    return Expr.of(half), dividend - divisor * half
+            return dividend // divisor, dividend % divisor
+        quotient, rest = dividend.split_multiples(constant)
+        least, greatest = self.bounds(rest, at)
+        if least is not None and greatest is not None and least // constant == greatest // constant:
+            return quotient + least // constant, rest - least // constant * constant
+        # (f*x + r) div (f*m) is x div m when 0 <= r < f, which frees an inner counter.
+        factors = {math.gcd(coefficient, constant) for m, coefficient in rest.terms.items() if m}
+        for factor in sorted(factors - {1}, reverse=True):
+            coarse, fine = rest.split_multiples(factor)
+            if self.lies_in(fine, 0, factor - 1, at):
+                inner, remainder = self.divmod(coarse, Expr.of(constant // factor), at)
+                return quotient + inner, remainder * factor + fine
+        return quotient + rest // constant, rest % constant
+
+
+def varies_in(expr: Expr, op: Operation) -> bool:
+    return any(is_defined_in(leaf, op) for leaf in expr.leaves)
+
+
+def is_affine_in(expr: Expr, loop: Loop) -> bool:
+    """Whether `expr` is a sum of the loop's own values, each times a loop-invariant stride."""
+    for monomial in expr.terms:
+        varying = [atom for atom in monomial if varies_in(Expr.of(atom), loop)]
+        if len(varying) > 1 or any(isinstance(atom, Call) for atom in varying):
+            return False
+    return True

@@ -1,0 +1,120 @@
+"""What would make a kernel slow or crash on the chip, found without running it."""
+
+from collections.abc import Iterator
+
+from xdsl.dialects import func, scf
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import Operation, SSAValue
+
+from ..dialects import asc, ascv
+from ..dialects.diagnostics import Diagnostic
+from ..dialects.memory import GLOBAL_MEMORY, element_bytes, name_of, space_of
+from ..targets.chips import BLOCK_BYTES
+from .addressing import Address, address_of
+from .banks import strided_conflict_cycles
+from .buffers import is_private, overflows
+from .expr import Expr
+from .hardware_loops import breaches
+from .indices import Indices
+from .registers import Pressure
+from .structure import (
+    accesses_in,
+    counter_of,
+    enclosing_vector_loops,
+    functions_in,
+    loops_in,
+    vector_functions_in,
+)
+
+
+def _loop_rules(indices: Indices, vf: asc.VectorFunctionOp) -> Iterator[Diagnostic]:
+    for loop in loops_in(vf):
+        for breach in breaches(indices, loop):
+            if breach.rule == "loop-scalar-float":
+                message = f"{breach.cause}, which a vector function can't do; {breach.remedy}"
+                yield Diagnostic.at(breach.op, "error", breach.rule, message)
+            else:
+                message = f"not a Hardware Loop: {breach.cause}; {breach.remedy}"
+                yield Diagnostic.at(breach.op, "warning", breach.rule, message)
+    for op in vf.walk():
+        if isinstance(op, scf.WhileOp) and not enclosing_vector_loops(op):
+            message = "not a Hardware Loop: scf.while has no trip count; write an scf.for"
+            yield Diagnostic.at(op, "warning", "loop-while", message)
+
+
+def _pressure(vf: asc.VectorFunctionOp) -> Iterator[Diagnostic]:
+    chip = asc.chip_of(vf)
+    for kind, name, limit, remedy in (
+        (ascv.RegisterType, "register", chip.vector_registers, "lower ways=, or split the loop"),
+        (ascv.MaskType, "mask", chip.mask_registers, "make each mask just before its use"),
+    ):
+        live_at = Pressure(vf, kind).live_at
+        at, live = max(reversed(live_at.items()), key=lambda item: item[1], default=(vf, 0))
+        if live > limit:
+            message = f"{live} {name}s are live here and the chip has {limit}, so some spill"
+            yield Diagnostic.at(at, "warning", f"{name}-pressure", f"{message}; {remedy}")
+
+
+def _alignment(
+    indices: Indices, op: Operation, buffer: SSAValue, offset: Expr, alignment_bytes: int
+) -> Iterator[Diagnostic]:
+    if indices.is_multiple(offset, alignment_bytes, op):
+        return
+    counters = {counter_of(loop) for loop in enclosing_vector_loops(op)}
+    certain = offset.leaves <= counters or indices.at_most(1, offset % alignment_bytes, op)
+    message = (
+        f"the address in %{name_of(buffer)} {'is not always' if certain else 'may not be'} a "
+        f"multiple of {alignment_bytes} B, and the chip faults on such an address; round the "
+        "offset, or pad the pitch to whole blocks"
+    )
+    yield Diagnostic.at(op, "error" if certain else "warning", "misaligned", message)
+
+
+def _access_rules(indices: Indices, op: ascv.AccessOperation) -> Iterator[Diagnostic]:
+    address = address_of(indices, op)
+    if not isinstance(address, Address):
+        message = f"no instruction makes this access: {address}; change the layout or the lane axis"
+        yield Diagnostic.at(op, "error", "access-shape", message)
+        return
+    yield from _alignment(indices, op, op.buffer, address.offset_bytes, op.alignment_bytes)
+
+    banks = asc.chip_of(op).ub_banks.banks
+    for stride in range(banks):
+        # Conflicts repeat with the number of banks, and a stride of 0 merges its reads.
+        if not (lost := strided_conflict_cycles(op, stride + banks)):
+            continue
+        points = indices.solver.equal(address.stride_blocks % banks, stride, indices.context(op))
+        if not indices.solver.at_most(
+            int(not op.is_store), address.stride_blocks, points
+        ).is_empty():
+            known = address.stride_blocks.constant
+            which = f"block stride {known}" if known is not None else "a run-time block stride"
+            remedy = "run asc-pad-layout" if is_private(op.buffer) else "pad the stride to be odd"
+            message = (
+                f"{which} {'makes' if known is not None else 'can make'} this access to "
+                f"%{name_of(op.buffer)} take {lost + 1} cycles in place of 1; {remedy}"
+            )
+            yield Diagnostic.at(op, "warning", "bank-conflict", message)
+            return
+
+
+def _function_rules(function: func.FuncOp) -> Iterator[Diagnostic]:
+    indices = Indices(function)
+    yield from overflows(function)
+    for vf in vector_functions_in(function):
+        yield from _loop_rules(indices, vf)
+        yield from _pressure(vf)
+        for access in accesses_in(vf):
+            yield from _access_rules(indices, access)
+    for op in function.walk():
+        if isinstance(op, asc.DataCopyOp):
+            for buffer, offset in zip(op.operands[:2], op.operands[2:4], strict=True):
+                on_chip = space_of(buffer) != GLOBAL_MEMORY
+                alignment = BLOCK_BYTES if on_chip else element_bytes(buffer)
+                yield from _alignment(indices, op, buffer, indices.expr(offset), alignment)
+
+
+def lint_module(module: ModuleOp) -> list[Diagnostic]:
+    """The findings in line order. Copies of one source op are reported once."""
+    findings = [found for function in functions_in(module) for found in _function_rules(function)]
+    return sorted(dict.fromkeys(findings), key=lambda found: found.position.line)

@@ -1,0 +1,135 @@
+"""Intervals of floats, and what each instruction does to them."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from xdsl.dialects import arith
+from xdsl.dialects.builtin import AnyFloat, FloatAttr
+from xdsl.ir import Attribute, Operation
+
+from ..dialects import ascv
+
+
+@dataclass(frozen=True)
+class Range:
+    least: float
+    greatest: float
+    may_be_nan: bool = False
+
+    def holds(self, value: float) -> bool:
+        return self.least <= value <= self.greatest
+
+    def __or__(self, other: "Range") -> "Range":
+        nan = self.may_be_nan or other.may_be_nan
+        return Range(min(self.least, other.least), max(self.greatest, other.greatest), nan)
+
+    def __neg__(self) -> "Range":
+        return Range(-self.greatest, -self.least, self.may_be_nan)
+
+    def __str__(self) -> str:
+        if self.least == self.greatest:
+            text = f"{self.least:.3g}"
+        else:
+            text = f"anything in [{self.least:.3g}, {self.greatest:.3g}]"
+        return f"{text} or NaN" if self.may_be_nan else text
+
+
+ANYTHING = Range(-math.inf, math.inf, may_be_nan=True)
+ZERO = Range(0, 0)
+
+
+def _add(a: Range, b: Range) -> Range:
+    clash = (a.holds(math.inf) and b.holds(-math.inf)) or (a.holds(-math.inf) and b.holds(math.inf))
+    return ANYTHING if clash else Range(a.least + b.least, a.greatest + b.greatest)
+
+
+def _multiply(a: Range, b: Range) -> Range:
+    if any(x.holds(0) and (y.holds(math.inf) or y.holds(-math.inf)) for x, y in ((a, b), (b, a))):
+        return ANYTHING
+    corners = [x * y for x in (a.least, a.greatest) for y in (b.least, b.greatest)]
+    return Range(min(corners), max(corners))
+
+
+def _divide(a: Range, b: Range) -> Range:
+    # The chip flushes subnormal operands and results; 2^-14 is the least normal of any type.
+    if (
+        min(abs(b.least), abs(b.greatest)) < 2**-14
+        or b.holds(0)
+        or math.isinf(b.greatest - b.least)
+    ):
+        return ANYTHING
+    corners = [x / y for x in (a.least, a.greatest) for y in (b.least, b.greatest)]
+    margin = [value * factor for value in corners for factor in (0.5, 2)]
+    tiny = any(abs(x) < 2**-14 for x in (*margin, a.least, a.greatest))
+    return Range(min(margin), max(margin)) | ZERO if tiny else Range(min(margin), max(margin))
+
+
+def _exp(a: Range) -> Range:
+    # The chip's bits are unpublished, so leave a wide margin; exp(0) is exact.
+    if a == ZERO:
+        return Range(1, 1)
+    return Range(0, 2 * math.exp(a.greatest) if a.greatest < 700 else math.inf)
+
+
+def _maximum(a: Range, b: Range) -> Range:
+    return Range(max(a.least, b.least), max(a.greatest, b.greatest))
+
+
+def _minimum(a: Range, b: Range) -> Range:
+    return -_maximum(-a, -b)
+
+
+def _absolute(a: Range) -> Range:
+    return Range(max(a.least, -a.greatest, 0), max(a.greatest, -a.least))
+
+
+def _square_root(a: Range) -> Range:
+    return ANYTHING if a.least < 0 else Range(0, 2 * math.sqrt(a.greatest))
+
+
+def _rounded(a: Range, element: Attribute) -> Range:
+    """Rounding is monotonic, so the rounded ends bound every rounded value."""
+    assert isinstance(element, AnyFloat)
+    least, greatest = (FloatAttr(end, element).value.data for end in (a.least, a.greatest))
+    return Range(least, greatest, a.may_be_nan)
+
+
+def _same(a: Range) -> Range:
+    return a
+
+
+_TRANSFERS: dict[tuple[type[Operation], ...], Callable[..., Range]] = {
+    (ascv.AddOp, ascv.AddsOp, arith.AddfOp): _add,
+    (ascv.SubOp, ascv.ExpSubOp, arith.SubfOp): lambda a, b: _add(a, -b),
+    (ascv.MulOp, ascv.MulsOp, arith.MulfOp): _multiply,
+    (ascv.DivOp, arith.DivfOp): _divide,
+    (ascv.MaxOp, ascv.MaxsOp, arith.MaximumfOp): _maximum,
+    (ascv.MinOp, ascv.MinsOp, arith.MinimumfOp): _minimum,
+    (ascv.NegOp, arith.NegfOp): Range.__neg__,
+    (ascv.AbsOp,): _absolute,
+    (ascv.ExpOp,): _exp,
+    (ascv.SqrtOp,): _square_root,
+    (ascv.SelectOp,): Range.__or__,
+    (ascv.DuplicateOp, arith.ExtFOp, arith.TruncFOp): _same,
+}
+_BY_OP = {op: transfer for ops, transfer in _TRANSFERS.items() for op in ops}
+
+
+def is_understood(op: Operation) -> bool:
+    return type(op) in _BY_OP
+
+
+def result_range(op: Operation, operands: list[Range], element: Attribute) -> Range:
+    """The range of the active lanes of an understood op, given those of its float operands."""
+    result = _rounded(_BY_OP[type(op)](*operands), element)
+    if isinstance(op, ascv.ExpSubOp):
+        result = _rounded(_exp(result), element) | (ANYTHING if result.may_be_nan else ZERO)
+    return Range(result.least, result.greatest, any(r.may_be_nan for r in (result, *operands)))
+
+
+def product_range(factors: list[Range]) -> Range:
+    """The range of the unrounded product of one or two factors."""
+    if len(factors) == 1:
+        return factors[0]
+    return ANYTHING if any(factor.may_be_nan for factor in factors) else _multiply(*factors)

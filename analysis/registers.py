@@ -1,0 +1,71 @@
+"""How values flow through registers: what is live, and which loads feed a store."""
+
+from collections.abc import Iterable
+
+from xdsl.ir import Attribute, Block, BlockArgument, Operation, OpResult, SSAValue
+
+from ..dialects import ascv
+from ..dialects.asc import VectorFunctionOp
+from .structure import Loop, blocks_of, carried_by, is_defined_in, terminator_of
+
+
+class Pressure:
+    """How many values of one register file are live in a vector function, in program order."""
+
+    def __init__(self, vf: VectorFunctionOp, kind: type[Attribute]):
+        self._kind = kind
+        self.live_at: dict[Operation, int] = {}
+        """The count just after each op. For an op with regions: what stays live throughout."""
+        self._walk(vf.body.block, set())
+
+    def _held(self, values: Iterable[SSAValue]) -> set[SSAValue]:
+        return {value for value in values if isinstance(value.type, self._kind)}
+
+    def _walk(self, block: Block, live: set[SSAValue]) -> None:
+        for op in reversed(block.ops):
+            live.difference_update(op.results)
+            if op.regions:
+                used = (
+                    v for region in op.regions for inner in region.walk() for v in inner.operands
+                )
+                live |= {value for value in self._held(used) if not is_defined_in(value, op)}
+                for body in blocks_of(op):
+                    self._walk(body, set(live))
+            made = self._held(op.operands if op is block.last_op else ()) - live
+            self.live_at[op] = len(live) + (0 if op.regions else len(self._held(op.results) | made))
+            live |= self._held(op.operands)
+
+    def with_copies(self, loop: Loop, ways: int) -> int:
+        """The peak within `loop` if its body ran `ways` times, interleaved."""
+        shared = self.live_at[loop]
+        return shared + ways * (max(self.live_at[op] for op in loop.body.walk()) - shared)
+
+
+def _sources(start: list[SSAValue]) -> set[SSAValue]:
+    """The registers from which `start` was computed, in this trip or in loops that have ended."""
+    seen: set[SSAValue] = set()
+    while start:
+        value = start.pop()
+        if value in seen or not isinstance(value.type, ascv.RegisterType | ascv.MaskType):
+            continue
+        seen.add(value)
+        if not isinstance(value, OpResult):
+            continue
+        if isinstance(loop := value.op, Loop):
+            # Only a value that accumulates waits for the loads of every trip, not just the last.
+            trip = _sources([terminator_of(loop.body.block).operands[value.index]])
+            if carried_by(loop)[value.index] in trip:
+                seen |= {source for source in trip if is_defined_in(source, loop)}
+                start.append(loop.iter_args[value.index])
+        elif not value.op.regions:
+            start += value.op.operands
+    return seen
+
+
+def feeding_loads(store: ascv.AccessOperation) -> set[ascv.AccessOperation]:
+    """The loads that `store` must wait for, because it needs their results.
+
+    This holds for the loads' runs within the current trip of every loop around both.
+    """
+    owners = (v.owner for v in _sources(list(store.operands)) if not isinstance(v, BlockArgument))
+    return {op for op in owners if isinstance(op, ascv.AccessOperation)}

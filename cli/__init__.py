@@ -1,0 +1,1 @@
+"""The `xasc` and `xasc-opt` commands: arguments and rendering only."""

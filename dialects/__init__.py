@@ -1,0 +1,1 @@
+"""Ops, types, layouts and their verifiers."""

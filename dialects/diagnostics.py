@@ -1,0 +1,81 @@
+"""Messages that point at a source line: errors, findings and remarks."""
+
+import sys
+from collections.abc import Generator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass
+from typing import Literal
+
+from xdsl.dialects.builtin import FileLineColLoc
+from xdsl.ir import Operation
+from xdsl.utils.exceptions import DiagnosticException
+
+Severity = Literal["error", "warning", "remark"]
+
+
+@dataclass(frozen=True)
+class Position:
+    file: str
+    line: int = 0
+    column: int = 0
+
+    @staticmethod
+    def of(op: Operation) -> "Position":
+        """Where `op` was written, or failing that the nearest op around it."""
+        located: Operation | None = op
+        while located is not None:
+            if isinstance(at := located.location, FileLineColLoc):
+                return Position(at.filename.data, at.line.data, at.column.data)
+            located = located.parent_op()
+        return Position("<unknown>")
+
+    def __str__(self) -> str:
+        return f"{self.file}:{self.line}:{self.column}" if self.line else self.file
+
+
+@dataclass(frozen=True)
+class Diagnostic:
+    position: Position
+    severity: Severity
+    rule: str
+    message: str
+
+    @staticmethod
+    def at(op: Operation, severity: Severity, rule: str, message: str) -> "Diagnostic":
+        return Diagnostic(Position.of(op), severity, rule, message)
+
+    def __str__(self) -> str:
+        return f"{self.position}: {self.severity}: {self.message} [{self.rule}]"
+
+
+class InputError(DiagnosticException):
+    """A file, option or argument that xasc can't accept. The commands exit with 2."""
+
+    def __init__(self, where: Operation | Position | None, message: str):
+        self.position = Position.of(where) if isinstance(where, Operation) else where
+        self.message = message
+        super().__init__(f"{self.position or 'xasc'}: error: {message}")
+
+
+_collected: ContextVar[list[Diagnostic] | None] = ContextVar("remarks", default=None)
+
+
+def remark(op: Operation, pass_name: str, message: str) -> None:
+    """Say why a pass left `op` alone: on standard error, unless remarks are being collected."""
+    diagnostic = Diagnostic.at(op, "remark", pass_name, message)
+    collected = _collected.get()
+    if collected is None:
+        print(diagnostic, file=sys.stderr)
+    elif diagnostic not in collected:
+        collected.append(diagnostic)
+
+
+@contextmanager
+def collect_remarks() -> Generator[list[Diagnostic]]:
+    remarks: list[Diagnostic] = []
+    token = _collected.set(remarks)
+    try:
+        yield remarks
+    finally:
+        _collected.reset(token)

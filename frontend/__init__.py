@@ -1,0 +1,1 @@
+"""Reading programs, with source locations."""

@@ -1,0 +1,92 @@
+"""From a file to a verified module, or to one clear error."""
+
+from functools import cache
+from pathlib import Path
+from typing import BinaryIO
+
+from xdsl.context import Context
+from xdsl.dialects import func
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.universe import Universe
+
+from ..dialects.asc import chip_of
+from ..dialects.diagnostics import InputError, Position
+from .parser import first_line, parse
+
+MAX_FILE_BYTES = 16 * 2**20
+
+
+@cache
+def installed_plugins() -> Universe:
+    """The dialects and passes of xDSL, of xasc, and of any other installed plug-in."""
+    return Universe.get_multiverse()
+
+
+def new_context() -> Context:
+    context = Context()
+    for name, factory in installed_plugins().all_dialects.items():
+        context.register_dialect(name, factory)
+    return context
+
+
+def read_stream(stream: BinaryIO, name: str) -> str:
+    data = stream.read(MAX_FILE_BYTES + 1)
+    if len(data) > MAX_FILE_BYTES:
+        raise InputError(Position(name), f"larger than the limit of {MAX_FILE_BYTES >> 20} MiB")
+    try:
+        return data.decode("utf-8-sig")
+    except UnicodeDecodeError as error:
+        lines = error.object[: error.start].split(b"\n")
+        position = Position(name, len(lines), len(lines[-1]) + 1)
+        raise InputError(position, "this is not UTF-8 text; save the file as UTF-8") from None
+
+
+def read_file(path: str | Path) -> str:
+    try:
+        with open(path, "rb") as stream:
+            return read_stream(stream, str(path))
+    except OSError as error:
+        raise InputError(Position(str(path)), f"can't read it: {error.strerror}") from None
+
+
+def verify(module: ModuleOp) -> None:
+    """Verify op by op, since only that tells which op is at fault."""
+    for op in module.walk(region_first=True):
+        try:
+            op.verify(verify_nested_ops=False)
+        except InputError:
+            raise
+        except Exception as error:  # Stock verifiers raise many kinds on malformed ops.
+            cause = " ".join(str(error).split()) or first_line(error)
+            raise InputError(op, f"{op.name}: {cause}") from None
+    chip_of(module)
+
+
+def parse_module(text: str, name: str = "<text>") -> ModuleOp:
+    module = parse(new_context(), text, name)
+    verify(module)
+    return module
+
+
+def load_module(path: str | Path) -> ModuleOp:
+    return parse_module(read_file(path), str(path))
+
+
+def defined_functions(module: ModuleOp) -> list[func.FuncOp]:
+    return [op for op in module.walk() if isinstance(op, func.FuncOp) and op.body.blocks]
+
+
+def entry_function(module: ModuleOp, name: str | None = None) -> func.FuncOp:
+    """The function called `name`, or else the only one that nothing calls."""
+    functions = {function.sym_name.data: function for function in defined_functions(module)}
+    if not functions:
+        raise InputError(module, "the file defines no function")
+    if name is None:
+        called = {op.callee.string_value() for op in module.walk() if isinstance(op, func.CallOp)}
+        roots = [symbol for symbol in functions if symbol not in called] or list(functions)
+        if len(roots) > 1:
+            raise InputError(module, f"choose a function with --entry: {', '.join(roots)}")
+        name = roots[0]
+    if (function := functions.get(name.removeprefix("@"))) is None:
+        raise InputError(module, f"no function @{name}; the file has {', '.join(functions)}")
+    return function

@@ -1,0 +1,148 @@
+"""xDSL's parser, plus source locations, use-before-definition errors and hex float splats."""
+
+# This file extends private parts of the parser, which is why xDSL's version is pinned.
+# pyright: reportPrivateUsage=false
+
+import re
+from bisect import bisect_right
+from collections.abc import Sequence
+
+from xdsl.context import Context
+from xdsl.dialects import func
+from xdsl.dialects.builtin import (
+    AnyFloat,
+    ArrayAttr,
+    ComplexType,
+    DictionaryAttr,
+    FileLineColLoc,
+    IndexType,
+    IntAttr,
+    IntegerType,
+    ModuleOp,
+    StringAttr,
+)
+from xdsl.ir import AttributeInvT, Operation, SSAValue
+from xdsl.parser import AttrParser, Parser, UnresolvedOperand
+from xdsl.utils.exceptions import ParseError
+from xdsl.utils.lexer import Span
+
+from ..dialects.diagnostics import InputError, Position
+from ..dialects.memory import NAME_ATTR
+
+MAX_NESTING = 64
+_TOO_DEEP = f"nesting is deeper than the limit of {MAX_NESTING}"
+_BRACKET = re.compile(r'//[^\n]*|"(?:[^"\\\n]|\\.)*"|([(\[{])|([)\]}])')
+
+
+def first_line(error: BaseException) -> str:
+    return (str(error).strip() or type(error).__name__).splitlines()[0]
+
+
+class _HexElement(AttrParser._TensorLiteralElement):
+    """xDSL reads `dense<0xFF800000>` as 4286578688.0, where MLIR means the bits of -inf."""
+
+    def to_type(self, parser: AttrParser, type: AnyFloat | IntegerType | IndexType | ComplexType):
+        if not isinstance(type, AnyFloat) or not isinstance(self.value, int):
+            return super().to_type(parser, type)
+        if self.value.bit_length() > type.bitwidth:
+            parser.raise_error(f"{self.span.text} has too many bits for {type}", self.span)
+        return next(type.iter_unpack(self.value.to_bytes(type.compile_time_size, "little")))
+
+
+class _Source:
+    def __init__(self, text: str, name: str, first_line: int):
+        self._name, self._first_line = name, first_line
+        self._line_starts = [0, *(match.end() for match in re.finditer("\n", text))]
+
+    def position(self, offset: int) -> Position:
+        line = bisect_right(self._line_starts, offset) - 1
+        return Position(self._name, self._first_line + line, offset - self._line_starts[line] + 1)
+
+    def location(self, offset: int) -> FileLineColLoc:
+        at = self.position(offset)
+        return FileLineColLoc(StringAttr(at.file), IntAttr(at.line), IntAttr(at.column))
+
+
+class _LocatingParser(Parser):
+    def __init__(self, context: Context, text: str, source: _Source):
+        super().__init__(context, text)
+        self._source = source
+        self._early_uses: dict[str, Span[str]] = {}
+        self._source_names: dict[SSAValue, str] = {}
+
+    def parse_module(self, allow_implicit_module: bool = True) -> ModuleOp:
+        if self.pos >= len(self.lexer.input):
+            self.raise_error("the file holds no operations", 0)
+        try:
+            return super().parse_module(allow_implicit_module)
+        except ParseError as error:
+            if not error.msg.startswith("values used but not defined"):
+                raise
+            name, use = next(iter(self._early_uses.items()))
+            self.raise_error(f"%{name} is not defined here", use)
+        except RecursionError:
+            self.raise_error(_TOO_DEEP)
+        except Exception as error:  # The parsers of stock ops and attributes raise many kinds.
+            self.raise_error(first_line(error))
+
+    def parse_operation(self) -> Operation:
+        start = self.pos
+        op = super().parse_operation()
+        if not isinstance(op.location, FileLineColLoc):
+            op.location = self._source.location(start)
+        if isinstance(op, func.FuncOp) and op.body.blocks:
+            self._record_argument_names(op)
+        return op
+
+    def _record_argument_names(self, function: func.FuncOp) -> None:
+        """xDSL drops the suffix of `%x_1`, and `--arg x_1=...` must still find the argument."""
+        arguments = function.body.blocks[0].args
+        renamed = {
+            argument.index: StringAttr(name)
+            for argument in arguments
+            if (name := self._source_names.get(argument)) and argument.name_hint not in (None, name)
+        }
+        if renamed:
+            given = function.arg_attrs or [DictionaryAttr({})] * len(arguments)
+            function.arg_attrs = ArrayAttr(
+                DictionaryAttr({NAME_ATTR: renamed[i], **attrs.data}) if i in renamed else attrs
+                for i, attrs in enumerate(given)
+            )
+
+    def resolve_operand(
+        self, operand: UnresolvedOperand, type: AttributeInvT
+    ) -> SSAValue[AttributeInvT]:
+        if operand.operand_name not in self.ssa_values:
+            self._early_uses.setdefault(operand.operand_name, operand.span)
+        return super().resolve_operand(operand, type)
+
+    def _register_ssa_definition(self, name: str, values: Sequence[SSAValue], span: Span) -> None:
+        # Only a region with several blocks may use a value above its definition.
+        if (use := self._early_uses.pop(name, None)) is not None and len(self.blocks) < 2:
+            self.raise_error(f"%{name} is used before it is defined", use)
+        super()._register_ssa_definition(name, values, span)
+        self._source_names.update(dict.fromkeys(values, name))
+
+    def _parse_tensor_literal_element(self) -> AttrParser._TensorLiteralElement:
+        element = super()._parse_tensor_literal_element()
+        if element.span.text[:2] in ("0x", "0X"):
+            return _HexElement(element.is_negative, element.value, element.span)
+        return element
+
+
+def parse(
+    context: Context, text: str, name: str, first_line: int = 1, implicit_module: bool = True
+) -> ModuleOp:
+    """Parse without verifying. Every op gets its file, line and column."""
+    source, depth = _Source(text, name, first_line), 0
+    for match in _BRACKET.finditer(text):
+        depth += bool(match[1]) - bool(match[2])
+        if depth > MAX_NESTING:
+            raise InputError(source.position(match.start()), _TOO_DEEP)
+    try:
+        module = _LocatingParser(context, text, source).parse_module(implicit_module)
+    except ParseError as error:
+        raise InputError(source.position(error.span.start), error.msg) from None
+    if not isinstance(module.location, FileLineColLoc):
+        module.location = source.location(0)
+    return module

@@ -1,0 +1,49 @@
+"""`asc-compile`: a list of small passes. Its options only choose them and pass options on."""
+
+from dataclasses import dataclass
+
+from xdsl.passes import ModulePass
+
+from ..passes.insert_barriers import InsertBarriersPass
+from ..passes.nest_loops import NestLoopsPass
+from ..passes.pack_stores import Packing, PackStoresPass
+from ..passes.pad_layout import PadLayoutPass
+from ..passes.prune_tail import PruneTailPass
+from ..passes.set_chip import SetChipPass
+from ..passes.unroll_jam import UnrollJamPass
+from ..targets.chips import DEFAULT_CHIP
+from .lower_copies import LowerCopiesPass
+from .lower_layouts import LowerLayoutsPass
+from .lower_loops import LowerLoopsPass
+from .pipeline import Pipeline
+
+
+@dataclass(frozen=True)
+class CompilePass(Pipeline):
+    """From any level to the instruction level."""
+
+    name = "asc-compile"
+
+    chip: str = DEFAULT_CHIP.name
+    prune: bool = True
+    pack: Packing = "split"
+    ways: int = 4
+
+    def passes(self) -> list[ModulePass]:
+        # A split is made at the pruned width. The other packings are pruned once they are made.
+        prune_first = self.prune and self.pack == "split"
+        prune_last = self.prune and not prune_first
+        return [
+            SetChipPass(self.chip),
+            NestLoopsPass(),
+            *([PruneTailPass(granule=self.ways)] if prune_first else []),
+            PackStoresPass(self.pack, self.ways),
+            UnrollJamPass(self.ways),
+            PadLayoutPass(),
+            *([NestLoopsPass(), PruneTailPass()] if prune_last else []),
+            InsertBarriersPass(),
+            LowerCopiesPass(),
+            LowerLayoutsPass(),
+            NestLoopsPass(),
+            LowerLoopsPass(),
+        ]

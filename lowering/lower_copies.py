@@ -1,0 +1,74 @@
+"""`asc-lower-copies`: from `asc.copy` to the fewest `asc.data_copy` calls."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from xdsl.dialects import func
+from xdsl.ir import Operation
+
+from ..analysis.expr import Expr, Leaf, Symbol
+from ..analysis.indices import Indices
+from ..analysis.structure import counter_of, terminator_of
+from ..dialects import asc
+from ..dialects.diagnostics import InputError
+from ..dialects.memory import name_of
+from ..passes.base import FunctionPass
+from ..passes.emitter import Emitter, insert_before, replace_op
+from ..targets.chips import BLOCK_BYTES
+from .copy_plan import Call, CopyPlanner
+from .open_layouts import settle_open_layouts
+
+_MAX_UNROLLED_CALLS = 8
+_OPERAND_NAMES = ("from", "to", "bursts", "length", "src_gap", "dst_gap")
+
+
+def _emit(
+    emitter: Emitter,
+    op: asc.CopyOp,
+    call: Call,
+    repeats: Sequence[tuple[Symbol, Expr]],
+    values: Mapping[Leaf, Expr],
+    before: Operation,
+) -> None:
+    if not repeats:
+        operands = [
+            emitter.index(operand.substitute(values), before, name)
+            for operand, name in zip(call.operands, _OPERAND_NAMES, strict=True)
+        ]
+        insert_before(
+            before, asc.DataCopyOp.create(operands=[op.source, op.destination, *operands])
+        )
+        return
+    (symbol, count), *inner = repeats
+    if not inner and count.constant is not None and count.constant <= _MAX_UNROLLED_CALLS:
+        for index in range(count.constant):
+            _emit(emitter, op, call, inner, {**values, symbol: Expr.of(index)}, before)
+    else:
+        loop = emitter.loop(count, [], before, "part")
+        inside = {**values, symbol: Expr.of(counter_of(loop))}
+        _emit(emitter, op, call, inner, inside, terminator_of(loop.body.block))
+
+
+@dataclass(frozen=True)
+class LowerCopiesPass(FunctionPass):
+    name = "asc-lower-copies"
+
+    def rewrite(self, function: func.FuncOp) -> bool:
+        copies = [op for op in function.walk() if isinstance(op, asc.CopyOp)]
+        if copies:
+            settle_open_layouts(function)
+        indices = Indices(function)
+        emitter = Emitter(indices)
+        for op in copies:
+            calls = CopyPlanner(indices, op).plan()
+            if calls is None:
+                raise InputError(
+                    op,
+                    f"DataCopy moves aligned runs of whole {BLOCK_BYTES} B blocks, and this part of "
+                    f"%{name_of(op.source)} and %{name_of(op.destination)} has none in common; give "
+                    "both the same innermost axis, and pad it to whole blocks",
+                )
+            for call in calls:
+                _emit(emitter, op, call, call.repeats, {}, op)
+            replace_op(op)
+        return bool(copies)

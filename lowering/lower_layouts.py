@@ -1,0 +1,109 @@
+"""`asc-lower-layouts`: from logical loads and stores to instructions with byte offsets.
+
+These no longer happen in program order, so run `asc-insert-barriers` first.
+"""
+
+from dataclasses import dataclass
+
+from xdsl.dialects import func
+from xdsl.dialects.builtin import MemRefType, i8
+from xdsl.ir import SSAValue
+from xdsl.rewriter import Rewriter
+
+from ..analysis.addressing import Address, active_prefix, address_of
+from ..analysis.buffers import place_buffers
+from ..analysis.expr import Expr
+from ..analysis.indices import Indices, varies_in
+from ..analysis.structure import enclosing_vector_loops
+from ..dialects import asc, ascv
+from ..dialects.diagnostics import InputError
+from ..dialects.memory import memref_type
+from ..passes.base import FunctionPass
+from ..passes.emitter import Emitter, all_lanes, insert_before, replace_op, zero_register
+from ..targets.chips import BLOCK_BYTES
+from .open_layouts import settle_open_layouts
+
+
+def _first_lanes(emitter: Emitter, count: Expr, op: ascv.AccessOperation) -> SSAValue:
+    invariant_in = [loop for loop in enclosing_vector_loops(op) if not varies_in(count, loop)]
+    anchor = [op, *invariant_in][-1]
+    width = ascv.width_keyword(op.register.lane_bytes)
+    mask = ascv.UpdateMaskOp.of([emitter.index(count, anchor)], width=width)
+    return insert_before(anchor, mask, "blocks").mask
+
+
+def _lower_load(emitter: Emitter, op: ascv.LoadOp, offset: SSAValue, address: Address) -> SSAValue:
+    if address.stride_blocks == 1:
+        load = ascv.LoadAlignOp.of([op.buffer, offset], op.register, mode=op.mode_name)
+        return insert_before(op, load).result
+    unpacks = op.mode_name == "unpack"
+    mask = (
+        _first_lanes(emitter, Expr.of(op.elements), op)
+        if unpacks
+        else all_lanes(op.register.lane_bytes, op)
+    )
+    operands = [op.buffer, offset, emitter.index(address.stride_blocks, op), mask]
+    loaded = insert_before(op, ascv.LoadBlocksOp.of(operands, op.register)).result
+    if not unpacks:
+        return loaded
+    spread = ascv.InterleaveOp.of([loaded, zero_register(op.register, op)], op.register)
+    return insert_before(op, spread).first
+
+
+def _lower_store(emitter: Emitter, op: ascv.StoreOp, offset: SSAValue, address: Address) -> None:
+    if address.stride_blocks == 1:
+        insert_before(
+            op, ascv.StoreAlignOp.of([op.buffer, op.value, offset, op.mask], mode=op.mode_name)
+        )
+        return
+    value, mask, indices = op.value, op.mask, emitter.indices
+    count = active_prefix(indices, mask, op.mask_lane_bytes)
+    if count is not None:
+        count = indices.minimum(count, Expr.of(op.elements), op)
+    if count is None or not indices.is_multiple(count * op.register.lane_bytes, BLOCK_BYTES, op):
+        raise InputError(
+            op,
+            "this layout needs a block-strided store, whose mask must enable whole "
+            f"{BLOCK_BYTES} B blocks; round the lane count up",
+        )
+    if op.mode_name == "pack":
+        value = insert_before(
+            op, ascv.DeinterleaveOp.of([value, value], op.register), "packed"
+        ).first
+        mask = _first_lanes(emitter, count, op)
+    stride = emitter.index(address.stride_blocks, op)
+    insert_before(op, ascv.StoreBlocksOp.of([op.buffer, value, offset, stride, mask]))
+
+
+@dataclass(frozen=True)
+class LowerLayoutsPass(FunctionPass):
+    name = "asc-lower-layouts"
+
+    def rewrite(self, function: func.FuncOp) -> bool:
+        settle_open_layouts(function)
+        indices = Indices(function)
+        emitter = Emitter(indices)
+        accesses = [op for op in function.walk() if isinstance(op, ascv.LoadOp | ascv.StoreOp)]
+        for op in accesses:
+            address = address_of(indices, op)
+            if not isinstance(address, Address):
+                raise InputError(op, f"no instruction makes this access: {address}")
+            offset = emitter.index(address.offset_bytes, op, "offset")
+            if isinstance(op, ascv.LoadOp):
+                replace_op(op, [_lower_load(emitter, op, offset, address)])
+            else:
+                _lower_store(emitter, op, offset, address)
+                replace_op(op)
+
+        # A buffer that only byte offsets reach has no further use for its layout.
+        for placement in place_buffers(function):
+            buffer, by_byte = placement.buffer, ascv.ByteAccessOperation | asc.DataCopyOp
+            if isinstance(alloc := buffer.owner, asc.AllocOp) and all(
+                isinstance(use.operation, by_byte) for use in buffer.uses
+            ):
+                alloc.operands = []
+                space = memref_type(buffer).memory_space
+                Rewriter.replace_value_with_new_type(
+                    buffer, MemRefType(i8, [placement.size_bytes], memory_space=space)
+                )
+        return bool(accesses)

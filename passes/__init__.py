@@ -1,0 +1,1 @@
+"""Rewrites within a level, one pass to a file."""

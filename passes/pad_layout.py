@@ -1,0 +1,126 @@
+"""`asc-pad-layout`: the least padding that minimises a buffer's bank-conflict cycles.
+
+    (16:2, 4:512), (16:32, 2:2048, 8:4096)      block stride 16: each store takes 8 cycles
+
+becomes
+
+    (16:2, 4:544), (16:32, 2:2176, 8:4352)      block stride 17: 1 cycle
+
+Only an `asc.alloc` in UB that is indexed logically can change; others can see the rest.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from math import prod
+
+from xdsl.dialects import func
+
+from ..analysis.addressing import Address, address_of
+from ..analysis.banks import strided_conflict_cycles
+from ..analysis.buffers import is_private, layout_of, place_buffers, used_bytes, users_of
+from ..analysis.indices import Indices
+from ..analysis.structure import Loop, ancestors
+from ..dialects import asc, ascv
+from ..dialects.diagnostics import remark
+from ..dialects.layout import Layout, Size
+from ..dialects.memory import element_bytes, name_of
+from ..targets.chips import BLOCK_BYTES
+from .base import FunctionPass
+from .emitter import set_layout
+
+_ASSUMED_TRIPS = 64
+"""The weight of a loop whose trip count has no known bound."""
+
+
+def _paddings(layout: Layout, most_blocks: int) -> Iterator[Layout]:
+    """Each way to lengthen one stride by whole blocks. The strides outside it grow in step."""
+    largest = dict(layout.bounds)
+    modes = sorted(layout.modes(), key=lambda mode: mode.stride_bytes.value(largest))
+    for position, mode in enumerate(modes):
+        old = mode.stride_bytes.scale
+        if old % BLOCK_BYTES or any(outer.stride_bytes.symbol for outer in modes[position:]):
+            continue
+        for blocks in range(1, most_blocks):
+            new = old + blocks * BLOCK_BYTES
+            grown = {
+                outer: replace(outer, stride_bytes=Size(-(-outer.stride_bytes.scale // old) * new))
+                for outer in modes[position:]
+            }
+            axes = tuple(tuple(grown.get(each, each) for each in axis) for axis in layout.axes)
+            yield replace(layout, axes=axes)
+
+
+class _Cost:
+    """Conflict cycles over all accesses to one buffer, as a function of its layout."""
+
+    def __init__(self, indices: Indices, accesses: list[ascv.AccessOperation]):
+        def runs(op: ascv.AccessOperation) -> int:
+            loops = [loop for loop in ancestors(op) if isinstance(loop, Loop)]
+            return prod(
+                indices.bounds(indices.trips(loop), loop)[1] or _ASSUMED_TRIPS for loop in loops
+            )
+
+        self._indices = indices
+        self._runs = {op: runs(op) for op in accesses if self._stride(op, None) is not None}
+
+    def _stride(self, op: ascv.AccessOperation, layout: Layout | None) -> int | None:
+        address = address_of(self._indices, op, layout)
+        return address.stride_blocks.constant if isinstance(address, Address) else None
+
+    def cycles(self, layout: Layout) -> int | None:
+        """None if the layout costs some access its uniform stride."""
+        total = 0
+        for op, runs in self._runs.items():
+            if (stride := self._stride(op, layout)) is None:
+                return None
+            total += runs * strided_conflict_cycles(op, stride)
+        return total
+
+
+@dataclass(frozen=True)
+class PadLayoutPass(FunctionPass):
+    name = "asc-pad-layout"
+
+    def rewrite(self, function: func.FuncOp) -> bool:
+        indices, placements = Indices(function), place_buffers(function)
+        free_bytes = asc.chip_of(function).spaces["ub"].usable_bytes - used_bytes(placements, "ub")
+        for placement in placements:
+            buffer, layout = placement.buffer, layout_of(placement.buffer)
+            if placement.space != "ub" or layout is None:
+                continue
+            accesses = [op for op in users_of(buffer) if isinstance(op, ascv.AccessOperation)]
+            cost = _Cost(indices, accesses)
+            if not cost.cycles(layout):
+                continue
+            if isinstance(alloc := buffer.owner, asc.AllocOp) and is_private(buffer):
+                best = self._best(cost, alloc, layout, placement.size_bytes + max(free_bytes, 0))
+                free_bytes -= best.size_bytes(element_bytes(buffer)) - placement.size_bytes
+                if best != layout:
+                    set_layout(alloc, best, list(alloc.symbols))
+            else:
+                message = f"%{name_of(buffer)} keeps its bank conflicts: others can see its layout"
+                remark(accesses[0], self.name, message)
+        return False
+
+    def _best(self, cost: _Cost, alloc: asc.AllocOp, layout: Layout, room_bytes: int) -> Layout:
+        width, banks = element_bytes(alloc.buffer), asc.chip_of(alloc).ub_banks.banks
+        while True:
+            scored = [
+                (cycles, candidate.size_bytes(width), candidate)
+                for candidate in (layout, *_paddings(layout, banks))
+                if (cycles := cost.cycles(candidate)) is not None
+            ]
+            ideal = min(scored, key=lambda entry: entry[:2])
+            best = min(
+                (entry for entry in scored if entry[1] <= room_bytes), key=lambda entry: entry[:2]
+            )
+            if best[0] and best[2] != layout:
+                layout = best[2]
+                continue
+            if ideal[0] < best[0]:
+                message = (
+                    f"%{name_of(alloc.buffer)} keeps bank conflicts: padding them away takes "
+                    f"{ideal[1] - room_bytes:,} B more than UB has"
+                )
+                remark(alloc, self.name, message)
+            return best[2]

@@ -1,0 +1,23 @@
+"""`asc-set-chip`: record in the module the chip that every later command reads."""
+
+from dataclasses import dataclass
+
+from xdsl.context import Context
+from xdsl.dialects.builtin import ModuleOp, StringAttr
+from xdsl.passes import ModulePass
+
+from ..dialects.asc import CHIP_ATTR, chip_named
+from ..targets.chips import DEFAULT_CHIP
+
+
+@dataclass(frozen=True)
+class SetChipPass(ModulePass):
+    name = "asc-set-chip"
+
+    chip: str = DEFAULT_CHIP.name
+
+    def __post_init__(self) -> None:
+        chip_named(self.chip)
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        op.attributes[CHIP_ATTR] = StringAttr(self.chip)

@@ -1,0 +1,66 @@
+"""Sizes and limits of each chip.
+
+Sources are pages of the vendor's `cannmirror/asc-devkit` (0da921b); docs/hardware.md lists them.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+KIB = 1024
+
+# The instruction set itself fixes these (register API pages), so the dialects use them directly.
+BLOCK_BYTES = 32
+REGISTER_BYTES = 256
+REGISTER_BLOCKS = REGISTER_BYTES // BLOCK_BYTES
+MAX_HARDWARE_LOOP_TRIPS = 2**16 - 1
+MAX_HARDWARE_LOOP_DEPTH = 4
+MAX_BLOCK_STRIDE = 2**16 - 1
+
+# Field ranges of DataCopyParams (DataCopy API page).
+MAX_COPY_BURSTS = 4095
+MAX_COPY_FIELD_BLOCKS = 2**16 - 1
+
+
+@dataclass(frozen=True)
+class Space:
+    """An on-chip memory."""
+
+    size_bytes: int
+    usable_bytes: int
+
+
+@dataclass(frozen=True)
+class Banks:
+    """Block `b` of UB lies in group `b % groups` and in bank `b % banks`."""
+
+    groups: int
+    banks: int
+    reads_per_group: int
+
+
+@dataclass(frozen=True)
+class Chip:
+    name: str
+    spaces: Mapping[str, Space]
+    ub_banks: Banks
+    vector_registers: int
+    mask_registers: int
+
+
+ASCEND_950 = Chip(
+    name="ascend950",
+    spaces={
+        # The top 8 KiB are reserved for spills (Reg programming guide).
+        "ub": Space(size_bytes=256 * KIB, usable_bytes=248 * KIB),
+        # Architecture specification, NPU arch 3510.
+        "l1": Space(size_bytes=512 * KIB, usable_bytes=512 * KIB),
+    },
+    # Guide on UB bank conflicts. That one instruction can use both read ports is assumed.
+    ub_banks=Banks(groups=8, banks=16, reads_per_group=2),
+    # RegTensor and MaskReg API pages.
+    vector_registers=32,
+    mask_registers=8,
+)
+
+DEFAULT_CHIP = ASCEND_950
+CHIPS = {chip.name: chip for chip in (ASCEND_950,)}
