@@ -86,9 +86,9 @@ def used_bytes(placements: Sequence[Placement], space: str) -> int:
     return sum(placement.size_bytes for placement in placements if placement.space == space)
 
 
-def overflows(function: func.FuncOp) -> list[Diagnostic]:
+def overflows(function: func.FuncOp, placements: Sequence[Placement]) -> list[Diagnostic]:
     """An error, with a table of buffers, for each space that is too small."""
-    placements, errors = place_buffers(function), list[Diagnostic]()
+    errors: list[Diagnostic] = []
     for name, space in asc.chip_of(function).spaces.items():
         held = [placement for placement in placements if placement.space == name]
         if (used := used_bytes(held, name)) > space.usable_bytes:

@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 
 from xdsl.dialects import func, scf
-from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation, SSAValue
 
 from ..dialects import asc, ascv
@@ -12,7 +11,7 @@ from ..dialects.memory import GLOBAL_MEMORY, element_bytes, name_of, space_of
 from ..targets.chips import BLOCK_BYTES
 from .addressing import Address, address_of
 from .banks import strided_conflict_cycles
-from .buffers import is_private, overflows
+from .buffers import is_private, overflows, place_buffers
 from .expr import Expr
 from .hardware_loops import breaches
 from .indices import Indices
@@ -100,7 +99,7 @@ def _access_rules(indices: Indices, op: ascv.AccessOperation) -> Iterator[Diagno
 
 def _function_rules(function: func.FuncOp) -> Iterator[Diagnostic]:
     indices = Indices(function)
-    yield from overflows(function)
+    yield from overflows(function, place_buffers(function))
     for vf in vector_functions_in(function):
         yield from _loop_rules(indices, vf)
         yield from _pressure(vf)
@@ -114,7 +113,7 @@ def _function_rules(function: func.FuncOp) -> Iterator[Diagnostic]:
                 yield from _alignment(indices, op, buffer, indices.expr(offset), alignment)
 
 
-def lint_module(module: ModuleOp) -> list[Diagnostic]:
+def lint_functions(root: Operation) -> list[Diagnostic]:
     """The findings in line order. Copies of one source op are reported once."""
-    findings = [found for function in functions_in(module) for found in _function_rules(function)]
+    findings = [found for function in functions_in(root) for found in _function_rules(function)]
     return sorted(dict.fromkeys(findings), key=lambda found: found.position.line)

@@ -1,0 +1,42 @@
+"""xasc as Python functions that return values. Bad input raises `InputError`."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from ..dialects.diagnostics import Diagnostic, InputError
+from ..frontend.mlir import parse_module
+from .compiling import Compiled, compile
+
+if TYPE_CHECKING:
+    from .checking import Case, CheckReport, check
+    from .linting import LintReport, lint
+    from .running import RunResult, run
+
+__all__ = [
+    "Case",
+    "CheckReport",
+    "Compiled",
+    "Diagnostic",
+    "InputError",
+    "LintReport",
+    "RunResult",
+    "check",
+    "compile",
+    "lint",
+    "parse_module",
+    "run",
+]
+
+# Imported on first use, so that `xasc-opt` starts without NumPy and isl.
+_LAZY = {
+    "checking": ("Case", "CheckReport", "check"),
+    "linting": ("LintReport", "lint"),
+    "running": ("RunResult", "run"),
+}
+
+
+def __getattr__(name: str) -> Any:
+    for module, names in _LAZY.items():
+        if name in names:
+            return getattr(import_module(f".{module}", __package__), name)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -75,11 +75,15 @@ class Layout:
         return tuple(prod(mode.extent.value(symbols) for mode in axis) for axis in self.axes)
 
     def size_bytes(self, element_bytes: int) -> int:
-        """The room to reserve: whole blocks, with every symbol at its bound."""
+        """The room to reserve on the chip: whole blocks."""
+        return align_up(self.span_bytes(element_bytes), BLOCK_BYTES)
+
+    def span_bytes(self, element_bytes: int) -> int:
+        """The bytes covered with every symbol at its bound, the last padding included."""
         largest = dict(self.bounds)
         pairs = [(m.extent.value(largest), m.stride_bytes.value(largest)) for m in self.modes()]
         span = element_bytes + sum((extent - 1) * stride for extent, stride in pairs)
-        return align_up(max(span, 0, *(extent * stride for extent, stride in pairs)), BLOCK_BYTES)
+        return max(span, 0, *(extent * stride for extent, stride in pairs))
 
     def __str__(self) -> str:
         bounds = ", ".join(f"{name} <= {bound}" for name, bound in self.bounds)

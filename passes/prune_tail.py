@@ -189,8 +189,8 @@ class _Pruner:
             return trips
         needed = self.solver.forget(needed, is_unavailable)
         within = self.solver.forget(self.indices.context(outermost), is_unavailable)
-        last = self.solver.greatest(Expr.of(counter), needed, start - 1, within)
-        keep = ceil_div(last + 1 - start, self.indices.step(loop))
+        stop = self.solver.greatest(Expr.of(counter) + 1, needed, start, within)
+        keep = ceil_div(stop - start, self.indices.step(loop))
         will_unroll = not loops_in(loop) and 0 < columns_per_trip(loop) < self.granule
         if will_unroll and self.indices.is_multiple(trips, self.granule, loop):
             keep = round_up(keep, self.granule)

@@ -1,0 +1,120 @@
+"""Loading a program and running passes over it."""
+
+import difflib
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, fields
+from pathlib import Path
+from typing import Literal, TypeAlias, get_args, get_origin, get_type_hints
+
+from xdsl.context import Context
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.passes import ModulePass
+from xdsl.utils.arg_spec import ArgSpec, parse_pipeline
+from xdsl.utils.exceptions import ArgSpecParseError, DiagnosticException, ShrinkException
+
+from ..dialects.diagnostics import Diagnostic, InputError, collect_remarks
+from ..frontend.mlir import installed_plugins, load_module, new_context, verify
+from ..frontend.parser import first_line
+from ..lowering.pipeline import expand
+
+Source: TypeAlias = str | Path | ModuleOp
+"""The path of a `.mlir` file, or a module, which is never changed."""
+
+Passes: TypeAlias = str | Sequence[ModulePass]
+"""A pipeline as `-p` takes it, or pass objects."""
+
+
+class PassError(Exception):
+    """A pass made invalid IR of valid IR: a fault of the pass, not of its input."""
+
+
+def _check_options(pass_type: type[ModulePass], spec: ArgSpec) -> None:
+    options = [option.name for option in fields(pass_type) if option.init]
+    for option, values in spec.normalize_parameter_names().parameters.items():
+        if option not in options:
+            choices = f"it has {', '.join(options)}" if options else "it has none"
+            raise InputError(None, f"{spec.name} has no option {option}; {choices}")
+        if not spec.name.startswith("asc-"):
+            continue
+        expected = get_type_hints(pass_type)[option]
+        if get_origin(expected) is Literal:
+            fits, wanted = (
+                values[:1] == values and set(values) <= set(get_args(expected)),
+                "one of " + ", ".join(get_args(expected)),
+            )
+        else:
+            fits = [type(value) for value in values] == [expected]
+            wanted = {bool: "true or false", int: "an integer", str: "a name"}.get(expected, "")
+        if wanted and not (fits and values):
+            given = ",".join(map(str, values)) or "nothing"
+            raise InputError(None, f"option {option} of {spec.name} takes {wanted}, not {given}")
+
+
+def parse_passes(
+    passes: Passes, available: Mapping[str, Callable[[], type[ModulePass]]] | None = None
+) -> list[ModulePass]:
+    """The small passes of a pipeline, with `asc-compile` spelt out."""
+    if not isinstance(passes, str):
+        return expand(passes)
+    available = installed_plugins().all_passes if available is None else available
+    try:
+        specs = list(parse_pipeline(passes.strip()))
+    except ArgSpecParseError as error:
+        cause = str(error).strip().splitlines()[-1].strip()
+        raise InputError(None, f"can't read the pipeline {passes!r}: {cause}") from None
+    except ValueError as error:
+        raise InputError(None, f"can't read the pipeline: {first_line(error)}") from None
+    result: list[ModulePass] = []
+    for spec in specs:
+        if spec.name not in available:
+            close = difflib.get_close_matches(spec.name, available, n=1)
+            ours = ", ".join(name for name in available if name.startswith("asc-"))
+            hint = f"did you mean {close[0]}?" if close else f"ours are {ours}"
+            raise InputError(None, f"unknown pass {spec.name}; {hint}")
+        pass_type = available[spec.name]()
+        _check_options(pass_type, spec)
+        try:
+            result += expand([pass_type.from_spec(spec)])
+        except ValueError as error:
+            raise InputError(None, f"{spec.name}: {first_line(error)}") from None
+    return result
+
+
+def apply_pass(context: Context, module: ModuleOp, each: ModulePass, check: bool = True) -> None:
+    try:
+        each.apply(context, module)
+    except (InputError, ShrinkException):
+        raise
+    except Exception as error:
+        if isinstance(error, DiagnosticException) or type(each).__module__.startswith("xdsl."):
+            raise InputError(module, f"{each.name} failed: {first_line(error)}") from None
+        raise
+    try:
+        if check:
+            verify(module)
+    except InputError as error:
+        raise PassError(f"{each.name} made invalid IR: {error}") from None
+
+
+def load(source: Source) -> ModuleOp:
+    if not isinstance(source, ModuleOp):
+        return load_module(source)
+    verify(module := source.clone())
+    return module
+
+
+@dataclass(frozen=True)
+class Compiled:
+    module: ModuleOp
+    remarks: list[Diagnostic]
+
+    def __str__(self) -> str:
+        return str(self.module)
+
+
+def compile(source: Source, passes: Passes = "asc-compile") -> Compiled:
+    pipeline, module, context = parse_passes(passes), load(source), new_context()
+    with collect_remarks() as remarks:
+        for each in pipeline:
+            apply_pass(context, module, each)
+    return Compiled(module, remarks)

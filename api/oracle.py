@@ -1,0 +1,61 @@
+"""A user's oracle: a Python file with `inputs(rng, **params)` and `reference(**inputs)`."""
+
+import runpy
+import sys
+import traceback
+from collections.abc import Callable, Mapping
+from contextlib import redirect_stdout
+from pathlib import Path
+from typing import Any, cast
+
+import numpy as np
+
+from ..dialects.diagnostics import InputError, Position
+
+
+class Oracle:
+    def __init__(self, path: Path):
+        self.path = path
+        if not path.is_file():
+            raise InputError(Position(str(path)), "can't read it: no such file")
+        # As for a script, so that oracles can share a module beside them.
+        sys.path.insert(0, folder := str(path.resolve().parent))
+        try:
+            self._names: dict[str, Any] = self._guarded(lambda: runpy.run_path(str(path)))
+        finally:
+            sys.path.remove(folder)
+        for name in ("inputs", "reference"):
+            if not callable(self._names.get(name)):
+                raise self.error(f"an oracle must define the function {name}")
+
+    def error(self, message: str, line: int = 0) -> InputError:
+        return InputError(Position(str(self.path), line, 1), message)
+
+    def _guarded(self, call: Callable[[], Any]) -> Any:
+        """Turn a failure of the user's code into an error at its line. Its prints go to stderr."""
+        try:
+            with redirect_stdout(sys.stderr), np.errstate(all="ignore"):
+                return call()
+        except SyntaxError as error:
+            raise self.error(f"SyntaxError: {error.msg}", error.lineno or 0) from None
+        except (Exception, SystemExit) as error:
+            frames = traceback.extract_tb(error.__traceback__)
+            lines = [frame.lineno or 0 for frame in frames if frame.filename == str(self.path)]
+            raise self.error(
+                f"{type(error).__name__}: {error}", lines[-1] if lines else 0
+            ) from None
+
+    def _call(self, name: str, /, *arguments: Any, **keywords: Any) -> dict[str, Any]:
+        result = self._guarded(lambda: self._names[name](*arguments, **keywords))
+        if not isinstance(result, Mapping):
+            raise self.error(f"{name} must return a dict by name, not {type(result).__name__}")
+        return {str(key): value for key, value in cast(Mapping[Any, Any], result).items()}
+
+    def inputs(self, rng: np.random.Generator, params: Mapping[str, Any]) -> dict[str, Any]:
+        return self._call("inputs", rng, **params)
+
+    def reference(self, inputs: Mapping[str, Any]) -> dict[str, Any]:
+        return self._call("reference", **inputs)
+
+    def shapes(self, params: Mapping[str, Any]) -> dict[str, Any]:
+        return self._call("shapes", **params) if "shapes" in self._names else {}

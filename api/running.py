@@ -1,0 +1,48 @@
+"""`run`: one execution in the interpreter."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from ..dialects.diagnostics import Diagnostic
+from ..frontend.mlir import entry_function
+from ..interpreter.engine import Engine, Statistics
+from ..interpreter.numerics import Array
+from .compiling import Passes, Source, compile
+
+
+@dataclass(frozen=True)
+class RunResult:
+    outputs: dict[str, Array]
+    """`result0`, `result1`, ... and every buffer argument; empty if a fault stopped the run.
+    Floats that nothing wrote are NaN, and bf16 comes as float32."""
+    findings: list[Diagnostic]
+    statistics: Statistics
+    remarks: list[Diagnostic]
+
+    @property
+    def ok(self) -> bool:
+        return not self.findings
+
+
+def run(
+    source: Source,
+    passes: Passes = "",
+    arguments: Mapping[str, Any] | None = None,
+    *,
+    shapes: Mapping[str, Sequence[int]] | None = None,
+    entry: str | None = None,
+    sanitize: bool = True,
+) -> RunResult:
+    compiled = compile(source, passes)
+    engine = Engine(entry_function(compiled.module, entry), sanitize)
+    execution = engine.run(arguments or {}, shapes)
+    outputs = {
+        name: output.values
+        if output.values.dtype.kind in "biuf"
+        else output.values.astype(np.float32)
+        for name, output in execution.outputs.items()
+    }
+    return RunResult(outputs, execution.findings(), execution.statistics, compiled.remarks)

@@ -1,0 +1,54 @@
+"""What both commands share: exit statuses, and writing a file whole or not at all."""
+
+import os
+import signal
+import sys
+import traceback
+from collections.abc import Callable
+from pathlib import Path
+
+from ..api.compiling import PassError
+from ..dialects.diagnostics import InputError, Position
+
+EXIT_OK, EXIT_WRONG_KERNEL, EXIT_BAD_INPUT, EXIT_OUR_FAULT = range(4)
+
+
+def write_whole(name: str, data: bytes) -> None:
+    path = Path(os.path.realpath(name))
+    try:
+        if Path(name).exists() and not Path(name).is_file():  # Such as /dev/null.
+            Path(name).write_bytes(data)
+            return
+        partial = path.with_name(f".{path.name}.{os.getpid()}")
+        try:
+            partial.write_bytes(data)
+            partial.replace(path)
+        finally:
+            partial.unlink(missing_ok=True)
+    except OSError as error:
+        raise InputError(Position(name), f"can't write it: {error.strerror}") from None
+
+
+def exit_status_of(command: Callable[[], int]) -> int:
+    try:
+        status = command()
+        sys.stdout.flush()
+    except InputError as error:
+        print(error, file=sys.stderr)
+        return EXIT_BAD_INPUT
+    except KeyboardInterrupt:
+        return 128 + signal.SIGINT
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return EXIT_OK
+    except Exception as error:
+        if os.environ.get("XASC_TRACEBACK"):
+            traceback.print_exc()
+        cause = error if isinstance(error, PassError) else f"{type(error).__name__}: {error}"
+        print(
+            f"xasc: internal error: {cause}\n"
+            "This is a fault in xasc or in a pass, not in your file. XASC_TRACEBACK=1 shows where.",
+            file=sys.stderr,
+        )
+        return EXIT_OUR_FAULT
+    return status

@@ -1,0 +1,176 @@
+"""`xasc run`, `xasc check` and `xasc lint`."""
+
+import argparse
+import io
+import math
+import sys
+import zipfile
+from collections.abc import Iterable, Sequence
+from importlib.metadata import version
+from typing import Any, NoReturn
+
+import numpy as np
+
+from .. import api
+from ..api.checking import Params
+from ..dialects.diagnostics import InputError
+from . import render, values
+from .common import EXIT_OK, EXIT_WRONG_KERNEL, exit_status_of, write_whole
+
+_SECONDS_BEFORE_PROGRESS = 0.5
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise InputError(None, f"{message}; see {self.prog} --help")
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = _Parser(prog="xasc", description="Run, check and lint kernels for Ascend NPUs.")
+    parser.add_argument("--version", action="version", version=f"xasc {version('xasc')}")
+    commands = parser.add_subparsers(dest="command", required=True)
+
+    def command(name: str, action: Any, summary: str) -> argparse.ArgumentParser:
+        sub = commands.add_parser(name, help=summary, description=summary)
+        sub.set_defaults(action=action)
+        sub.add_argument("file", metavar="FILE", help="a .mlir file")
+        sub.add_argument(
+            "-p",
+            "--passes",
+            metavar="PIPELINE",
+            action="append",
+            default=[],
+            help="passes to run first, such as asc-compile",
+        )
+        sub.add_argument("--entry", metavar="FUNCTION", help="the function, if there are several")
+        return sub
+
+    def repeated(sub: argparse.ArgumentParser, flag: str, form: str, summary: str) -> None:
+        sub.add_argument(flag, metavar=form, action="append", default=[], help=summary)
+
+    run = command("run", _run, "Run a kernel in the interpreter.")
+    check = command(
+        "check", _check, "Check a kernel against its oracle, or against itself uncompiled."
+    )
+    lint = command("lint", _lint, "Find what would be slow or would crash on the chip.")
+    for sub in (run, check):
+        repeated(
+            sub, "--arg", "NAME=VALUE", "an argument, by name or position: a number or a .npy file"
+        )
+        repeated(sub, "--shape", "NAME=AxB", "the shape of a dynamic buffer that has no array")
+        sub.add_argument("--engine", choices=["reference"], default="reference")
+    run.add_argument("-o", "--output", metavar="OUT.npz", help="save results and buffer arguments")
+    run.add_argument(
+        "--no-sanitize", action="store_true", help="ignore poison and missing barriers"
+    )
+    repeated(
+        check, "--sweep", "NAME=1..256|NAME=1,7,64", "values of a parameter; several form a product"
+    )
+    repeated(check, "--set", "NAME=VALUE", "one value of a parameter")
+    check.add_argument("--oracle", metavar="F.py", help="default: the .py file beside FILE")
+    check.add_argument(
+        "--no-oracle", action="store_true", help="compare with the uncompiled file even so"
+    )
+    check.add_argument(
+        "--each-pass", action="store_true", help="name the pass that breaks the kernel"
+    )
+    check.add_argument("--seed", type=int, default=0, help="for the random inputs (default: 0)")
+    check.add_argument("--rtol", type=float, help="replace the derived relative tolerance")
+    check.add_argument("--atol", type=float, help="replace the derived absolute tolerance")
+    for sub in (check, lint):
+        sub.add_argument("--json", action="store_true", help="print the report as JSON")
+    return parser
+
+
+def _pipeline(options: argparse.Namespace) -> str:
+    if len(options.passes) > 1:
+        raise InputError(None, "give -p once, with commas between the passes")
+    return "".join(options.passes)
+
+
+def _npz(arrays: dict[str, Any]) -> bytes:
+    # np.savez takes names as keywords, so it can't save a buffer called `file`.
+    with zipfile.ZipFile(stream := io.BytesIO(), "w") as archive:
+        for name, array in arrays.items():
+            with archive.open(f"{name}.npy", "w") as member:
+                np.lib.format.write_array(member, array)
+    return stream.getvalue()
+
+
+def _run(options: argparse.Namespace) -> bool:
+    shapes = values.by_name("--shape", options.shape, values.shape)
+    if not all(isinstance(extent, int) for shape in shapes.values() for extent in shape):
+        raise InputError(None, "--shape takes numbers here, as in 64x256")
+    result = api.run(
+        options.file,
+        _pipeline(options),
+        values.by_name("--arg", options.arg, values.argument),
+        shapes={name: list(map(int, shape)) for name, shape in shapes.items()},
+        entry=options.entry,
+        sanitize=not options.no_sanitize,
+    )
+    render.print_diagnostics([*result.remarks, *result.findings])
+    if result.ok and options.output:
+        write_whole(options.output, _npz(result.outputs))
+    elif result.ok:
+        print(render.run_text(result))
+    return result.ok
+
+
+def _progress(cases: Sequence[Params]) -> Iterable[Params]:
+    if not sys.stderr.isatty():
+        return cases
+    from tqdm import tqdm
+
+    return tqdm(cases, unit="case", leave=False, delay=_SECONDS_BEFORE_PROGRESS)
+
+
+def _check(options: argparse.Namespace) -> bool:
+    sweep = values.by_name("--sweep", options.sweep, values.sweep)
+    fixed = values.by_name("--set", options.set, lambda text: [values.parameter(text)])
+    if both := sorted(sweep.keys() & fixed.keys()):
+        raise InputError(None, f"{both[0]} is both set and swept")
+    for flag in ("seed", "rtol", "atol"):
+        if not 0 <= (getattr(options, flag) or 0) < math.inf:
+            raise InputError(None, f"--{flag} must be finite and not negative")
+    report = api.check(
+        options.file,
+        _pipeline(options),
+        sweep | fixed,
+        oracle=False if options.no_oracle else options.oracle,
+        arguments=values.by_name("--arg", options.arg, values.argument),
+        shapes=values.by_name("--shape", options.shape, values.shape),
+        entry=options.entry,
+        seed=options.seed,
+        each_pass=options.each_pass,
+        rtol=options.rtol,
+        atol=options.atol,
+        progress=_progress,
+    )
+    render.print_diagnostics(report.remarks)
+    render.print_failures(report)
+    if options.json:
+        render.print_json(render.check_json(report))
+    else:
+        print(render.check_text(report, options.each_pass))
+    return report.ok
+
+
+def _lint(options: argparse.Namespace) -> bool:
+    report = api.lint(options.file, _pipeline(options), options.entry)
+    render.print_diagnostics(report.remarks)
+    if options.json:
+        render.print_json({"findings": list(map(render.finding_json, report.findings))})
+    else:
+        render.print_diagnostics(report.findings)
+        errors = sum(finding.severity == "error" for finding in report.findings)
+        print(f"errors: {errors}, warnings: {len(report.findings) - errors}")
+    return report.ok
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    def command() -> int:
+        options = _parser().parse_args(arguments)
+        return EXIT_OK if options.action(options) else EXIT_WRONG_KERNEL
+
+    return exit_status_of(command)

@@ -1,0 +1,119 @@
+"""`xasc-opt`: `xdsl-opt` with source locations, short errors and no half-written output."""
+
+import argparse
+import sys
+import time
+from collections.abc import Iterator, Sequence
+from importlib.metadata import version
+from io import BytesIO
+from pathlib import Path
+from typing import ClassVar
+
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.passes import PassPipeline
+from xdsl.utils.exceptions import ArgSpecParseError, ShrinkException
+from xdsl.xdsl_opt_main import xDSLOptMain
+
+from ..api.compiling import apply_pass, parse_passes
+from ..dialects.diagnostics import InputError, Position
+from ..frontend.mlir import read_file, read_stream, verify
+from ..frontend.parser import first_line, parse
+from .common import EXIT_OK, EXIT_WRONG_KERNEL, exit_status_of, write_whole
+
+_SPLIT_MARKER = "// -----"
+
+
+class OptMain(xDSLOptMain):
+    version_format: ClassVar[str] = f"xasc-opt {version('xasc')}, on xDSL {{xdsl_version}}"
+
+    def register_all_arguments(self, arg_parser: argparse.ArgumentParser) -> None:
+        super().register_all_arguments(arg_parser)
+        arg_parser.add_argument(
+            "--print-pipeline",
+            action="store_true",
+            help="Print the small passes that -p stands for, as a pipeline, and read no input",
+        )
+
+    def setup_pipeline(self) -> None:
+        self.pipeline = PassPipeline(tuple(parse_passes(self.args.passes, self.available_passes)))
+
+    def apply_passes(self, prog: ModuleOp) -> None:
+        if not self.args.disable_verify:
+            verify(prog)
+        for position, each in enumerate(self.pipeline.passes, start=1):
+            start = time.perf_counter()
+            apply_pass(self.ctx, prog, each, check=not self.args.disable_verify)
+            if self.args.time_passes:
+                print(f"Pass {each.name} took {time.perf_counter() - start} seconds")
+            if self.args.print_between_passes and position < len(self.pipeline.passes):
+                print(f"IR after {each.name}:\n{prog}\n\n\n")
+
+    def _chunks(self, text: str) -> Iterator[tuple[str, int]]:
+        line = 1
+        for chunk in text.split(_SPLIT_MARKER) if self.args.split_input_file else [text]:
+            yield chunk, line
+            line += chunk.count("\n")
+
+    def _parse(self, text: str, name: str, line: int) -> ModuleOp:
+        frontend = self.args.frontend or Path(name).suffix.removeprefix(".")
+        if frontend == "mlir" or (
+            not self.args.frontend and frontend not in self.available_frontends
+        ):
+            return parse(self.ctx, text, name, line, not self.args.no_implicit_module)
+        try:
+            module = self.parse_chunk(BytesIO(text.encode()), frontend)
+        except Exception as error:  # Other packages' frontends raise what they like.
+            raise InputError(Position(name), first_line(error)) from None
+        return module or ModuleOp([])
+
+    def _process(self, text: str, name: str, line: int) -> str:
+        """The output for one chunk. The diagnostics flags put an expected error in its place."""
+        expected = self.args.parsing_diagnostics
+        try:
+            module = self._parse(text, name, line)
+            expected = self.args.verify_diagnostics
+            self.apply_passes(module)
+            try:
+                return self.output_resulting_program(module)
+            except Exception as error:  # As may their targets.
+                raise InputError(
+                    module, f"can't emit {self.args.target}: {first_line(error)}"
+                ) from None
+        except InputError as error:
+            if not expected:
+                raise
+            return f"{error}\n"
+
+    def execute(self) -> int:
+        if self.args.print_pipeline:
+            print(",".join(str(each.spec(include_default=True)) for each in self.pipeline.passes))
+            return EXIT_OK
+        if self.args.input_file in (None, "-"):
+            name, text = "<stdin>", read_stream(sys.stdin.buffer, "<stdin>")
+        else:
+            name, text = self.args.input_file, read_file(self.args.input_file)
+        try:
+            outputs = [self._process(chunk, name, line) for chunk, line in self._chunks(text)]
+        except ShrinkException:
+            print("Success, can shrink")
+            return EXIT_OK
+        output = f"{_SPLIT_MARKER}\n".join(outputs)
+        if self.args.output_file in (None, "-"):
+            sys.stdout.write(output)
+        else:
+            write_whole(self.args.output_file, output.encode())
+        if self.args.shrink:
+            print("Failure, can't shrink")
+            return EXIT_WRONG_KERNEL
+        return EXIT_OK
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    def command() -> int:
+        try:
+            tool = OptMain("Run passes over a kernel, and print the result.", arguments)
+        except ArgSpecParseError:
+            raise InputError(None, "can't read the value of -t or -f") from None
+        return tool.execute()
+
+    return exit_status_of(command)

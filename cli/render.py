@@ -1,0 +1,167 @@
+"""Reports as text and as JSON."""
+
+import json
+import math
+import sys
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from ..api.checking import Case, CheckReport
+from ..api.running import RunResult
+from ..dialects.diagnostics import Diagnostic
+from ..interpreter.arguments import shape_text
+from ..interpreter.engine import Statistics
+
+_FAILURES_SHOWN = 3
+_RUNS_SHOWN = 12
+
+
+def print_diagnostics(diagnostics: Iterable[Diagnostic]) -> None:
+    for diagnostic in diagnostics:
+        print(diagnostic, file=sys.stderr)
+
+
+def finding_json(finding: Diagnostic) -> dict[str, Any]:
+    line = finding.position.line
+    return {
+        "rule": finding.rule,
+        "severity": finding.severity,
+        "line": line,
+        "message": finding.message,
+    }
+
+
+def _case_json(case: Case) -> dict[str, Any]:
+    statistics = case.statistics
+    return {
+        # JSON has no infinity.
+        "params": {
+            k: str(v) if isinstance(v, float) and not math.isfinite(v) else v
+            for k, v in case.params.items()
+        },
+        "ok": case.ok,
+        "max_abs_error": case.max_abs_error,
+        "vector_instructions": statistics.vector_instructions,
+        "loop_instructions": statistics.loop_instructions,
+        "bank_conflict_cycles": statistics.bank_conflict_cycles,
+        "software_loops": statistics.software_loops,
+        "findings": [finding_json(finding) for finding in case.findings],
+    }
+
+
+def print_json(document: Mapping[str, Any]) -> None:
+    print(json.dumps(document, indent=1, allow_nan=False))
+
+
+def check_json(report: CheckReport) -> dict[str, Any]:
+    blame = report.blame
+    return {
+        "ok": report.ok,
+        "reference": report.reference,
+        "tolerances": {
+            n: {"rtol": t.relative, "atol": t.absolute} for n, t in report.tolerances.items()
+        },
+        "broken_by": blame and (blame.pass_name or "input"),
+        "cases": [_case_json(case) for case in report.cases],
+    }
+
+
+def _label(case: Case) -> str:
+    return " ".join(f"{name}={value}" for name, value in case.params.items())
+
+
+def _print_failure(case: Case) -> None:
+    prefix = f"{_label(case)}: " if case.params else ""
+    print_diagnostics(replace(each, message=prefix + each.message) for each in case.findings)
+
+
+def print_failures(report: CheckReport) -> None:
+    for case in [case for case in report.cases if not case.ok][:_FAILURES_SHOWN]:
+        _print_failure(case)
+    if report.blame is not None and all(case.ok for case in report.cases):
+        _print_failure(report.blame.case)
+
+
+def _case_list(cases: Sequence[Case]) -> str:
+    """`n=1..28,33..60` for one integer parameter, and otherwise the first few cases."""
+    (name, *others), values = cases[0].params, [next(iter(case.params.values())) for case in cases]
+    if others or not all(type(value) is int for value in values):
+        parts, prefix, separator = [_label(case) for case in cases], "", "; "
+    else:
+        starts = [i for i, value in enumerate(values) if i == 0 or value != values[i - 1] + 1]
+        runs = [
+            (values[a], values[b - 1])
+            for a, b in zip(starts, [*starts[1:], len(values)], strict=True)
+        ]
+        parts, prefix, separator = (
+            [f"{a}..{b}" if a != b else str(a) for a, b in runs],
+            f"{name}=",
+            ",",
+        )
+    return (
+        prefix
+        + separator.join(parts[:_RUNS_SHOWN])
+        + (" and more" if len(parts) > _RUNS_SHOWN else "")
+    )
+
+
+def _spread(values: Sequence[int]) -> str:
+    if min(values) == max(values):
+        return f"{values[0]:,}"
+    return f"{min(values):,} to {max(values):,} (mean {sum(values) / len(values):,.1f})"
+
+
+def _statistics_lines(statistics: Sequence[Statistics]) -> list[str]:
+    instructions = [each.vector_instructions for each in statistics]
+    if not any(instructions):
+        return []
+    return [
+        f"vector instructions: {_spread(instructions)}",
+        f"bank-conflict cycles (modelled): {_spread([each.bank_conflict_cycles for each in statistics])}",
+        f"Software Loops: {statistics[0].software_loops}",
+    ]
+
+
+def check_text(report: CheckReport, each_pass: bool) -> str:
+    failed, count = [case for case in report.cases if not case.ok], len(report.cases)
+    against = {
+        "oracle": f"against {report.oracle}",
+        "uncompiled": "against the uncompiled file",
+        "none": "with no oracle and no -p: only the sanitizer ran",
+    }[report.reference]
+    cases = f"{count:,} case{'s' if count > 1 else ''}"
+    if failed:
+        lines = [f"FAILED: {len(failed):,} of {cases}, {against}"]
+        lines += [f"failing: {_case_list(failed)}"] if failed[0].params else []
+    else:
+        lines = [f"{'ok' if report.ok else 'FAILED midway, ok at the end'}: {cases}, {against}"]
+    if (blame := report.blame) is not None:
+        at = f" at {_label(blame.case)}" if blame.case.params else ""
+        if blame.pass_name is None:
+            lines.append(f"the input is wrong{at} before any pass runs")
+        else:
+            lines.append(f"broken by pass {blame.position}, {blame.pass_name}{at}")
+    elif each_pass:
+        lines.append("right after every pass")
+    if report.tolerances:
+        lines.append(f"greatest error: {max(case.max_abs_error for case in report.cases):.3g}")
+    lines += [
+        f"tolerance of {name}: {t.relative:.2g} relative + {t.absolute:.2g} absolute"
+        for name, t in report.tolerances.items()
+    ]
+    passed = [case.statistics for case in report.cases if case.ok]
+    return "\n".join(lines + _statistics_lines(passed))
+
+
+def run_text(result: RunResult) -> str:
+    lines: list[str] = []
+    for name, values in result.outputs.items():
+        if values.ndim == 0:
+            lines.append(f"{name} = {values[()]!s}")
+        else:
+            shown = np.array2string(values, threshold=32, edgeitems=2, prefix="  ")
+            lines.append(f"{name}: {shape_text(values.shape)} {values.dtype}\n  {shown}")
+    return "\n".join(lines + _statistics_lines([result.statistics]))

@@ -1,0 +1,124 @@
+"""Matching what a user gives to the arguments of a function."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from xdsl.dialects import func
+from xdsl.dialects.builtin import DYNAMIC_INDEX, ShapedType
+
+from ..dialects.diagnostics import InputError
+from ..dialects.memory import name_of
+from .buffers import BufferMaker
+from .numerics import Array, is_float, round_once
+from .scalar_semantics import required_dtype
+
+
+@dataclass(frozen=True)
+class BufferArgument:
+    numbers: list[int]
+    """What sizes the buffer: its layout's symbols, or its dynamic extents."""
+    shape: tuple[int, ...]
+    contents: Array | None
+
+
+def shape_text(shape: Sequence[int]) -> str:
+    return (
+        "x".join("?" if extent == DYNAMIC_INDEX else str(extent) for extent in shape) or "a scalar"
+    )
+
+
+class Signature:
+    def __init__(self, function: func.FuncOp, buffers: Mapping[str, BufferMaker]):
+        self._function, self.buffers = function, buffers
+        self.names = [name_of(argument) for argument in function.args]
+        self.dtypes = {name_of(a): required_dtype(a.type, function) for a in function.args}
+        self.value_shapes = {
+            name_of(a): a.type.get_shape() if isinstance(a.type, ShapedType) else ()
+            for a in function.args
+            if name_of(a) not in buffers
+        }
+
+    def _error(self, message: str) -> InputError:
+        return InputError(self._function, message)
+
+    def resolve(self, key: str) -> str:
+        """The name of the argument that `key` gives by name or by position."""
+        key = key.removeprefix("%")
+        if key in self.names:
+            return key
+        if key.isdecimal() and len(key) < 9 and int(key) < len(self.names):
+            return self.names[int(key)]
+        listed = ", ".join(self.names) or "none"
+        raise self._error(f"@{self._function.sym_name.data} has no argument {key}; it has {listed}")
+
+    def convert(self, name: str, value: Any) -> Array:
+        """`value` in the element type of the argument. Masked elements stay masked."""
+        dtype, data = self.dtypes[name], np.asarray(np.ma.getdata(value))
+        if data.dtype.kind not in "biuf" and data.dtype.name != "bfloat16":
+            raise self._error(f"%{name} takes real numbers that fit 64 bits, not {data.dtype} data")
+        converted = data
+        if data.dtype != dtype:
+            converted = round_once(data, dtype) if is_float(dtype) else data.astype(dtype)
+            lossy = converted != data
+            if dtype.kind == "i" and data.dtype.kind in "iu":  # A signless type takes either sign.
+                lossy &= converted.view(f"u{dtype.itemsize}") != data
+            if not is_float(dtype) and (lossy := lossy & ~np.ma.getmaskarray(value)).any():
+                raise self._error(f"%{name} holds {dtype}, which can't represent {data[lossy][0]}")
+        return (
+            np.ma.array(converted, mask=np.ma.getmask(value))
+            if np.ma.is_masked(value)
+            else converted
+        )
+
+    def _check_shape(self, name: str, given: Sequence[int], expected: Sequence[int]) -> None:
+        if len(given) != len(expected) or any(
+            want not in (DYNAMIC_INDEX, have) for have, want in zip(given, expected, strict=True)
+        ):
+            raise self._error(
+                f"%{name} must be {shape_text(expected)}, and is given as {shape_text(given)}"
+            )
+
+    def bind(
+        self, arguments: Mapping[str, Any], shapes: Mapping[str, Sequence[int]]
+    ) -> dict[str, Any]:
+        """A NumPy value for each scalar, and a `BufferArgument` for each buffer."""
+        given = {
+            (name := self.resolve(key)): self.convert(name, value)
+            for key, value in arguments.items()
+        }
+        known = {self.resolve(key): tuple(shape) for key, shape in shapes.items()}
+        extents: dict[str, list[int]] = {}
+        for name, maker in self.buffers.items():
+            if name in given and given[name].ndim:
+                known[name] = given[name].shape
+            if name in known:
+                self._check_shape(name, known[name], maker.static_shape)
+                pairs = zip(known[name], maker.static_shape, strict=True)
+                extents[name] = [extent for extent, static in pairs if static == DYNAMIC_INDEX]
+                for symbol, extent in zip(
+                    maker.layout.symbols if maker.layout else (), extents[name], strict=False
+                ):
+                    given.setdefault(symbol, np.array(extent))
+
+        bound: dict[str, Any] = {}
+        for name, shape in self.value_shapes.items():
+            if name not in given:
+                raise self._error(f"%{name} needs a value: --arg {name}=...")
+            self._check_shape(name, given[name].shape, shape)
+            bound[name] = np.asarray(given[name])[()]
+        for name, maker in self.buffers.items():
+            if maker.layout is not None:
+                numbers = [int(bound[symbol]) for symbol in maker.layout.symbols]
+            elif name in extents or DYNAMIC_INDEX not in maker.static_shape:
+                numbers = extents.get(name, [])
+            else:
+                raise self._error(
+                    f"%{name} has a dynamic shape: give it an array, or --shape {name}=..."
+                )
+            shape = maker.shape(numbers)
+            if name in known:
+                self._check_shape(name, known[name], shape)
+            bound[name] = BufferArgument(numbers, shape, given.get(name))
+        return bound

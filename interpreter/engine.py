@@ -1,0 +1,229 @@
+"""The reference engine: binds arguments, runs a function, and gathers what it left behind."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+from xdsl.dialects import func, scf
+from xdsl.ir import Operation, SSAValue
+from xdsl.traits import SymbolTable
+
+from ..analysis.buffers import Placement, overflows, place_buffers, used_bytes
+from ..analysis.structure import enclosing_vector_loops, vector_functions_in
+from ..dialects import asc, ascv
+from ..dialects.diagnostics import Diagnostic, InputError
+from ..dialects.memory import SCRATCH_ATTR, argument_attr, is_buffer, name_of
+from .arguments import Signature
+from .buffers import BufferMaker
+from .hazards import Races
+from .machine import FaultError, Machine
+from .memory import NOT_WRITTEN, Buffer, gather, per_element
+from .numerics import Array, is_float
+from .scalar_semantics import required_dtype
+from .translate import Translator, check_assumption
+from .values import UNWRITTEN, PoisonScalar
+
+
+@dataclass(frozen=True)
+class Output:
+    """A result or a buffer argument after the run, in logical order."""
+
+    values: Array
+    poison: Array
+    writers: Array
+    """The number of the access that last wrote each element."""
+    is_scratch: bool = False
+
+    @property
+    def undefined(self) -> Array:
+        return self.poison != 0
+
+
+@dataclass(frozen=True)
+class Statistics:
+    executions: Counter[Operation] = field(default_factory=Counter[Operation])
+    """How often each op of a vector function ran."""
+    bank_conflict_cycles: int = 0
+    software_loops: int = 0
+
+    def _instructions(self) -> list[tuple[Operation, int]]:
+        counted = ascv.AccessOperation | ascv.ComputeOperation
+        return [(op, count) for op, count in self.executions.items() if isinstance(op, counted)]
+
+    @property
+    def vector_instructions(self) -> int:
+        """Executed register loads, stores and compute ops. Making a mask does not count."""
+        return sum(count for _, count in self._instructions())
+
+    @property
+    def loop_instructions(self) -> int:
+        """Those of the vector instructions that stand within loops."""
+        return sum(count for op, count in self._instructions() if enclosing_vector_loops(op))
+
+
+class Execution:
+    def __init__(
+        self,
+        machine: Machine,
+        outputs: dict[str, Output],
+        faults: list[Diagnostic],
+        software_loops: int,
+    ):
+        self._machine, self.outputs, self.faults = machine, outputs, faults
+        runs = machine.block_runs
+        executions = Counter({op: count for block, count in runs.items() for op in block.ops})
+        self.statistics = Statistics(executions, machine.bank_conflict_cycles, software_loops)
+
+    def writer_of(self, name: str, index: tuple[int, ...]) -> Operation | None:
+        return self._machine.accesses[self.outputs[name].writers[index]]
+
+    def findings(self, ignored: Mapping[str, Array] | None = None) -> list[Diagnostic]:
+        """The fault that stopped the run, or each read whose poison reached a result.
+
+        `ignored` masks the elements of outputs that nobody looks at.
+        """
+        found: dict[tuple[Operation, str], Diagnostic] = {}
+        for name, output in self.outputs.items():
+            if output.is_scratch or not self._machine.sanitize or not output.poison.any():
+                continue
+            tainted = output.undefined & (output.poison != UNWRITTEN)
+            if ignored is not None and name in ignored:
+                tainted &= ~ignored[name]
+            if tainted.any():
+                index = first_index(tainted)
+                origin = self._machine.origin(poison := int(output.poison[index]))
+                effect = f"that reaches {element_name(name, index)}"
+                found.setdefault(
+                    (origin.op, origin.rule), self._machine.poison_finding(poison, effect)
+                )
+        return [*self.faults, *found.values()]
+
+
+def first_index(flags: Array) -> tuple[int, ...]:
+    return tuple(map(int, np.unravel_index(flags.argmax(), flags.shape)))
+
+
+def element_name(name: str, index: tuple[int, ...]) -> str:
+    return f"{name}{list(index)}" if index else name
+
+
+def _buffer_output(buffer: Buffer) -> Output:
+    units, width, memory = buffer.elements(), buffer.dtype.itemsize, buffer.memory
+    values = np.asarray(memory.data.view(buffer.dtype)[units])
+    poison = per_element(gather(memory.poison, units, width), width)[..., 0]
+    if is_float(buffer.dtype) and poison.any():
+        values = np.where(poison == UNWRITTEN, buffer.dtype.type(np.nan), values)
+    return Output(values, poison, np.asarray(memory.writer[units * width]))
+
+
+def _reachable(entry: func.FuncOp) -> list[func.FuncOp]:
+    """The entry, and then every function that it may call."""
+    functions = [entry]
+    for function in functions:
+        for call in (op for op in function.walk() if isinstance(op, func.CallOp)):
+            callee = SymbolTable.lookup_symbol(call, call.callee)
+            if isinstance(callee, func.FuncOp) and callee.body.blocks and callee not in functions:
+                functions.append(callee)
+    return functions
+
+
+def _placements(functions: list[func.FuncOp]) -> dict[SSAValue, Placement]:
+    """The entry's buffers, and after them those that its callees allocate."""
+    placements = {placement.buffer: placement for placement in place_buffers(functions[0])}
+    for local in (each for function in functions[1:] for each in place_buffers(function)):
+        if isinstance(local.buffer.owner, asc.AllocOp):
+            end = used_bytes(list(placements.values()), local.space)
+            placements[local.buffer] = replace(local, address_bytes=end)
+    return placements
+
+
+class Engine:
+    """A function, translated once and ready to run on any arguments."""
+
+    def __init__(self, function: func.FuncOp, sanitize: bool = True):
+        self.function, self.sanitize, self.chip = function, sanitize, asc.chip_of(function)
+        self.batch_trips = True
+        """Whether trips may run together. The results are the same either way."""
+        functions = _reachable(function)
+        placements = _placements(functions)
+        self._overflows = overflows(function, list(placements.values()))
+        self._callable = Translator(placements).callable_for(function)
+        self._makers = {
+            name_of(argument): BufferMaker(argument, placements.get(argument), function)
+            for argument in filter(is_buffer, function.args)
+        }
+        self.signature = Signature(function, self._makers)
+        self._assumptions = [op for op in function.body.block.ops if isinstance(op, asc.AssumeOp)]
+        self._software_loops = sum(
+            isinstance(op, scf.ForOp | scf.WhileOp)
+            for each in functions
+            for vf in vector_functions_in(each)
+            for op in vf.walk()
+        )
+
+    def assumed_range(self, name: str) -> tuple[float, float]:
+        limits = [op.limits for op in self._assumptions if name_of(op.value) == name]
+        least, greatest = zip((-np.inf, np.inf), *limits, strict=True)
+        return max(least), min(greatest)
+
+    def run(
+        self, arguments: Mapping[str, Any], shapes: Mapping[str, Sequence[int]] | None = None
+    ) -> Execution:
+        """Run on arguments by name or position. `shapes` sizes dynamic buffers that are not given."""
+        with np.errstate(all="ignore"):
+            bound = self.signature.bind(arguments, shapes or {})
+            machine, execution = self._run_once(bound, None)
+            if races := machine.hazards.found_races:
+                _, execution = self._run_once(bound, races)
+        return execution
+
+    def _run_once(self, bound: Mapping[str, Any], races: Races | None) -> tuple[Machine, Execution]:
+        machine = Machine(self.chip, self.sanitize, races)
+        machine.may_batch = self.batch_trips
+        outputs: dict[str, Output] = {}
+        faults = list(self._overflows)
+        try:
+            outputs = {} if faults else self._execute(machine, bound)
+        except FaultError as fault:
+            faults.append(fault.finding)
+        except RecursionError:
+            raise InputError(self.function, "loops and calls nest too deeply to run") from None
+        return machine, Execution(machine, outputs, faults, self._software_loops)
+
+    def _execute(self, machine: Machine, bound: Mapping[str, Any]) -> dict[str, Output]:
+        for op in self._assumptions:  # Before any buffer is sized by a value that breaks one.
+            check_assumption(machine, op, bound[name_of(op.value)])
+        values = dict(bound)
+        for name, maker in self._makers.items():
+            buffer = values[name] = maker.make(machine, bound[name].numbers)
+            if bound[name].contents is not None:
+                buffer.assign(bound[name].contents)
+        results = self._callable(
+            machine, *(values[name_of(argument)] for argument in self.function.args)
+        )
+
+        outputs: dict[str, Output] = {}
+        for position, (result, type_) in enumerate(
+            zip(results, self.function.function_type.outputs, strict=True)
+        ):
+            if isinstance(result, Buffer):
+                output = _buffer_output(result)
+            else:
+                poison = result.poison if isinstance(result, PoisonScalar) else 0
+                array = (
+                    np.zeros((), required_dtype(type_, self.function))
+                    if poison
+                    else np.asarray(result)
+                )
+                output = Output(
+                    array, np.full(array.shape, poison), np.full(array.shape, NOT_WRITTEN)
+                )
+            outputs[f"result{position}"] = output
+        for argument in filter(is_buffer, self.function.args):
+            is_scratch = argument_attr(argument, SCRATCH_ATTR) is not None
+            outputs[name_of(argument)] = replace(
+                _buffer_output(values[name_of(argument)]), is_scratch=is_scratch
+            )
+        return outputs

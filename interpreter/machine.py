@@ -1,0 +1,134 @@
+"""The state of one run: memory, open loops, counts, and where each poison came from."""
+
+from bisect import bisect_right
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any, NoReturn
+
+import numpy as np
+from xdsl.ir import Block, Operation
+
+from ..dialects.diagnostics import Diagnostic, Position
+from ..targets.chips import Chip
+from .hazards import Hazards, Races
+from .memory import Buffer, Memory
+from .numerics import Array
+from .values import POISON_DTYPE, UNWRITTEN
+
+
+class FaultError(Exception):
+    """The kernel did something after which running on means nothing."""
+
+    def __init__(self, finding: Diagnostic):
+        super().__init__(str(finding))
+        self.finding = finding
+
+
+@dataclass(slots=True)
+class Trip:
+    """The current trip of an open loop. `counter` is an array while trips run together."""
+
+    loop: Operation
+    counter: Any
+    first_access: int
+
+
+@dataclass(frozen=True)
+class Origin:
+    """The access at which undefined data entered the computation."""
+
+    op: Operation
+    rule: str
+    cause: str
+
+
+@dataclass
+class Batch:
+    """Trips that run together. Their effects wait until they are known not to interfere."""
+
+    trips: int
+    effects: list[Callable[[], None]] = field(default_factory=list[Callable[[], None]])
+    touches: list[tuple[Buffer, bool, Array, int, Array | None]] = field(
+        default_factory=list[tuple[Buffer, bool, Array, int, Array | None]]
+    )
+    """For each access: its buffer, whether it stores, its units, their size, and the active ones."""
+
+
+def _in_trips(counters: list[tuple[Operation, Any]], row: int = 0) -> str:
+    named = [
+        f"%{loop.regions[0].block.args[0].name_hint or 'i'} = {value[row % len(value)] if np.ndim(value) else value}"
+        for loop, value in counters
+    ]
+    return f" (at {', '.join(named)})" if named else ""
+
+
+class Machine:
+    def __init__(self, chip: Chip, sanitize: bool, races: Races | None = None):
+        self.chip, self.sanitize = chip, sanitize
+        self.spaces: dict[str, Memory] = {}
+        self.globals: dict[Operation, Buffer] = {}
+        self.accesses: list[Operation | None] = [None]
+        """The op of each access so far, by number."""
+        self.trips: list[Trip] = []
+        self.batch: Batch | None = None
+        self.may_batch = True
+        self.hazards = Hazards(self.accesses, races or {})
+        self.block_runs: Counter[Block] = Counter()
+        self.bank_conflict_cycles = 0
+        self.call_depth = 0
+        self._origin_starts: list[int] = []
+        self._origins: list[Callable[[int], Origin]] = []
+        self._origin_count = 0
+
+    def space(self, name: str) -> Memory:
+        if name not in self.spaces:
+            self.spaces[name] = Memory(self.chip.spaces[name].size_bytes)
+        return self.spaces[name]
+
+    def number_access(self, op: Operation) -> int:
+        self.accesses.append(op)
+        return len(self.accesses) - 1
+
+    def commit(self, effect: Callable[[], None]) -> None:
+        if self.batch is None:
+            effect()
+        else:
+            self.batch.effects.append(effect)
+
+    def fault(self, op: Operation, rule: str, message: str) -> NoReturn:
+        trips = _in_trips([(trip.loop, trip.counter) for trip in self.trips])
+        raise FaultError(Diagnostic.at(op, "error", rule, message + trips))
+
+    def new_poison(
+        self, op: Operation, rule: str, bad: Array, cause: Callable[[int], str]
+    ) -> Array:
+        """Poison for the `bad` entries. `cause` describes the first of a row, by its flat index.
+
+        Nothing is put into words until some of it reaches a result.
+        """
+        row_length, rows = bad.shape[-1], bad.size // bad.shape[-1]
+        counters = [(trip.loop, trip.counter) for trip in self.trips]
+
+        def describe(row: int) -> Origin:
+            first = row * row_length + int(bad.reshape(rows, row_length)[row].argmax())
+            return Origin(op, rule, cause(first) + _in_trips(counters, row))
+
+        numbers = UNWRITTEN - 1 - self._origin_count - np.arange(rows, dtype=POISON_DTYPE)
+        self._origin_starts.append(self._origin_count)
+        self._origins.append(describe)
+        self._origin_count += rows
+        return bad * numbers.reshape(*bad.shape[:-1], 1)
+
+    def origin(self, poison: int) -> Origin:
+        number = UNWRITTEN - 1 - poison
+        entry = bisect_right(self._origin_starts, number) - 1
+        return self._origins[entry](number - self._origin_starts[entry])
+
+    def poison_finding(self, poison: int, effect: str) -> Diagnostic:
+        origin = self.origin(poison)
+        return Diagnostic.at(origin.op, "error", origin.rule, f"{origin.cause}, and {effect}")
+
+    def line_of_access(self, number: int) -> int:
+        op = self.accesses[number]
+        return 0 if op is None else Position.of(op).line

@@ -1,0 +1,102 @@
+"""Element types as NumPy dtypes, and rounding between them."""
+
+from functools import cache
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+from xdsl.dialects.builtin import IndexType, IntegerType, Signedness, bf16, f16, f32, f64
+from xdsl.ir import Attribute
+
+Array: TypeAlias = NDArray[Any]
+DType: TypeAlias = np.dtype[Any]
+
+
+@cache
+def dtype_of(element: Attribute) -> DType | None:
+    """None for a type that the interpreter does not compute with."""
+    if element == bf16:
+        import ml_dtypes  # Slow to import, so only kernels with bf16 pay for it.
+
+        return np.dtype(ml_dtypes.bfloat16)
+    if isinstance(element, IndexType):
+        return np.dtype(np.int64)
+    if isinstance(element, IntegerType) and element.bitwidth in (1, 8, 16, 32, 64):
+        sign = "u" if element.signedness.data == Signedness.UNSIGNED else "i"
+        return np.dtype(bool if element.bitwidth == 1 else f"{sign}{element.bitwidth // 8}")
+    floats: dict[Attribute, str] = {f16: "f2", f32: "f4", f64: "f8"}
+    return np.dtype(floats[element]) if element in floats else None
+
+
+def is_float(dtype: DType) -> bool:
+    return dtype.kind not in "biu"
+
+
+@cache
+def float_info(dtype: DType) -> Any:
+    if dtype.name != "bfloat16":
+        return np.finfo(dtype)
+    import ml_dtypes
+
+    return ml_dtypes.finfo(dtype)
+
+
+def bits_of(values: Array) -> Array:
+    return values.view(f"u{values.dtype.itemsize}")
+
+
+def _to_odd(rounded: Array, error: Array) -> Array:
+    """Turn a rounding to nearest into one to odd, after which a second rounding is correct."""
+    inexact_even = np.isfinite(rounded) & (error != 0) & (bits_of(rounded) & 1 == 0)
+    towards = np.copysign(np.inf, error).astype(rounded.dtype)
+    return np.where(inexact_even, np.nextafter(rounded, towards), rounded)
+
+
+def round_once(values: Array, dtype: DType) -> Array:
+    """Convert to a float type, to nearest even."""
+    if dtype.name == "bfloat16" and values.dtype.itemsize > 4:  # ml_dtypes goes through float32.
+        single = values.astype(np.float32)
+        values = _to_odd(single, values - single)
+    return values.astype(dtype)
+
+
+def fused_multiply_add(a: Array, b: Array, addend: Array) -> Array:
+    if not is_float(a.dtype):
+        return a * b + addend
+    # The product is exact in float64, and Knuth's two-sum gives the error of the addition.
+    product, wide = a.astype(np.float64) * b.astype(np.float64), addend.astype(np.float64)
+    total = product + wide
+    part = total - product
+    return round_once(_to_odd(total, (product - (total - part)) + (wide - part)), a.dtype)
+
+
+def narrow(values: Array, dtype: DType, rounding: str, saturate: bool) -> Array:
+    """From float32 to a 16-bit float, as `Cast` does."""
+    if saturate:
+        greatest = np.float32(float_info(dtype).max)
+        values = np.where(np.isnan(values), np.float32(0), values.clip(-greatest, greatest))
+    if rounding == "round":
+        # Setting the last bit pushes a tie away from zero, and moves no other value across one.
+        nudged = (bits_of(values) | np.uint32(1)).view(np.float32)
+        return (nudged if saturate else np.where(np.isinf(values), values, nudged)).astype(dtype)
+    nearest = values.astype(dtype)
+    if rounding == "rint":
+        return nearest
+    back = nearest.astype(np.float32)
+    overshot, towards = {
+        "floor": (back > values, -np.inf),
+        "ceil": (back < values, np.inf),
+        "trunc": (np.abs(back) > np.abs(values), 0),
+    }[rounding]
+    return np.where(overshot, np.nextafter(nearest, dtype.type(towards)), nearest)
+
+
+def maximum(a: Array, b: Array) -> Array:
+    """NaN wins, and +0 is above -0."""
+    result = np.maximum(a, b)
+    return result if result.all() else np.where((a == 0) & (b == 0), a + b, result)
+
+
+def minimum(a: Array, b: Array) -> Array:
+    result = np.minimum(a, b)
+    return result if result.all() else np.where((a == 0) & (b == 0), -(-a - b), result)
