@@ -19,11 +19,12 @@ class Oracle:
         if not path.is_file():
             raise InputError(Position(str(path)), "can't read it: no such file")
         # As for a script, so that oracles can share a module beside them.
-        sys.path.insert(0, folder := str(path.resolve().parent))
+        search_path = sys.path
+        sys.path = [str(path.resolve().parent), *search_path]
         try:
             self._names: dict[str, Any] = self._guarded(lambda: runpy.run_path(str(path)))
         finally:
-            sys.path.remove(folder)
+            sys.path = search_path
         for name in ("inputs", "reference"):
             if not callable(self._names.get(name)):
                 raise self.error(f"an oracle must define the function {name}")
