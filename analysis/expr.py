@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Literal, TypeAlias
 
 from xdsl.ir import SSAValue
@@ -31,21 +32,28 @@ ExprLike: TypeAlias = "Expr | int"
 class Expr:
     """A sum of integer multiples of products of atoms. Equal polynomials compare equal."""
 
-    __slots__ = ("_hash", "leaves", "size", "terms")
-
     def __init__(self, terms: Iterable[tuple[Monomial, int]] = ()):
         total: dict[Monomial, int] = {}
         for monomial, coefficient in terms:
-            total[monomial] = total.get(monomial, 0) + coefficient
-        self.terms: Mapping[Monomial, int] = {m: c for m, c in total.items() if c}
-        self._hash = hash(frozenset(self.terms.items()))
-        self.leaves: frozenset[Leaf] = frozenset(
-            leaf for atom in self.atoms() for leaf in leaves_of(atom)
-        )
-        self.size: int = sum(
-            1 + sum(argument.size for argument in atom.arguments) if isinstance(atom, Call) else 1
-            for atom in self.atoms()
-        )
+            if combined := total.get(monomial, 0) + coefficient:
+                total[monomial] = combined
+            else:
+                total.pop(monomial, None)
+        self.terms: Mapping[Monomial, int] = total
+
+    @cached_property
+    def leaves(self) -> frozenset[Leaf]:
+        return frozenset(leaf for atom in self.atoms() for leaf in _leaves_of(atom))
+
+    @cached_property
+    def size(self) -> int:
+        """How many atoms it takes to write the expression."""
+        inner = (a for atom in self.atoms() if isinstance(atom, Call) for a in atom.arguments)
+        return sum(map(len, self.terms)) + sum(argument.size for argument in inner)
+
+    @cached_property
+    def _hash(self) -> int:
+        return hash(frozenset(self.terms.items()))
 
     @staticmethod
     def of(value: "Expr | int | Atom") -> "Expr":
@@ -56,7 +64,7 @@ class Expr:
     @property
     def constant(self) -> int | None:
         """The value, if it is a constant."""
-        return None if self.size else self.terms.get((), 0)
+        return None if any(self.terms) else self.terms.get((), 0)
 
     def atoms(self) -> Iterator[Atom]:
         return (atom for monomial in self.terms for atom in monomial)
@@ -101,10 +109,12 @@ class Expr:
         return self + -other
 
     def __mul__(self, other: ExprLike) -> "Expr":
+        if isinstance(other, int):
+            return Expr([(monomial, c * other) for monomial, c in self.terms.items()])
         return Expr(
             (tuple(sorted(left + right, key=hash)), a * b)
             for left, a in self.terms.items()
-            for right, b in Expr.of(other).terms.items()
+            for right, b in other.terms.items()
         )
 
     def __floordiv__(self, divisor: ExprLike) -> "Expr":
@@ -122,7 +132,7 @@ class Expr:
         return self._hash
 
 
-def leaves_of(atom: Atom) -> frozenset[Leaf]:
+def _leaves_of(atom: Atom) -> frozenset[Leaf]:
     if isinstance(atom, Call):
         return frozenset[Leaf]().union(*(argument.leaves for argument in atom.arguments))
     return frozenset((atom,))

@@ -23,6 +23,9 @@ Cells = dict[SSAValue, Set]
 Box = Sequence[tuple[Expr, Expr]]
 """A start and a stop for each axis."""
 
+_MAX_SUBTRACTION_PIECES = 12
+"""Subtracting strided sets can take isl minutes, and keeping cells live is always safe."""
+
 _BYTE = Symbol("byte")
 _COORDINATES = [Symbol(f"axis{axis}") for axis in range(64)]
 
@@ -50,7 +53,10 @@ class Effects:
     def carry_back(self, live: Cells) -> None:
         """Turn the cells that matter after the op into those that matter before it."""
         for buffer, cells in self.overwrites.items():
-            if buffer in live:
+            if (
+                buffer in live
+                and live[buffer].n_basic_set() * cells.n_basic_set() <= _MAX_SUBTRACTION_PIECES
+            ):
                 live[buffer] = live[buffer].subtract(cells).coalesce()
         add_cells(live, self.reads)
 

@@ -5,8 +5,9 @@ from dataclasses import dataclass
 from typing import Literal
 
 from xdsl.dialects import arith, func, memref, scf
-from xdsl.dialects.builtin import IndexType, IntegerAttr, IntegerType
+from xdsl.dialects.builtin import IndexType, IntegerAttr, IntegerType, i1
 from xdsl.ir import Block, Operation, SSAValue
+from xdsl.utils.hints import isa
 
 from ..dialects import asc, ascv
 from ..dialects.memory import argument_named, declared_layout, is_buffer
@@ -39,19 +40,18 @@ def integer_constant(value: SSAValue) -> int | None:
 
 def is_integer(value: SSAValue) -> bool:
     """An index, or an integer wider than a condition."""
-    type_ = value.type
-    return isinstance(type_, IndexType) or (isinstance(type_, IntegerType) and type_.bitwidth > 1)
+    return value.type == IndexType() or (isa(value.type, IntegerType) and value.type != i1)
 
 
 def _limits(leaf: Leaf) -> Bounds:
     if not isinstance(leaf, SSAValue):
         return None, None
     op = leaf.owner
-    if isinstance(op, arith.ExtUIOp) and isinstance(source := op.input.type, IntegerType):
-        return 0, 2**source.bitwidth - 1
+    if isinstance(op, arith.ExtUIOp) and isa(op.input.type, IntegerType):
+        return 0, 2**op.input.type.bitwidth - 1
     if isinstance(op, memref.DimOp | ascv.UpdateMaskOp):
         return 0, None
-    if isinstance(leaf.type, IntegerType):
+    if isa(leaf.type, IntegerType):
         half = 2 ** (leaf.type.bitwidth - 1)
         return -half, half - 1
     return None, None
@@ -68,6 +68,8 @@ class Indices:
         self.solver = Solver(_limits)
         self._expressions: dict[SSAValue, Expr] = {}
         self._contexts: dict[Block, Set] = {}
+        self._bounds: dict[tuple[Expr, Block | None], Bounds] = {}
+        self._proofs: dict[tuple[Expr, Block | None], bool] = {}
 
     def expr(self, value: SSAValue) -> Expr:
         pending = [value]  # A stack, since chains of arithmetic can be longer than Python's.
@@ -99,6 +101,8 @@ class Indices:
         if isinstance(op, arith.ConstantOp):
             constant = integer_constant(op.result)
             return None if constant is None else Expr.of(constant)
+        if isinstance(op, arith.SelectOp):
+            return self._select(op)
         if not all(map(is_integer, op.operands)):
             return None
         a, b = self.expr(op.operands[0]), self.expr(op.operands[-1])
@@ -130,6 +134,28 @@ class Indices:
                 return self.divmod(a, -b, op)[0] * -b
             case _:
                 return None
+
+    def _select(self, op: arith.SelectOp) -> Expr | None:
+        test = op.cond.owner
+        if not isinstance(test, arith.CmpiOp) or not is_integer(test.lhs):
+            return None
+        left, right = self.expr(test.lhs), self.expr(test.rhs)
+        predicate = arith.CMPI_COMPARISON_OPERATIONS[test.predicate.value.data]
+        if predicate[0] == "u" and not (self.at_most(0, left, op) and self.at_most(0, right, op)):
+            return None
+        gap = left - right
+        condition = {
+            "ge": gap,
+            "gt": gap - 1,
+            "le": -gap,
+            "lt": -gap - 1,
+            "eq": self.minimum(gap, -gap, op),
+            "ne": self.maximum(gap, -gap, op) - 1,
+        }[predicate[-2:]]
+        a, b = self.expr(op.lhs), self.expr(op.rhs)
+        if self.at_most(0, condition, op):
+            return a
+        return b if self.at_most(condition, -1, op) else call("select", condition, a, b)
 
     def division(self, op: Operation) -> Division | None:
         """Read shifts, masks, quotients and remainders by a constant alike."""
@@ -215,18 +241,24 @@ class Indices:
         return intersection(facts)
 
     def loop_changed(self, loop: Loop) -> None:
+        self._bounds, self._proofs = {}, {}
         for op in loop.walk():
             if op is not loop and op.parent is not None:
                 self._contexts.pop(op.parent, None)
 
     def bounds(self, expr: Expr, at: Operation) -> Bounds:
-        return self.solver.bounds(expr, self.context(at))
+        if (key := (expr, at.parent)) not in self._bounds:
+            self._bounds[key] = self.solver.bounds(expr, self.context(at))
+        return self._bounds[key]
 
     def at_most(self, lesser: ExprLike, greater: ExprLike, at: Operation) -> bool:
         """Whether lesser <= greater can be shown."""
-        if (slack := (Expr.of(greater) - lesser).constant) is not None:
-            return slack >= 0
-        return self.solver.at_most(Expr.of(greater) + 1, lesser, self.context(at)).is_empty()
+        slack = Expr.of(greater) - lesser
+        if slack.constant is not None:
+            return slack.constant >= 0
+        if (key := (slack, at.parent)) not in self._proofs:
+            self._proofs[key] = self.solver.at_most(slack, -1, self.context(at)).is_empty()
+        return self._proofs[key]
 
     def lies_in(self, value: Expr, least: ExprLike, greatest: ExprLike, at: Operation) -> bool:
         return self.at_most(least, value, at) and self.at_most(value, greatest, at)

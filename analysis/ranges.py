@@ -44,6 +44,10 @@ def _add(a: Range, b: Range) -> Range:
     return ANYTHING if clash else Range(a.least + b.least, a.greatest + b.greatest)
 
 
+def _subtract(a: Range, b: Range) -> Range:
+    return _add(a, -b)
+
+
 def _multiply(a: Range, b: Range) -> Range:
     if any(x.holds(0) and (y.holds(math.inf) or y.holds(-math.inf)) for x, y in ((a, b), (b, a))):
         return ANYTHING
@@ -101,7 +105,7 @@ def _same(a: Range) -> Range:
 
 _TRANSFERS: dict[tuple[type[Operation], ...], Callable[..., Range]] = {
     (ascv.AddOp, ascv.AddsOp, arith.AddfOp): _add,
-    (ascv.SubOp, ascv.ExpSubOp, arith.SubfOp): lambda a, b: _add(a, -b),
+    (ascv.SubOp, ascv.ExpSubOp, arith.SubfOp): _subtract,
     (ascv.MulOp, ascv.MulsOp, arith.MulfOp): _multiply,
     (ascv.DivOp, arith.DivfOp): _divide,
     (ascv.MaxOp, ascv.MaxsOp, arith.MaximumfOp): _maximum,

@@ -14,6 +14,7 @@ EVERYTHING = Set("{ : }")
 NOTHING = Set("{ : false }")
 
 _PARAM = isl.dim_type.param
+_MAX_PIECES = 4
 _MAX_CASES = 16
 """A product of two unknowns is split into cases if one of them takes at most this many values."""
 
@@ -158,9 +159,12 @@ class Solver:
             return points
         return points.set_dim_name(_PARAM, position, self._name(Expr.of(new)))
 
-    def greatest(self, value: Expr, points: Set, default: Expr, within: Set) -> Expr:
+    def greatest(self, value: Expr, points: Set, default: Expr, within: Set) -> Expr | None:
         """The greatest `value` in `points`, for each choice of the unknowns that it does not
-        involve; `default` where there is no point. The result is valid inside `within`."""
+        involve; `default` where there is no point. The result is valid inside `within`.
+
+        If the exact answer has many cases, the result is a simpler upper bound, or None.
+        """
         result = Symbol("greatest")
         points = self.forget(self.equal(Expr.of(result), value, points), value.leaves.__contains__)
         position = points.find_dim_by_name(_PARAM, self._name(Expr.of(result)))
@@ -169,7 +173,15 @@ class Solver:
         otherwise = self._function(default, within).intersect_params(
             within.subtract(function.domain())
         )
-        return self._piecewise(function.union_add(otherwise).coalesce(), within)
+        function = function.union_add(otherwise).coalesce()
+        if function.n_piece() > _MAX_PIECES:
+            return self._upper_bound(function, within)
+        return self._piecewise(function, within)
+
+    def _upper_bound(self, function: isl.PwAff, within: Set) -> Expr | None:
+        values = dict.fromkeys(self._affine(piece) for _, piece in function.get_pieces())
+        valid = [v for v in values if function.gt_set(self._function(v, within)).is_empty()]
+        return reduce(lambda a, b: call("min", a, b), valid[:_MAX_PIECES]) if valid else None
 
     def _piecewise(self, function: isl.PwAff, within: Set) -> Expr:
         """The shortest form we can find: one piece, a min or max of two, or a chain of selects."""

@@ -98,10 +98,11 @@ class _Checker:
             return value
 
         declared = self.oracle.shapes(params) if self.oracle else {}
-        shapes = {
+        shapes: dict[str, Sequence[int]] = {
             name: shape for name, shape in declared.items() if name in engine.signature.buffers
         }
-        return shapes | {name: list(map(extent, shape)) for name, shape in self.shapes.items()}
+        shapes.update((name, list(map(extent, shape))) for name, shape in self.shapes.items())
+        return shapes
 
     def _inputs(
         self, engine: Engine, params: Params, shapes: Mapping[str, Sequence[int]]
@@ -183,15 +184,17 @@ class _Checker:
 
     def _conform(self, execution: Execution, name: str, value: Any) -> tuple[Array, Array]:
         """A reference output as plain values, and which of them to compare."""
-        want = np.asarray(np.ma.getdata(value))
+        want = np.asarray(value)
         if self.oracle is not None:
             if name not in execution.outputs:
                 raise self.oracle.error(
-                    f"reference returns {name}, and the kernel's outputs are {', '.join(execution.outputs)}"
+                    f"reference returns {name}, and the kernel's outputs are "
+                    + ", ".join(execution.outputs)
                 )
             if want.shape != (shape := execution.outputs[name].values.shape):
                 raise self.oracle.error(
-                    f"reference returns {name} as {shape_text(want.shape)}, and the kernel's is {shape_text(shape)}"
+                    f"reference returns {name} as {shape_text(want.shape)}, "
+                    f"and the kernel's is {shape_text(shape)}"
                 )
             if want.dtype.kind in "OSUc":
                 raise self.oracle.error(

@@ -116,11 +116,12 @@ def _spread(values: Sequence[int]) -> str:
 
 def _statistics_lines(statistics: Sequence[Statistics]) -> list[str]:
     instructions = [each.vector_instructions for each in statistics]
+    conflicts = [each.bank_conflict_cycles for each in statistics]
     if not any(instructions):
         return []
     return [
         f"vector instructions: {_spread(instructions)}",
-        f"bank-conflict cycles (modelled): {_spread([each.bank_conflict_cycles for each in statistics])}",
+        f"bank-conflict cycles (modelled): {_spread(conflicts)}",
         f"Software Loops: {statistics[0].software_loops}",
     ]
 

@@ -22,6 +22,7 @@ def column(options):
     compiled = api.compile(SOURCE, f"asc-compile{{{options}}}").module
     report = api.check(compiled, sweep={"n": WIDTHS}, oracle=SOURCE.with_suffix(".py"))
     counts = {case.params["n"]: case.statistics for case in report.cases}
+    tail_mean = mean(counts[n].loop_instructions for n in range(1, 32))
     buffers = place_buffers(entry_function(compiled))
     return report.ok, {
         "": STRATEGIES[options],
@@ -31,7 +32,7 @@ def column(options):
             f"vector instructions, n = {n}": f"{counts[n].vector_instructions:,}"
             for n in SHOWN_WIDTHS
         },
-        "in loops, mean of n = 1..31": f"{mean(counts[n].loop_instructions for n in range(1, 32)):,.1f}",
+        "in loops, mean of n = 1..31": f"{tail_mean:,.1f}",
         "UB bytes for P": f"{next(b.size_bytes for b in buffers if b.name == 'p_ub'):,}",
         "UB bytes in all": f"{used_bytes(buffers, 'ub'):,}",
         "bank-conflict cycles (modelled)": str(

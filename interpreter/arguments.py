@@ -55,7 +55,7 @@ class Signature:
 
     def convert(self, name: str, value: Any) -> Array:
         """`value` in the element type of the argument. Masked elements stay masked."""
-        dtype, data = self.dtypes[name], np.asarray(np.ma.getdata(value))
+        dtype, data = self.dtypes[name], np.asarray(value)
         if data.dtype.kind not in "biuf" and data.dtype.name != "bfloat16":
             raise self._error(f"%{name} takes real numbers that fit 64 bits, not {data.dtype} data")
         converted = data
@@ -66,11 +66,7 @@ class Signature:
                 lossy &= converted.view(f"u{dtype.itemsize}") != data
             if not is_float(dtype) and (lossy := lossy & ~np.ma.getmaskarray(value)).any():
                 raise self._error(f"%{name} holds {dtype}, which can't represent {data[lossy][0]}")
-        return (
-            np.ma.array(converted, mask=np.ma.getmask(value))
-            if np.ma.is_masked(value)
-            else converted
-        )
+        return np.ma.array(converted, mask=value.mask) if np.ma.isMaskedArray(value) else converted
 
     def _check_shape(self, name: str, given: Sequence[int], expected: Sequence[int]) -> None:
         if len(given) != len(expected) or any(

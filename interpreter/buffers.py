@@ -51,13 +51,14 @@ class BufferMaker:
 
     def _check_size(self, size_bytes: int) -> None:
         if size_bytes > MAX_BUFFER_BYTES:
-            message = f"%{self.name} takes {size_bytes:,} B; the interpreter's limit is {MAX_BUFFER_BYTES >> 20} MiB"
+            limit = f"the interpreter's limit is {MAX_BUFFER_BYTES >> 20} MiB"
+            message = f"%{self.name} takes {size_bytes:,} B; {limit}"
             raise InputError(self._op, message)
 
     def shape(self, numbers: Sequence[Any]) -> tuple[int, ...]:
         return tuple(_merged(self.static_shape, numbers))
 
-    def make(self, machine: Machine, numbers: Sequence[Any]) -> Buffer:
+    def make(self, machine: Machine, *numbers: Any) -> Buffer:
         """`numbers` are the layout's symbols or, if there is no layout, the dynamic extents."""
         shape, width = self.shape(numbers), self.dtype.itemsize
         if min(shape, default=0) < 0:
@@ -86,13 +87,18 @@ class BufferMaker:
         return buffer
 
 
+def _element(buffer: Buffer, index: Sequence[Any]) -> str:
+    return f"%{buffer.name}{list(map(int, index))}"
+
+
 def _address(machine: Machine, op: Operation, buffer: Buffer, index: Sequence[Any]) -> int:
     address = buffer.start_bytes
     for position, extent, offsets in zip(index, buffer.shape, buffer.offsets, strict=True):
         if not 0 <= position < extent:
-            message = f"{op.name} reaches %{buffer.name}{[int(i) for i in index]}, and its shape is {list(buffer.shape)}"
+            place = _element(buffer, index)
+            message = f"{op.name} reaches {place}, and its shape is {list(buffer.shape)}"
             machine.fault(op, "out-of-bounds", message)
-        address += offsets[position]
+        address += int(offsets[position])
     return address
 
 
@@ -101,7 +107,7 @@ def _load(op: memref.LoadOp) -> Instruction:
         address = _address(machine, op, buffer, index)
         element = slice(address, address + buffer.dtype.itemsize)
         if (poison := max(buffer.memory.poison[element].tolist())) == UNWRITTEN:
-            cause = f"this load reads %{buffer.name}{[int(i) for i in index]}, which nothing has written"
+            cause = f"this load reads {_element(buffer, index)}, which nothing has written"
             poison = int(
                 machine.new_poison(op, "uninitialised", np.ones(1, bool), lambda _: cause)[0]
             )
@@ -124,11 +130,15 @@ def _store(op: memref.StoreOp) -> Instruction:
     return store
 
 
+def _free(_: Machine, buffer: Buffer) -> None:
+    buffer.clear()
+
+
 def _dim(op: memref.DimOp) -> Instruction:
     def dim(machine: Machine, buffer: Buffer, axis: Any) -> Any:
-        if np.ndim(axis) or not 0 <= axis < len(buffer.shape):
+        if axis.ndim or not 0 <= int(axis) < len(buffer.shape):
             machine.fault(op, "out-of-bounds", f"%{buffer.name} has no axis {axis}")
-        return np.int64(buffer.shape[axis])
+        return np.int64(buffer.shape[int(axis)])
 
     return dim
 
@@ -221,7 +231,7 @@ def _global(op: memref.GetGlobalOp) -> Instruction:
 
     def get(machine: Machine) -> Buffer:
         if symbol not in machine.globals:
-            buffer = machine.globals[symbol] = maker.make(machine, ())
+            buffer = machine.globals[symbol] = maker.make(machine)
             if isinstance(symbol.initial_value, DenseIntOrFPElementsAttr):
                 buffer.assign(
                     np.array(initial.get_values()).astype(buffer.dtype).reshape(buffer.shape)
@@ -237,9 +247,9 @@ def buffer_instruction(
     match op:
         case asc.AllocOp() | memref.AllocOp() | memref.AllocaOp():
             maker = BufferMaker(op.results[0], placements.get(op.results[0]), op)
-            return lambda machine, *numbers: maker.make(machine, numbers)
+            return maker.make
         case memref.DeallocOp():
-            return lambda _, buffer: buffer.clear()
+            return _free
         case memref.LoadOp():
             return _load(op)
         case memref.StoreOp():

@@ -1,6 +1,7 @@
 """Executable forms of the copies. A copy carries poison along, and reports none."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -61,7 +62,10 @@ def copy_box(
             not 0 <= first <= limit - size
             for first, size, limit in zip(start, sizes, room, strict=True)
         ):
-            message = f"this copy takes {sizes} elements from {start} of %{buffer.name}, which has room for {room}"
+            message = (
+                f"this copy takes {sizes} elements from {start} of %{buffer.name}, "
+                f"which has room for {room}"
+            )
             machine.fault(op, "out-of-bounds", message)
         box = [slice(first, first + size) for first, size in zip(start, sizes, strict=True)]
         sides.append((buffer, buffer.elements(box)))
@@ -129,7 +133,10 @@ def data_copy(op: asc.DataCopyOp) -> Instruction:
                 )
             end = offset + ((bursts - 1) * (length + gap) + length) * BLOCK_BYTES
             if offset < 0 or end > buffer.size_bytes:
-                message = f"this copy covers bytes {offset:,}..{end:,} of %{buffer.name}, which has {buffer.size_bytes:,} B"
+                message = (
+                    f"this copy covers bytes {offset:,}..{end:,} of %{buffer.name}, "
+                    f"which has {buffer.size_bytes:,} B"
+                )
                 machine.fault(op, "out-of-bounds", message)
             firsts = buffer.start_bytes + offset + np.arange(bursts) * (length + gap) * BLOCK_BYTES
             sides.append(
@@ -139,10 +146,7 @@ def data_copy(op: asc.DataCopyOp) -> Instruction:
                 )
             )
 
-        def describe(byte: int) -> str:
-            unit, within = divmod(byte, unit_bytes)
-            return f"byte {sides[0][1].flat[unit] * unit_bytes + within - source.start_bytes:,} of %{source.name}"
-
+        describe = partial(source.name_byte, sides[0][1], unit_bytes)
         _move(machine, op, sides[0], sides[1], unit_bytes, describe)
 
     return copy

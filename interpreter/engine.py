@@ -77,7 +77,7 @@ class Execution:
         self.statistics = Statistics(executions, machine.bank_conflict_cycles, software_loops)
 
     def writer_of(self, name: str, index: tuple[int, ...]) -> Operation | None:
-        return self._machine.accesses[self.outputs[name].writers[index]]
+        return self._machine.accesses[int(self.outputs[name].writers[index])]
 
     def findings(self, ignored: Mapping[str, Array] | None = None) -> list[Diagnostic]:
         """The fault that stopped the run, or each read whose poison reached a result.
@@ -171,7 +171,7 @@ class Engine:
     def run(
         self, arguments: Mapping[str, Any], shapes: Mapping[str, Sequence[int]] | None = None
     ) -> Execution:
-        """Run on arguments by name or position. `shapes` sizes dynamic buffers that are not given."""
+        """Arguments go by name or position. `shapes` sizes dynamic buffers with no array."""
         with np.errstate(all="ignore"):
             bound = self.signature.bind(arguments, shapes or {})
             machine, execution = self._run_once(bound, None)
@@ -194,10 +194,10 @@ class Engine:
 
     def _execute(self, machine: Machine, bound: Mapping[str, Any]) -> dict[str, Output]:
         for op in self._assumptions:  # Before any buffer is sized by a value that breaks one.
-            check_assumption(machine, op, bound[name_of(op.value)])
+            check_assumption(op, machine, bound[name_of(op.value)])
         values = dict(bound)
         for name, maker in self._makers.items():
-            buffer = values[name] = maker.make(machine, bound[name].numbers)
+            buffer = values[name] = maker.make(machine, *bound[name].numbers)
             if bound[name].contents is not None:
                 buffer.assign(bound[name].contents)
         results = self._callable(

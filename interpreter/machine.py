@@ -4,7 +4,7 @@ from bisect import bisect_right
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any, NoReturn
+from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 from xdsl.ir import Block, Operation
@@ -43,23 +43,28 @@ class Origin:
     cause: str
 
 
+class Touch(NamedTuple):
+    buffer: Buffer
+    is_store: bool
+    units: Array
+    unit_bytes: int
+    active: Array | None
+
+
 @dataclass
 class Batch:
     """Trips that run together. Their effects wait until they are known not to interfere."""
 
     trips: int
     effects: list[Callable[[], None]] = field(default_factory=list[Callable[[], None]])
-    touches: list[tuple[Buffer, bool, Array, int, Array | None]] = field(
-        default_factory=list[tuple[Buffer, bool, Array, int, Array | None]]
-    )
-    """For each access: its buffer, whether it stores, its units, their size, and the active ones."""
+    touches: list[Touch] = field(default_factory=list[Touch])
 
 
 def _in_trips(counters: list[tuple[Operation, Any]], row: int = 0) -> str:
-    named = [
-        f"%{loop.regions[0].block.args[0].name_hint or 'i'} = {value[row % len(value)] if np.ndim(value) else value}"
-        for loop, value in counters
-    ]
+    named: list[str] = []
+    for loop, values in counters:
+        name = loop.regions[0].block.args[0].name_hint or "i"
+        named.append(f"%{name} = {values.flat[row % values.size]}")
     return f" (at {', '.join(named)})" if named else ""
 
 

@@ -82,6 +82,12 @@ class Buffer:
         axes = (offsets[part] // width for offsets, part in zip(self.offsets, box, strict=True))
         return reduce(np.add.outer, axes, np.array(self.start_bytes // width))
 
+    def name_byte(self, units: Array, unit_bytes: int, byte: int) -> str:
+        """Words for one byte of `units`, counting through them in order."""
+        unit, within = divmod(byte, unit_bytes)
+        offset = units.flat[unit % units.size] * unit_bytes + within - self.start_bytes
+        return f"byte {offset:,} of %{self.name}"
+
     def assign(self, values: Array) -> None:
         """Give the buffer its contents at the start. Masked elements stay unwritten."""
         units, data = self.elements(), np.ma.getdata(values)

@@ -1,7 +1,7 @@
 """Element types as NumPy dtypes, and rounding between them."""
 
 from functools import cache
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -22,7 +22,7 @@ def dtype_of(element: Attribute) -> DType | None:
     if isinstance(element, IndexType):
         return np.dtype(np.int64)
     if isinstance(element, IntegerType) and element.bitwidth in (1, 8, 16, 32, 64):
-        sign = "u" if element.signedness.data == Signedness.UNSIGNED else "i"
+        sign = "u" if element == IntegerType(element.bitwidth, Signedness.UNSIGNED) else "i"
         return np.dtype(bool if element.bitwidth == 1 else f"{sign}{element.bitwidth // 8}")
     floats: dict[Attribute, str] = {f16: "f2", f32: "f4", f64: "f8"}
     return np.dtype(floats[element]) if element in floats else None
@@ -38,7 +38,7 @@ def float_info(dtype: DType) -> Any:
         return np.finfo(dtype)
     import ml_dtypes
 
-    return ml_dtypes.finfo(dtype)
+    return cast(Any, ml_dtypes).finfo(dtype)
 
 
 def bits_of(values: Array) -> Array:

@@ -4,19 +4,25 @@ Signless integers are held as signed ones, and wrap.
 """
 
 import math
-import operator
+import operator as _operator
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 from xdsl.dialects import arith
-from xdsl.dialects.builtin import ContainerType, DenseIntOrFPElementsAttr, FloatAttr, IntegerAttr
+from xdsl.dialects.builtin import DenseIntOrFPElementsAttr, FloatAttr, IntegerAttr
 from xdsl.ir import Attribute, Operation
+from xdsl.utils.type import get_element_type_or_self
 
 from ..dialects.diagnostics import InputError
 from .numerics import DType, dtype_of, fused_multiply_add, is_float, maximum, minimum, round_once
 
 Function = Callable[..., Any]
+Unary = Callable[[Any], Any]
+Binary = Callable[[Any, Any], Any]
+
+operator: Any = _operator
+"""Its stubs have no types for NumPy operands."""
 
 
 class UndefinedError(Exception):
@@ -24,7 +30,7 @@ class UndefinedError(Exception):
 
 
 def required_dtype(type_: Attribute, op: Operation) -> DType:
-    element: Any = type_.get_element_type() if isinstance(type_, ContainerType) else type_  # pyright: ignore[reportUnknownVariableType]
+    element = get_element_type_or_self(type_)
     if (dtype := dtype_of(element)) is None:
         raise InputError(op, f"the interpreter does not compute with {element}")
     return dtype
@@ -39,7 +45,7 @@ def _signed(value: Any) -> Any:
     return -value.astype(np.int8) if value.dtype.kind == "b" else value
 
 
-def _as_unsigned(function: Function) -> Function:
+def _as_unsigned(function: Function) -> Binary:
     return lambda a, b: function(_unsigned(a), _unsigned(b)).astype(a.dtype)
 
 
@@ -59,6 +65,18 @@ def _shifting(function: Function) -> Function:
         return function(a, b)
 
     return shift
+
+
+def _reciprocal_root(x: Any) -> Any:
+    return 1 / np.sqrt(x)
+
+
+def _population(x: Any) -> Any:
+    return np.bitwise_count(_unsigned(x)).astype(x.dtype)
+
+
+def _truncating_divide(a: Any, b: Any) -> Any:
+    return (a - np.fmod(a, b)) // b
 
 
 def _ceil_divide(a: Any, b: Any) -> Any:
@@ -100,11 +118,15 @@ _MATH: dict[str, Function] = {
     "powf": np.power,
     "round": _round_half_away,
     "roundeven": np.rint,
-    "rsqrt": lambda x: 1 / np.sqrt(x),
+    "rsqrt": _reciprocal_root,
     **{
-        name: getattr(np, name)
-        for name in "cbrt ceil copysign cos cosh exp exp2 expm1 floor log log10 log1p log2 "
-        "sin sinh sqrt tan tanh trunc".split()
+        function.__name__: function
+        for family in (
+            (np.cbrt, np.sqrt, np.ceil, np.floor, np.trunc, np.copysign),
+            (np.exp, np.exp2, np.expm1, np.log, np.log10, np.log1p, np.log2),
+            (np.cos, np.cosh, np.sin, np.sinh, np.tan, np.tanh),
+        )
+        for function in family
     },
 }
 
@@ -115,7 +137,7 @@ _SAME_TYPE: dict[str, Function] = {
     "arith.andi": operator.and_,
     "arith.ori": operator.or_,
     "arith.xori": operator.xor,
-    "arith.divsi": _dividing(lambda a, b: (a - np.fmod(a, b)) // b),
+    "arith.divsi": _dividing(_truncating_divide),
     "arith.remsi": _dividing(np.fmod),
     "arith.floordivsi": _dividing(operator.floordiv),
     "arith.ceildivsi": _dividing(_ceil_divide),
@@ -141,7 +163,7 @@ _SAME_TYPE: dict[str, Function] = {
     "arith.select": _on_arrays(np.where),
     "math.absf": np.abs,
     "math.absi": np.abs,
-    "math.ctpop": lambda x: np.bitwise_count(_unsigned(x)).astype(x.dtype),
+    "math.ctpop": _population,
     "math.fma": _on_arrays(_multiply_add),
     **{f"math.{name}": _in_float64(function) for name, function in _MATH.items()},
 }
@@ -156,23 +178,24 @@ _ON_CONDITIONS: dict[str, Function] = {
 }
 
 
-def _comparison(op: arith.CmpiOp | arith.CmpfOp) -> Function:
+def _comparison(op: arith.CmpiOp | arith.CmpfOp) -> Binary:
     number = op.predicate.value.data
     if isinstance(op, arith.CmpiOp):
         name = arith.CMPI_COMPARISON_OPERATIONS[number]
         relation, view = getattr(operator, name[-2:]), _unsigned if name[0] == "u" else _signed
         return lambda a, b: relation(view(a), view(b))
     name = arith.CMPF_COMPARISON_OPERATIONS[number]
+    relation = getattr(operator, name[1:], None)
     if_unordered = name[0] == "u" or name == "true"
 
     def compare(a: Any, b: Any) -> Any:
-        ordered = getattr(operator, name[1:], lambda a, b: name in ("true", "ord"))(a, b)
+        ordered = relation(a, b) if relation else name in ("true", "ord")
         return np.where(np.isnan(a) | np.isnan(b), if_unordered, ordered)[()]
 
     return compare
 
 
-def _conversion(name: str, dtype: DType) -> Function | None:
+def _conversion(name: str, dtype: DType) -> Unary | None:
     def convert(value: Any) -> Any:
         if is_float(dtype):
             return round_once(np.asarray(value), dtype)[()]

@@ -5,6 +5,7 @@ ops reach it through its namespace.
 """
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import partial
 from typing import Any
 
 from xdsl.dialects import arith, func, memref, scf
@@ -69,7 +70,7 @@ def _definite(op: Operation) -> Instruction:
 def _if(op: scf.IfOp) -> Instruction:
     def branch(machine: Machine, *arguments: Any) -> Sequence[Any]:
         *arms, condition = arguments
-        return _run_region(machine, op.regions[not condition], arms[not condition])
+        return _run_region(op.regions[not condition], machine, arms[not condition])
 
     return branch
 
@@ -79,7 +80,7 @@ def _switch(op: scf.IndexSwitchOp) -> Instruction:
 
     def switch(machine: Machine, *arguments: Any) -> Sequence[Any]:
         arm = arm_of.get(int(arguments[-1]), 0)
-        return _run_region(machine, op.regions[arm], arguments[arm])
+        return _run_region(op.regions[arm], machine, arguments[arm])
 
     return switch
 
@@ -87,10 +88,10 @@ def _switch(op: scf.IndexSwitchOp) -> Instruction:
 def _while(op: scf.WhileOp) -> Instruction:
     def repeat(machine: Machine, before: Body, after: Body, *values: Any) -> Sequence[Any]:
         while True:
-            condition, *results = _run_region(machine, op.before_region, before, *values)
+            condition, *results = _run_region(op.before_region, machine, before, *values)
             if not condition:
                 return results
-            values = tuple(_run_region(machine, op.after_region, after, *results))
+            values = tuple(_run_region(op.after_region, machine, after, *results))
 
     return repeat
 
@@ -98,12 +99,12 @@ def _while(op: scf.WhileOp) -> Instruction:
 def _vector_function(op: asc.VectorFunctionOp) -> Instruction:
     def call(machine: Machine, body: Body) -> Sequence[Any]:
         machine.hazards.drain()
-        return _run_region(machine, op.body, body)
+        return _run_region(op.body, machine, body)
 
     return call
 
 
-def _run_region(machine: Machine, region: Region, body: Body, *arguments: Any) -> Sequence[Any]:
+def _run_region(region: Region, machine: Machine, body: Body, *arguments: Any) -> Sequence[Any]:
     if (block := region.first_block) is not None:
         machine.block_runs[block] += 1
     return body(*arguments)
@@ -177,10 +178,9 @@ class Translator:
                 self._overtakeable |= _overtakeable_loads(op)
                 found = _vector_function(op)
             case asc.BarrierOp():
-                kind = op.kind
-                return lambda machine: machine.hazards.barrier(kind)
+                found = partial(_barrier, op.kind)
             case asc.AssumeOp():
-                return lambda machine, value: check_assumption(machine, op, value)
+                found = partial(check_assumption, op)
             case asc.CopyOp():
                 found = logical_copy(op)
             case asc.DataCopyOp():
@@ -192,7 +192,7 @@ class Translator:
             case scf.WhileOp():
                 found = _while(op)
             case scf.ExecuteRegionOp():
-                return lambda machine, body: _run_region(machine, op.region, body)
+                found = partial(_run_region, op.region)
             case func.CallOp():
                 found = self._call(op)
             case arith.SelectOp() if _is_handle(op.result):
@@ -207,7 +207,11 @@ class Translator:
         return found
 
 
-def check_assumption(machine: Machine, op: asc.AssumeOp, value: Any) -> None:
+def _barrier(kind: tuple[str, str], machine: Machine) -> None:
+    machine.hazards.barrier(kind)
+
+
+def check_assumption(op: asc.AssumeOp, machine: Machine, value: Any) -> None:
     least, greatest = op.limits
     if not least <= value.item() <= greatest:
         message = f"%{name_of(op.value)} is {value}, and the kernel assumes [{least}, {greatest}]"

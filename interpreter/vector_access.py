@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cache, cached_property
+from functools import cache, cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -11,7 +11,7 @@ from ..analysis.banks import conflict_cycles
 from ..analysis.registers import feeding_loads
 from ..dialects import ascv
 from ..targets.chips import BLOCK_BYTES, MAX_BLOCK_STRIDE, REGISTER_BLOCKS, Banks
-from .machine import Machine
+from .machine import Machine, Touch
 from .memory import Buffer, as_bytes, gather, per_element
 from .numerics import Array
 from .scalar_semantics import required_dtype
@@ -96,9 +96,7 @@ class Access:
             outside = (units < start) | (units >= stop)
 
         def describe(element: int) -> str:
-            unit, within = divmod(element, self.per_unit)
-            byte = (units.flat[unit % units.size] - start) * self.unit_bytes + within * self.width
-            return f"byte {byte:,} of %{buffer.name}"
+            return buffer.name_byte(units, self.unit_bytes, element * self.width)
 
         return _Window(units, self.unit_bytes, outside, describe, enabled)
 
@@ -118,7 +116,7 @@ class Access:
             address += offsets.take(index, mode="clip") if len(offsets) else 0
 
         def describe(element: int) -> str:
-            return f"%{buffer.name}[{', '.join(str(grid.flat[element % grid.size]) for grid in grids)}]"
+            return f"%{buffer.name}{[int(grid.flat[element % grid.size]) for grid in grids]}"
 
         return _Window(address // self.width, self.width, if_any(outside), describe)
 
@@ -237,14 +235,14 @@ class Access:
         if active is not None:
             active = np.broadcast_to(active, shape)
             by_unit = active.reshape(*trips, -1, self.per_unit)
-            touched = by_unit.any(axis=-1)
+            touched = np.asarray(by_unit.any(axis=-1))
             if self.strided and (touched != by_unit.all(axis=-1)).any():
                 message = "a block-strided store of a partly active block is undefined on the chip"
                 machine.fault(self.op, "partial-block", message)
-        if window.outside is not None:
-            if (stray := window.outside if touched is None else window.outside & touched).any():
-                message = self._out_of_bounds(buffer, window, int(stray.argmax()) * self.per_unit)
-                machine.fault(self.op, "out-of-bounds", message)
+        stray = window.outside
+        if stray is not None and (stray := stray if touched is None else stray & touched).any():
+            message = self._out_of_bounds(buffer, window, int(stray.argmax()) * self.per_unit)
+            machine.fault(self.op, "out-of-bounds", message)
         if (
             self.strided
             and (units[..., 0] == units[..., 1]).any()
@@ -288,11 +286,7 @@ class Access:
                 lambda load: self._waits_for(machine, load),
             )
             if earlier is not None:
-
-                def describe(byte: int) -> str:
-                    unit, within = divmod(byte, unit_bytes)
-                    return f"byte {units.flat[unit] * unit_bytes + within - buffer.start_bytes:,} of %{buffer.name}"
-
+                describe = partial(buffer.name_byte, units, unit_bytes)
                 rows = earlier.reshape(*units.shape[:-1], -1)
                 stamp = self._race(machine, describe, rows, ("store", "store"))
                 poison = np.maximum(poison, stamp.reshape(earlier.shape))
@@ -322,7 +316,7 @@ class Access:
         if machine.batch is not None:
             trips = machine.batch.trips
             machine.batch.touches.append(
-                (buffer, self.is_store, window.units, window.unit_bytes, in_buffer)
+                Touch(buffer, self.is_store, window.units, window.unit_bytes, in_buffer)
             )
         if self.by_byte and not self.strided:
             return

@@ -1,6 +1,7 @@
 """Executable forms of the instructions that touch no memory: semantics plus masks and poison."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -43,7 +44,11 @@ def _apply(function: semantics.Function, operands: tuple[Any, ...], lane_bytes: 
 
 def _lanewise(op: ascv.LanewiseOperation) -> Instruction:
     function, lane_bytes = semantics.LANEWISE[type(op)], op.register.lane_bytes
-    return lambda _, *operands: _apply(function, operands, lane_bytes)
+
+    def compute(_: Machine, *operands: Any) -> Register:
+        return _apply(function, operands, lane_bytes)
+
+    return compute
 
 
 def _compare(op: ascv.CompareOperation) -> Instruction:
@@ -110,6 +115,14 @@ def _shuffle(op: ascv.ShuffleOperation) -> Instruction:
     return shuffle
 
 
+def _fill(function: semantics.Function, lanes: int, _: Machine, scalar: Any) -> Register:
+    return Register(function(_lanes(scalar), lanes))
+
+
+def _fixed(mask: Mask, _: Machine) -> Mask:
+    return mask
+
+
 def _prefix_mask(count: Any, lane_bytes: int) -> Mask:
     lanes = np.arange(REGISTER_BYTES // lane_bytes) < np.asarray(count)[..., None]
     return Mask(semantics.spread(lanes, lane_bytes))
@@ -139,14 +152,11 @@ def compute_instruction(op: ascv.VectorOperation) -> Instruction | None:
         case ascv.ShuffleOperation():
             return _shuffle(op)
         case ascv.DuplicateOp():
-            lanes = op.register.lanes
-            return lambda _, scalar: Register(_lanes(scalar).repeat(lanes, axis=-1))
+            return partial(_fill, semantics.duplicate, op.register.lanes)
         case ascv.ArangeOp():
-            lanes = op.register.lanes
-            return lambda _, start: Register(semantics.arange(_lanes(start), lanes))
+            return partial(_fill, semantics.arange, op.register.lanes)
         case ascv.CreateMaskOp():
-            mask = _prefix_mask(op.active_lanes, op.lane_bytes)
-            return lambda _: mask
+            return partial(_fixed, _prefix_mask(op.active_lanes, op.lane_bytes))
         case ascv.UpdateMaskOp():
             return _update_mask(op)
         case _:

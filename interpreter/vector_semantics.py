@@ -82,6 +82,10 @@ FOLDS: dict[type[Operation], Function] = {
 """The result of applying the op down the first axis, one row after another."""
 
 
+def duplicate(value: Array, lanes: int) -> Array:
+    return value.repeat(lanes, axis=-1)
+
+
 def arange(start: Array, lanes: int) -> Array:
     return start + np.arange(lanes).astype(start.dtype)
 

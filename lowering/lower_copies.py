@@ -64,9 +64,9 @@ class LowerCopiesPass(FunctionPass):
             if calls is None:
                 raise InputError(
                     op,
-                    f"DataCopy moves aligned runs of whole {BLOCK_BYTES} B blocks, and this part of "
-                    f"%{name_of(op.source)} and %{name_of(op.destination)} has none in common; give "
-                    "both the same innermost axis, and pad it to whole blocks",
+                    f"DataCopy moves aligned runs of whole {BLOCK_BYTES} B blocks, and this "
+                    f"part of %{name_of(op.source)} and %{name_of(op.destination)} has none in "
+                    "common; give both the same innermost axis, and pad it to whole blocks",
                 )
             for call in calls:
                 _emit(emitter, op, call, call.repeats, {}, op)

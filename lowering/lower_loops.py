@@ -1,4 +1,4 @@
-"""`asc-lower-loops`: make a Hardware Loop of each `scf.for` in a vector function that can be one."""
+"""`asc-lower-loops`: turn each `scf.for` in a vector function into a Hardware Loop, if it can."""
 
 from collections.abc import Container
 from dataclasses import dataclass

@@ -77,9 +77,17 @@ def _flatten(emitter: Emitter, branch: scf.IfOp) -> None:
     replace_op(branch, values)
 
 
+def _is_worth_flattening(branch: scf.IfOp) -> bool:
+    """A branch around whole vector functions or copies costs nothing."""
+    plain = AnyFloat | IntegerType | IndexType | ascv.RegisterType | ascv.MaskType
+    is_coarse = any(
+        isinstance(op, asc.VectorFunctionOp | asc.CopyOperation) for op in branch.walk()
+    )
+    return not is_coarse and all(isinstance(type_, plain) for type_ in branch.result_types)
+
+
 def remove_branches(emitter: Emitter, function: func.FuncOp) -> bool:
     """Turn each branch within a loop into selects, or into loops of 0 or 1 trips."""
-    plain = AnyFloat | IntegerType | IndexType | ascv.RegisterType | ascv.MaskType
     changed = False
     for op in list(function.walk(region_first=True)):
         if not any(isinstance(parent, Loop) for parent in ancestors(op)):
@@ -87,11 +95,7 @@ def remove_branches(emitter: Emitter, function: func.FuncOp) -> bool:
         if isinstance(op, arith.SelectOp) and isinstance(op.result.type, ascv.RegisterType):
             replace_op(op, [_select(emitter, op.cond, op.lhs, op.rhs, op)])
             changed = True
-        elif isinstance(op, scf.IfOp) and all(isinstance(t, plain) for t in op.result_types):
-            # A branch around whole vector functions or copies costs nothing.
-            if not any(
-                isinstance(inner, asc.VectorFunctionOp | asc.CopyOperation) for inner in op.walk()
-            ):
-                _flatten(emitter, op)
-                changed = True
+        elif isinstance(op, scf.IfOp) and _is_worth_flattening(op):
+            _flatten(emitter, op)
+            changed = True
     return changed

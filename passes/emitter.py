@@ -139,9 +139,9 @@ class Emitter:
         expr = Expr.of(expr)
         if (constant := expr.constant) is not None:
             return self.constant(constant)
-        if self._shared is not None and (known := self._shared.get(expr)) is not None:
-            if known.owner is not None and defining_block(known).is_ancestor(before):
-                return known
+        known = None if self._shared is None else self._shared.get(expr)
+        if known is not None and defining_block(known).is_ancestor(before):
+            return known
         anchor = self._anchor(expr, before)
         value = self._build(expr, anchor)
         if value not in expr.leaves and value.name_hint is None:
@@ -194,14 +194,15 @@ class Emitter:
                 return binary(arith.SubiOp, Expr(terms[-1:]), -Expr(leading))
             last = Expr([(monomial, abs(coefficient))])
             return binary(arith.AddiOp if coefficient > 0 else arith.SubiOp, Expr(leading), last)
-        if len(monomial) > 1:
+        atom, *other_atoms = monomial
+        if other_atoms:
             *outer, inner = sorted(
                 map(Expr.of, monomial), key=lambda f: (self._depth(f), self._label(f))
             )
             return binary(arith.MuliOp, inner, product(outer) * coefficient)
         if coefficient != 1:
-            return binary(arith.MuliOp, Expr.of(monomial[0]), coefficient)
-        return self._atom(monomial[0], anchor)
+            return binary(arith.MuliOp, Expr.of(atom), coefficient)
+        return self._atom(atom, anchor)
 
     @staticmethod
     def _label(expr: Expr) -> list[str]:

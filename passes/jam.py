@@ -81,9 +81,9 @@ def _identity(initial: SSAValue, reduction: Reduction, before: Operation) -> SSA
     if reduction.kind != "sum":
         return initial
     splat = initial.owner.scalar.owner if isinstance(initial.owner, ascv.DuplicateOp) else None
-    if isinstance(splat, arith.ConstantOp) and isinstance(splat.value, FloatAttr | IntegerAttr):
-        if splat.value.value.data == 0:
-            return initial
+    number = splat.value if isinstance(splat, arith.ConstantOp) else None
+    if isinstance(number, FloatAttr | IntegerAttr) and number.value.data == 0:
+        return initial
     # -0.0 is the identity of a float sum: adding +0.0 would turn a -0.0 into +0.0.
     return zero_register(initial.type, before, -0.0)
 

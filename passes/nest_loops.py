@@ -8,7 +8,8 @@ becomes
     for j in 0..n%8:  use(n/8, j)
 
 A first partial group gets a loop of its own too. Every loop then starts at 0 and steps by 1.
-Branches become selects or loops of 0 or 1 trips, and a min or max of the counter splits its loop.
+Branches become selects or loops of 0 or 1 trips, and a vector loop is split where a min, max or
+select of its counter changes sides.
 """
 
 from collections.abc import Iterator, Sequence
@@ -110,7 +111,8 @@ class _Nester:
         periods = sorted({digit.division.divisor // digit.slope for digit in digits})
         if any(larger % smaller for smaller, larger in pairwise(periods)):
             raise DeclinedError(
-                f"its indices wrap every {' and '.join(map(str, periods))} trips, which no nest matches"
+                f"its indices wrap every {' and '.join(map(str, periods))} trips, "
+                "which no nest matches"
             )
         phase, *others = (self.indices.divmod(d.offset, Expr.of(d.slope), loop)[0] for d in digits)
         if not all(self.indices.is_multiple(other - phase, periods[0], loop) for other in others):
@@ -160,23 +162,20 @@ class _Nester:
         replace_op(digit.op, [self.emitter.integer(value, result.type, digit.op)])
 
     def split_at_bend(self, loop: scf.ForOp) -> bool:
-        """Split a vector loop where a min or max of its counter changes sides."""
+        """Split a vector loop where a min, max or select of its counter changes sides."""
         indices = self.indices
         if asc.enclosing_vector_function(loop) is None:
             return False
-        for op in _integer_ops(loop):
-            if not isinstance(op, arith.MinSIOp | arith.MaxSIOp | arith.MinUIOp | arith.MaxUIOp):
+        for call in (c for op in _integer_ops(loop) for c in indices.expr(op.results[0]).calls()):
+            if call.kind in ("div", "mod"):
                 continue
-            gap = indices.expr(op.lhs) - indices.expr(op.rhs)
+            first, second = call.arguments[:2]
+            gap = first if call.kind == "select" else first - second
             slope, offset = gap.linear_in(counter_of(loop)) or (0, ZERO)
-            if (
-                slope == 0
-                or varies_in(offset, loop)
-                or indices.expr(op.result) == Expr.of(op.result)
-            ):
+            if slope == 0 or varies_in(offset, loop):
                 continue
             trips = indices.trips(loop)
-            bend = (offset // -slope + 1) if slope < 0 else ceil_div(-offset, slope)
+            bend = offset // -slope + 1 if slope < 0 else ceil_div(-offset, slope)
             before = indices.minimum(indices.maximum(bend, ZERO, loop), trips, loop)
             values = self.emitter.clone_trips(loop, ZERO, before, loop.iter_args, loop)
             replace_op(loop, self.emitter.clone_trips(loop, before, trips - before, values, loop))

@@ -22,7 +22,7 @@ from ..analysis.indices import Indices
 from ..analysis.structure import Loop, ancestors
 from ..dialects import asc, ascv
 from ..dialects.diagnostics import remark
-from ..dialects.layout import Layout, Size
+from ..dialects.layout import Layout, Mode, Size
 from ..dialects.memory import element_bytes, name_of
 from ..targets.chips import BLOCK_BYTES
 from .base import FunctionPass
@@ -32,22 +32,15 @@ _ASSUMED_TRIPS = 64
 """The weight of a loop whose trip count has no known bound."""
 
 
-def _paddings(layout: Layout, most_blocks: int) -> Iterator[Layout]:
-    """Each way to lengthen one stride by whole blocks. The strides outside it grow in step."""
-    largest = dict(layout.bounds)
-    modes = sorted(layout.modes(), key=lambda mode: mode.stride_bytes.value(largest))
-    for position, mode in enumerate(modes):
-        old = mode.stride_bytes.scale
-        if old % BLOCK_BYTES or any(outer.stride_bytes.symbol for outer in modes[position:]):
-            continue
-        for blocks in range(1, most_blocks):
-            new = old + blocks * BLOCK_BYTES
-            grown = {
-                outer: replace(outer, stride_bytes=Size(-(-outer.stride_bytes.scale // old) * new))
-                for outer in modes[position:]
-            }
-            axes = tuple(tuple(grown.get(each, each) for each in axis) for axis in layout.axes)
-            yield replace(layout, axes=axes)
+def _padded(layout: Layout, mode: Mode, blocks: int) -> Layout | None:
+    """Lengthen one stride by whole blocks. The strides outside it grow in step."""
+    largest, old = dict(layout.bounds), mode.stride_bytes.scale
+    outer = [m for m in layout.modes() if m.stride_bytes.value(largest) >= old]
+    if old % BLOCK_BYTES or any(m.stride_bytes.symbol for m in outer):
+        return None
+    new = old + blocks * BLOCK_BYTES
+    grown = {m: replace(m, stride_bytes=Size(-(-m.stride_bytes.scale // old) * new)) for m in outer}
+    return replace(layout, axes=tuple(tuple(grown.get(m, m) for m in axis) for axis in layout.axes))
 
 
 class _Cost:
@@ -75,6 +68,18 @@ class _Cost:
                 return None
             total += runs * strided_conflict_cycles(op, stride)
         return total
+
+    def options(self, layout: Layout, period_blocks: int) -> Iterator[tuple[int, Layout]]:
+        """The layout as it is, and with each useful padding of one stride, with their cycles."""
+        yield self.cycles(layout) or 0, layout
+        for mode in layout.modes():
+            for blocks in range(1, period_blocks):
+                if (padded := _padded(layout, mode, blocks)) is None:
+                    break
+                if (cycles := self.cycles(padded)) is not None:
+                    yield cycles, padded
+                if cycles == 0:
+                    break
 
 
 @dataclass(frozen=True)
@@ -106,9 +111,8 @@ class PadLayoutPass(FunctionPass):
         width, banks = element_bytes(alloc.buffer), asc.chip_of(alloc).ub_banks.banks
         while True:
             scored = [
-                (cycles, candidate.size_bytes(width), candidate)
-                for candidate in (layout, *_paddings(layout, banks))
-                if (cycles := cost.cycles(candidate)) is not None
+                (cycles, each.size_bytes(width), each)
+                for cycles, each in cost.options(layout, banks)
             ]
             ideal = min(scored, key=lambda entry: entry[:2])
             best = min(

@@ -8,7 +8,7 @@ one of its reductions may not be an identity. The walk goes backwards, so the fi
 columns that the surviving trips read. In a nest, the last group gets a loop of its own.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from xdsl.dialects import func, scf
 from xdsl.ir import Block, Operation, SSAValue
@@ -127,10 +127,23 @@ class _Pruner:
             else:
                 if isinstance(op, Loop) and asc.enclosing_vector_function(op) is not None:
                     self._prune_loop(op, live)
-                for body in blocks_of(op) if isinstance(op, Loop | scf.IfOp) else ():
-                    self.prune_block(body, self._live_after_body(op, live))
-                self.footprints.of(op).carry_back(live)
+                self._prune_regions(op, live)
             op = op.prev_op
+
+    def _prune_regions(self, op: Operation, live: Cells) -> None:
+        if not isinstance(op, Loop | scf.IfOp):
+            self.footprints.of(op).carry_back(live)
+            return
+        read: Cells = {}
+        for body in blocks_of(op):
+            self.prune_block(body, inside := self._live_after_body(op, live))
+            add_cells(read, self.footprints.over_all_runs(inside, op))
+        # The walk knows which of a copy's reads matter, and the op's summary does not.
+        effects = self.footprints.of(op)
+        only_read = {
+            buffer: cells for buffer, cells in read.items() if buffer not in effects.writes
+        }
+        replace(effects, reads=effects.reads | only_read).carry_back(live)
 
     def _live_after_body(self, op: Operation, live: Cells) -> Cells:
         effects = self.footprints.of(op)
@@ -190,6 +203,8 @@ class _Pruner:
         needed = self.solver.forget(needed, is_unavailable)
         within = self.solver.forget(self.indices.context(outermost), is_unavailable)
         stop = self.solver.greatest(Expr.of(counter) + 1, needed, start, within)
+        if stop is None:
+            return trips
         keep = ceil_div(stop - start, self.indices.step(loop))
         will_unroll = not loops_in(loop) and 0 < columns_per_trip(loop) < self.granule
         if will_unroll and self.indices.is_multiple(trips, self.granule, loop):
@@ -316,7 +331,7 @@ class PruneTailPass(FunctionPass):
             return False
         pruner, block = _Pruner(function, self.granule), function.body.block
         assert block.last_op is not None
-        live = {
+        live: Cells = {
             buffer: pruner.footprints.elements_of(buffer, block.last_op)
             for buffer in filter(is_buffer, function.args)
             if _is_read_by_caller(buffer)
