@@ -16,15 +16,12 @@ from .addressing import SymbolicLayout, active_prefix
 from .buffers import layout_of, users_of
 from .expr import Expr, Leaf, Symbol, ceil_div
 from .indices import Indices, varies_in
-from .sets import EVERYTHING, NOTHING, Bounds, Set, union
+from .sets import EVERYTHING, NOTHING, Bounds, Set, difference, union
 from .structure import Loop, ancestors, blocks_of, counter_of, is_defined_in
 
 Cells = dict[SSAValue, Set]
 Box = Sequence[tuple[Expr, Expr]]
 """A start and a stop for each axis."""
-
-_MAX_SUBTRACTION_PIECES = 12
-"""Subtracting strided sets can take isl minutes, and keeping cells live is always safe."""
 
 _BYTE = Symbol("byte")
 _COORDINATES = [Symbol(f"axis{axis}") for axis in range(64)]
@@ -53,11 +50,8 @@ class Effects:
     def carry_back(self, live: Cells) -> None:
         """Turn the cells that matter after the op into those that matter before it."""
         for buffer, cells in self.overwrites.items():
-            if (
-                buffer in live
-                and live[buffer].n_basic_set() * cells.n_basic_set() <= _MAX_SUBTRACTION_PIECES
-            ):
-                live[buffer] = live[buffer].subtract(cells).coalesce()
+            if buffer in live:
+                live[buffer] = difference(live[buffer], cells, otherwise=live[buffer])
         add_cells(live, self.reads)
 
 

@@ -17,7 +17,7 @@ from ..dialects import asc, ascv
 from ..dialects.memory import function_of
 from .footprints import Cells, Footprints, is_cell
 from .ranges import ANYTHING, ZERO, Range, is_understood, product_range, result_range
-from .sets import EVERYTHING, Set, intersection, union
+from .sets import EVERYTHING, NOTHING, Set, difference, intersection, union
 from .structure import (
     Loop,
     Reduction,
@@ -110,10 +110,11 @@ class Padding:
     @staticmethod
     def _erase(known: Known, written: Cells) -> None:
         for buffer in written.keys() & known.keys():
-            left = {content: c.subtract(written[buffer]) for content, c in known[buffer].items()}
-            known[buffer] = {
-                content: c.coalesce() for content, c in left.items() if not c.is_empty()
+            left = {
+                content: difference(c, written[buffer], NOTHING)
+                for content, c in known[buffer].items()
             }
+            known[buffer] = {content: c for content, c in left.items() if not c.is_empty()}
 
     @staticmethod
     def _add(known: Known, buffer: SSAValue, content: Content, cells: Set) -> None:
@@ -213,8 +214,13 @@ class Padding:
         # A mask of wide lanes does not count the elements of an unpacking load.
         read, _ = self._footprints.of_access(load, mask if load.mode_name == "norm" else None)
         trips = self._footprints.indices.context(load)
+
+        def reading_only(cells: Set) -> Set:
+            others = self._solver.forget(difference(read, cells, otherwise=read), is_cell)
+            return difference(trips, others, otherwise=NOTHING)
+
         return [
-            Case(trips.subtract(self._solver.forget(read.subtract(cells), is_cell)), known)
+            Case(reading_only(cells), known)
             for (element, known), cells in contents.items()
             if element == load.register.element
         ]

@@ -14,6 +14,7 @@ EVERYTHING = Set("{ : }")
 NOTHING = Set("{ : false }")
 
 _PARAM = isl.dim_type.param
+_MAX_SUBTRACTION_WEIGHT = 128
 _MAX_PIECES = 4
 _MAX_CASES = 16
 """A product of two unknowns is split into cases if one of them takes at most this many values."""
@@ -37,6 +38,20 @@ def intersection(sets: Iterable[Set]) -> Set:
 
 def union(sets: Iterable[Set]) -> Set:
     return reduce(Set.union, sets, NOTHING).coalesce()
+
+
+def difference(points: Set, removed: Set, otherwise: Set) -> Set:
+    """`points` without `removed`; or `otherwise`, the caller's safe answer, if that is too hard.
+
+    Subtraction is exponential in the pieces and divisions of the sets, and can take isl minutes.
+    """
+
+    def weight(each: Set) -> int:
+        return sum((1 + piece.dim(isl.dim_type.div)) ** 2 for piece in each.get_basic_sets())
+
+    if weight(points) * weight(removed) > _MAX_SUBTRACTION_WEIGHT:
+        return otherwise
+    return points.subtract(removed).coalesce()
 
 
 class Solver:

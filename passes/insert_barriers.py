@@ -14,7 +14,7 @@ from xdsl.ir import Block, Operation, SSAValue
 from ..analysis.footprints import Footprints
 from ..analysis.indices import Indices
 from ..analysis.registers import feeding_loads
-from ..analysis.sets import Bounds, Set
+from ..analysis.sets import Bounds, Set, difference
 from ..analysis.structure import Loop, accesses_in, blocks_of, terminator_of, vector_functions_in
 from ..dialects import asc, ascv
 from .base import FunctionPass
@@ -141,13 +141,13 @@ class _Orderer:
         replaced = self.footprints.of(store).overwrites.get(store.buffer)
         touch = self._touch(store, "store")
         if replaced is not None and touch is not None:
-            pending[store.buffer] = [
-                replace(load, cells=load.cells.subtract(replaced))
-                if _may_meet(load.hull, touch.hull)
-                else load
-                for load in pending.get(store.buffer, ())
-                if not (_may_meet(load.hull, touch.hull) and load.cells.is_subset(replaced))
-            ]
+            still_open: list[_Touch] = []
+            for load in pending.get(store.buffer, ()):
+                if not _may_meet(load.hull, touch.hull):
+                    still_open.append(load)
+                elif not (left := difference(load.cells, replaced, load.cells)).is_empty():
+                    still_open.append(replace(load, cells=left))
+            pending[store.buffer] = still_open
 
     def _order_body(self, op: Operation, body: Block) -> Pending:
         pending = self.order_block(body)

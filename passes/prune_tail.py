@@ -17,7 +17,7 @@ from ..analysis.expr import ZERO, Expr, Leaf, ceil_div, round_up
 from ..analysis.footprints import Cells, Footprints, add_cells, is_cell
 from ..analysis.indices import Indices, varies_in
 from ..analysis.padding import Padding
-from ..analysis.sets import EVERYTHING, NOTHING, Set, intersection, union
+from ..analysis.sets import EVERYTHING, NOTHING, Set, difference, intersection, union
 from ..analysis.structure import (
     Loop,
     Reduction,
@@ -84,7 +84,7 @@ class _Pruner:
     ) -> None:
         trips, nest = self.indices.context(step), enclosing_vector_loops(step)
         idle = padding.idle_trips(reduction, initial, step)
-        busy = trips.subtract(idle)
+        busy = difference(trips, idle, otherwise=trips)
         if reduction.is_masked:
             # Any trip zeroes the inactive lanes, so one must stay.
             for inner in nest[: nest.index(loop) + 1]:
