@@ -149,8 +149,9 @@ class Solver:
         """The least and greatest value; None where there is no such bound or no point."""
         if expr.constant is not None:
             return expr.constant, expr.constant
-        function = self._function(expr, within).intersect_params(within)
-        return _integer(function.min_val()), _integer(function.max_val())
+        # isl refuses the extremes of a function whose pieces it has written with fractions.
+        values = Set.from_pw_aff(self._function(expr, within).intersect_params(within))
+        return _integer(values.dim_min_val(0)), _integer(values.dim_max_val(0))
 
     def _variables(self, points: Set) -> list[tuple[int, Expr]]:
         positions = reversed(range(points.dim(_PARAM)))

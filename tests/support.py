@@ -1,0 +1,79 @@
+"""Helpers that the tests share."""
+
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+
+from xasc import api
+from xasc.frontend.mlir import entry_function
+from xasc.interpreter.engine import Engine
+
+ROOT = Path(__file__).parent.parent
+EXAMPLES = ROOT / "examples"
+
+
+def kernel(arguments, body, before="", after="", constants=range(9)):
+    """A function with `body` as its vector function, where `%all` and `%c0`.. are at hand."""
+    defined = "".join(f"  %c{value} = arith.constant {value} : index\n" for value in constants)
+    return api.parse_module(
+        f"!reg = !ascv.reg<f32>\nfunc.func @kernel({arguments}) {{\n{defined}{before}\n"
+        f"  asc.vf {{\n    %all = ascv.create_mask b8 all\n{body}\n  }}\n{after}\n  func.return\n}}"
+    )
+
+
+def columns(name, count, element="f32", rows=64):
+    """An argument in UB with one column to a register."""
+    return f"%{name}: memref<{rows}x{count}x{element}, strided<[1, {rows}]>, #asc.ub>"
+
+
+@cache
+def compiled_example(name, pipeline):
+    return api.compile(EXAMPLES / f"{name}.mlir", pipeline)
+
+
+@cache
+def checked_example(name, pipeline, last_width):
+    module, oracle = compiled_example(name, pipeline).module, EXAMPLES / f"{name}.py"
+    return api.check(module, sweep={"n": range(1, last_width + 1)}, oracle=oracle)
+
+
+def failures(report):
+    return [f"{case.params}: {finding}" for case in report.cases for finding in case.findings]
+
+
+def assert_equivalent(module, pipeline, sweep=None, **options):
+    """The pipeline changes no result. Returns the report."""
+    report = api.check(module, pipeline, sweep, **options)
+    assert failures(report) == []
+    assert report.reference == "uncompiled"
+    return report
+
+
+def ops_named(module, name):
+    return [op for op in module.walk() if op.name == name]
+
+
+def executions(case, name):
+    return sum(count for op, count in case.statistics.executions.items() if op.name == name)
+
+
+def bits(array):
+    return np.ascontiguousarray(array).view(f"u{array.dtype.itemsize}")
+
+
+def run_both_ways(module, arguments):
+    """Run with trips together and one by one, check that nothing differs, and return the run."""
+    engine = Engine(entry_function(module))
+    together = engine.run(arguments)
+    engine.batch_trips = False
+    apart = engine.run(arguments)
+    assert together.statistics == apart.statistics
+    assert together.faults == apart.faults
+    for name, output in together.outputs.items():
+        other = apart.outputs[name]
+        np.testing.assert_array_equal(output.undefined, other.undefined)
+        # Which NaN an op makes is not specified.
+        compared = ~output.undefined & ~(np.isnan(output.values) & np.isnan(other.values))
+        np.testing.assert_array_equal(bits(output.values[compared]), bits(other.values[compared]))
+    return together
