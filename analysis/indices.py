@@ -13,7 +13,7 @@ from ..dialects import asc, ascv
 from ..dialects.memory import argument_named, declared_layout, is_buffer
 from .expr import ONE, ZERO, Call, Expr, ExprLike, Leaf, call
 from .sets import EVERYTHING, Bounds, Set, Solver, intersection
-from .structure import Loop, counter_of, is_defined_in
+from .structure import Loop, ancestors, counter_of, is_defined_in
 
 _MAX_EXPRESSION_SIZE = 48
 """A value with a larger expression is an unknown, which keeps analysis time linear."""
@@ -275,6 +275,8 @@ class Indices:
     def divmod(self, dividend: Expr, divisor: Expr, at: Operation) -> tuple[Expr, Expr]:
         """Floor quotient and remainder, free of any division that ranges make needless."""
         constant = divisor.constant
+        if dividend == 0:
+            return ZERO, ZERO
         if constant is None or constant < 1:
             # A run-time split is two affine halves.
             for half in (0, 1):
@@ -292,6 +294,12 @@ class Indices:
             if self.lies_in(fine, 0, factor - 1, at):
                 inner, remainder = self.divmod(coarse, Expr.of(constant // factor), at)
                 return quotient + inner, remainder * factor + fine
+        # A loop that stays within one group has the quotient of its first trip.
+        for loop in (op for op in ancestors(at) if isinstance(op, Loop)):
+            slope, base = rest.linear_in(counter_of(loop)) or (0, rest)
+            group = (base + self.start(loop) * slope) // constant
+            if slope and self.lies_in(rest - group * constant, 0, constant - 1, at):
+                return quotient + group, rest - group * constant
         return quotient + rest // constant, rest % constant
 
 

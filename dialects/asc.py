@@ -124,16 +124,18 @@ def verify_whole_buffer(buffer: SSAValue) -> None:
         )
 
 
-def _parse_limit(parser: Parser, is_float: bool) -> Attribute | None:
+def _parse_limit(parser: Parser, is_float: bool, is_least: bool) -> Attribute | None:
     start = parser.pos
     negative = parser.parse_optional_punctuation("-") is not None
     if parser.parse_optional_keyword("inf"):
+        if negative != is_least:
+            parser.raise_error(f"expected a number or {'-inf' if is_least else 'inf'}", start)
         return None
     value = parser.parse_number() * (-1 if negative else 1)
     if is_float:
         return FloatAttr(float(value), f64)
     if not isinstance(value, int) or abs(value) >= 2**63:
-        parser.raise_error("expected a 64-bit integer or inf", start)
+        parser.raise_error("expected a 64-bit integer", start)
     return IntegerAttr(value, i64)
 
 
@@ -163,9 +165,9 @@ class AssumeOp(IRDLOperation):
         is_float = isinstance(value.type, AnyFloat)
         parser.parse_keyword("in")
         with parser.in_square_brackets():
-            least = _parse_limit(parser, is_float)
+            least = _parse_limit(parser, is_float, is_least=True)
             parser.parse_punctuation(",")
-            greatest = _parse_limit(parser, is_float)
+            greatest = _parse_limit(parser, is_float, is_least=False)
         return cls.build(
             operands=[value],
             properties={"least": least, "greatest": greatest},

@@ -46,7 +46,8 @@ class Diagnostic:
         return Diagnostic(Position.of(op), severity, rule, message)
 
     def __str__(self) -> str:
-        return f"{self.position}: {self.severity}: {self.message} [{self.rule}]"
+        summary, newline, details = self.message.partition("\n")
+        return f"{self.position}: {self.severity}: {summary} [{self.rule}]{newline}{details}"
 
 
 class InputError(DiagnosticException):

@@ -200,6 +200,8 @@ class Emitter:
                 map(Expr.of, monomial), key=lambda f: (self._depth(f), self._label(f))
             )
             return binary(arith.MuliOp, inner, product(outer) * coefficient)
+        if coefficient == -1:
+            return binary(arith.SubiOp, 0, Expr.of(atom))
         if coefficient != 1:
             return binary(arith.MuliOp, Expr.of(atom), coefficient)
         return self._atom(atom, anchor)

@@ -98,7 +98,11 @@ class _Orderer:
             return earlier.same_trip and earlier.op in loads
         if earlier.fence is None:
             return False
-        return any(self.order[load] > self.order[earlier.fence] for load in loads)
+        # A load in an inner loop may not run at all.
+        sure = (
+            load for load in loads if load.parent is not None and load.parent.is_ancestor(later)
+        )
+        return any(self.order[load] > self.order[earlier.fence] for load in sure)
 
     def _races(self, pending: Pending, touches: Iterator[_Touch]) -> bool:
         return any(

@@ -134,14 +134,12 @@ class _Nester:
             self._round_down(digit)
 
         size, trips = Expr.of(period), indices.trips(loop)
-        first_group, within = indices.divmod(phase, size, loop)
         head = indices.minimum(indices.divmod(-phase, size, loop)[1], trips, loop)
         groups, tail = indices.divmod(trips - head, size, loop)
         # Trip numbers are written so that the multiples of the period stand out.
         aligned = indices.divmod(phase + period - 1, size, loop)[0] * period - phase
-        start = first_group * period + within - phase
 
-        values = emitter.clone_trips(loop, start, head, loop.iter_args, loop)
+        values = emitter.clone_trips(loop, ZERO, head, loop.iter_args, loop)
         if not indices.at_most(groups, 0, loop):
             outer = emitter.loop_like(loop, groups, values, loop)
             counter_of(outer).name_hint = "group"

@@ -242,8 +242,8 @@ def _check_run_time_layout(
 ) -> None:
     """A run-time layout must be known at the allocation, and hold all that anyone touches."""
     name = f"%{name_of(alloc.buffer)}"
-    if first_column != 0:
-        raise DeclinedError("split needs the columns to start at 0")
+    if first_column != 0 or any(indices.expr(copy.source_start[axis]) != 0 for copy in copies):
+        raise DeclinedError("split needs the stores and the copies to start at column 0")
     if not all(isinstance(leaf, SSAValue) and dominates(leaf, alloc) for leaf in distance.leaves):
         raise DeclinedError(f"the trip count is computed after {name}; move its asc.alloc down")
     if not indices.at_most(
@@ -253,6 +253,5 @@ def _check_run_time_layout(
             f"the trip count may exceed the width of {name}; bound it with asc.assume"
         )
     for copy in copies:
-        end = indices.expr(copy.source_start[axis]) + indices.expr(copy.sizes[axis])
-        if not indices.at_most(end, distance * 2, copy):
+        if not indices.at_most(indices.expr(copy.sizes[axis]), distance * 2, copy):
             raise DeclinedError(f"a copy may read more columns of {name} than the loop writes")

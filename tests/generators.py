@@ -4,6 +4,7 @@ from itertools import count
 from math import prod
 
 REG = "!ascv.reg<f32>"
+PACKINGS = ["strips", "groups", "split"]
 FILLS = ["0.0", "1.0", "0xFF7FFFFF", "0xFF800000", "0x7F800000", "-200.0"]
 
 
@@ -76,7 +77,8 @@ def column_kernel(random):
         start, step = (zero, one) if plain else (out.index(random.randint(0, 3)), out.index(2))
         initial = random.choice(outer)
         out.add(
-            f"%r{number} = scf.for %c = {start} to {stop} step {step} iter_args(%a = {initial}) -> ({REG}) {{"
+            f"%r{number} = scf.for %c = {start} to {stop} step {step} "
+            f"iter_args(%a = {initial}) -> ({REG}) {{"
         )
         column = "%c"
         if not plain and random.random() < 0.5:
@@ -126,7 +128,7 @@ def column_kernel(random):
 def tail_pipeline(random):
     passes = [
         f"asc-prune-tail{{granule={random.choice([1, 2, 4, 32])}}}",
-        f"asc-pack-stores{{pack={random.choice(['strips', 'groups', 'split'])} ways={random.choice([2, 4, 8])}}}",
+        f"asc-pack-stores{{pack={random.choice(PACKINGS)} ways={random.choice([2, 4, 8])}}}",
         f"asc-unroll-jam{{ways={random.choice([2, 3, 4])}}}",
         "asc-pad-layout",
         "asc-nest-loops",
@@ -135,7 +137,7 @@ def tail_pipeline(random):
     ]
     first = [random.choice(passes) for _ in range(random.choice([0, 0, 1, 2, 3]))]
     pack, prune = (
-        random.choice(["strips", "groups", "split"]),
+        random.choice(PACKINGS),
         random.choice(["true"] * 3 + ["false"]),
     )
     last = [f"asc-compile{{pack={pack} prune={prune}}}"] * random.choice([0, 1, 1, 1, 1, 2])
@@ -155,7 +157,8 @@ def flat_scalar_loop(random):
     )
     seed = out.index(1, type_)
     out.add(
-        f"%result = scf.for %i = {start} to {stop} step {step} iter_args(%hash = {seed}) -> ({type_}) : {type_} {{"
+        f"%result = scf.for %i = {start} to {stop} step {step} "
+        f"iter_args(%hash = {seed}) -> ({type_}) : {type_} {{"
     )
     values, total, base = ["%i"], "%hash", random.choice([2, 3, 4, 7, 8])
     for _ in range(random.randint(1, 4)):
@@ -242,7 +245,8 @@ def overlapping_accesses(random):
                 counter, stop = out.name(), random.choice(["%n", out.index(3)])
                 result, carried = out.name(), out.name()
                 out.add(
-                    f"{result} = scf.for {counter} = {zero} to {stop} step {one} iter_args({carried} = %first) -> ({REG}) {{"
+                    f"{result} = scf.for {counter} = {zero} to {stop} step {one} "
+                    f"iter_args({carried} = %first) -> ({REG}) {{"
                 )
                 inner = statements([*counters, counter], list(registers))
                 total = out.value(f"ascv.max {carried}, {inner[-1]}, %all : {REG}")
@@ -255,7 +259,8 @@ def overlapping_accesses(random):
                 )
             else:
                 out.add(
-                    f"ascv.store {random.choice(registers)}, {place}, {random.choice(['%all', '%all', '%half'])}"
+                    f"ascv.store {random.choice(registers)}, {place}, "
+                    + random.choice(["%all", "%all", "%half"])
                 )
         return registers
 

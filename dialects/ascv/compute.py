@@ -45,10 +45,13 @@ class ComputeOperation(VectorOperation, ABC):
         if register.element not in self.ELEMENTS:
             choices = ", ".join(map(str, self.ELEMENTS))
             raise VerifyException(f"works on {choices}, not {register.element}")
+        fields = (name for name, _ in self.get_irdl_definition().operands)
+        for field, type_ in zip(fields, self.operand_types, strict=True):
+            if field == "scalar" and type_ != register.element:
+                raise VerifyException(f"its scalar must be {register.element}, not {type_}")
         for type_ in (*self.operand_types, *self.result_types):
-            expected = register if isinstance(type_, RegisterType) else register.element
-            if not isinstance(type_, MaskType) and type_ != expected:
-                raise VerifyException(f"expected {expected}, found {type_}")
+            if isinstance(type_, RegisterType) and type_ != register:
+                raise VerifyException(f"expected {register}, found {type_}")
 
     def verify_(self) -> None:
         super().verify_()

@@ -1,0 +1,41 @@
+// RUN: ROUNDTRIP
+// RUN: xdsl-opt %s | filecheck %s
+
+// CHECK:      func.func @ops(%gm: memref<16x16xf16>,
+// CHECK-SAME: %l1: memref<64x?xf16, #asc.layout<[n <= 256] (16:2, 4:32*align16(n)), (align16(n):32)>, #asc.l1> {asc.scratch}
+func.func @ops(%gm: memref<16x16xf16>,
+               %l1: memref<64x?xf16, #asc.layout<[n <= 256] (16:2, 4:32 * align16(n)), (align16(n):32)>, #asc.l1> {asc.scratch},
+               %n: index, %scale: f32) {
+  // CHECK-NEXT: asc.assume %n in [-3, 256]
+  // CHECK-NEXT: asc.assume %n in [0, inf]
+  // CHECK-NEXT: asc.assume %scale in [-inf, 1.0e-08]
+  // CHECK-NEXT: asc.assume %scale in [-2.0, 1.5e+30]
+  asc.assume %n in [-3, 256]
+  asc.assume %n in [0, inf]
+  asc.assume %scale in [-inf, 1.0e-8]
+  asc.assume %scale in [-2, 1.5e30]
+  // CHECK-NEXT: %open = asc.alloc : memref<16x16xf16, #asc.ub>
+  // CHECK-NEXT: %split = asc.alloc(%n) : memref<8xf32, #asc.layout<[half <= 4] (half:4, 2:32)>, #asc.ub>
+  %open = asc.alloc : memref<16x16xf16, #asc.ub>
+  %split = asc.alloc(%n) : memref<8xf32, #asc.layout<[half <= 4] (half:4, 2:32)>, #asc.ub>
+  %c0 = arith.constant 0 : index
+  %c1 = arith.constant 1 : index
+  // CHECK:      asc.copy %gm[%c0, %c1] to %open[%c1, %c0] size [%n, %c1] {note}
+  // CHECK-NEXT: asc.data_copy %open + %c0 to %l1 + %n bursts %c1 length %n src_gap %c0 dst_gap %c1
+  asc.copy %gm[%c0, %c1] to %open[%c1, %c0] size [%n, %c1] {note}
+  asc.data_copy %open + %c0 to %l1 + %n bursts %c1 length %n src_gap %c0 dst_gap %c1
+  // CHECK-NEXT: asc.vf {
+  // CHECK-NEXT:   asc.barrier store -> load
+  // CHECK-NEXT:   asc.barrier store -> store
+  // CHECK-NEXT:   asc.barrier load -> store
+  // CHECK-NEXT: }
+  // CHECK-NEXT: asc.vf {
+  // CHECK-NEXT: }
+  asc.vf {
+    asc.barrier store -> load
+    asc.barrier store -> store
+    asc.barrier load -> store
+  }
+  asc.vf {}
+  func.return
+}

@@ -1,0 +1,28 @@
+// RUN: xasc-opt %examples/softmax_tail.mlir -p 'asc-compile{prune=false pack=strips}' 2>&1 | filecheck %s --check-prefixes ALL,STRIPS
+// RUN: xasc-opt %examples/softmax_tail.mlir -p asc-compile{pack=groups} 2>&1 | filecheck %s --check-prefixes ALL,GROUPS
+// RUN: xasc-opt %examples/softmax_tail.mlir -p asc-compile 2>&1 | filecheck %s --check-prefixes ALL,SPLIT
+// RUN: xdsl-opt %examples/softmax_tail.mlir -p asc-compile 2>&1 | filecheck %s --check-prefixes ALL,SPLIT
+// RUN: xasc-opt -p asc-compile --print-pipeline | filecheck %s --check-prefix PIPELINE
+
+// ALL-NOT:        remark
+// ALL:            builtin.module attributes {asc.chip = "ascend950"}
+// STRIPS:         %p_ub = asc.alloc : memref<33024xi8, #asc.ub>
+// GROUPS:         %p_ub = asc.alloc : memref<34816xi8, #asc.ub>
+// SPLIT:          %p_ub = asc.alloc : memref<33024xi8, #asc.ub>
+// ALL:            asc.vf {
+// ALL-NOT:          {{scf\.|arith\.(min|max|select|div|rem)}}
+// ALL:              asc.barrier store -> load
+// ALL-NOT:          {{scf\.|arith\.(min|max|select|div|rem)|asc.barrier}}
+// STRIPS-COUNT-2:   ascv.store_blocks {{.*}} stride %c129
+// GROUPS-COUNT-4:   ascv.store_blocks {{.*}} stride %c17
+// SPLIT-COUNT-2:    ascv.store_blocks {{.*}} stride %c129
+// ALL-NOT:          {{scf\.|arith\.(min|max|select|div|rem)|asc.barrier}}
+// ALL:              ascv.store_align %new_sum
+// STRIPS-COUNT-2: asc.data_copy {{.*}} bursts %c4
+// GROUPS:         %[[ROUNDED:\w+]] = arith.addi %n, %c15
+// GROUPS-NEXT:    %bursts = arith.divui %[[ROUNDED]], %c16
+// GROUPS-COUNT-4: asc.data_copy {{.*}} bursts %bursts length %c16 src_gap %c52 dst_gap %c0
+// SPLIT-COUNT-2:  asc.data_copy {{.*}} bursts %c4
+// ALL-NEXT:       func.return
+
+// PIPELINE: asc-set-chip{chip="ascend950"},asc-nest-loops,asc-prune-tail{granule=4},asc-pack-stores{pack="split" ways=4},asc-unroll-jam{ways=4},asc-pad-layout,asc-insert-barriers,asc-lower-copies,asc-lower-layouts,asc-nest-loops,asc-lower-loops

@@ -1,0 +1,72 @@
+// RUN: xasc-opt %s --split-input-file --verify-diagnostics -p asc-lower-layouts | filecheck %s
+// RUN: sed '/^\/\/ -----/,$d' %s > %t.mlir
+// RUN: xasc check %t.mlir -p asc-lower-layouts --sweep c=0..3
+
+!half = !ascv.reg<f16>
+!plain = memref<4x128xf16, #asc.ub>
+!blocked = memref<4x128xf16, #asc.layout<(4:32), (16:2, 8:160)>, #asc.ub>
+
+// CHECK-LABEL: @every_form
+// CHECK:       %unused = asc.alloc : memref<640xi8, #asc.ub>
+// CHECK:       %[[PLAIN:\w+]] = arith.muli %c, %c256
+// CHECK:       %[[BLOCKED:\w+]] = arith.muli %c, %c32
+// CHECK:       %a = ascv.load_align %x + %[[PLAIN]] :
+// CHECK:       %one = ascv.load_align broadcast %y +
+// CHECK:       %b = ascv.load_blocks %y + %[[BLOCKED]] stride %c5, %all_b16
+// CHECK:       ascv.load_blocks %y + %[[BLOCKED]] stride %c5, %blocks
+// CHECK:       %spread, %{{\w+}} = ascv.interleave
+// CHECK:       ascv.store_align %sum, %out + %[[PLAIN]], %all
+// CHECK:       ascv.store_blocks %a, %whole + %[[BLOCKED]] stride %c5, %all
+// CHECK:       %packed, %{{\w+}} = ascv.deinterleave %spread, %spread
+// CHECK:       ascv.store_blocks %packed, %part + %[[BLOCKED]] stride %c5, %blocks_1
+func.func @every_form(%x: !plain, %y: !blocked, %out: !plain, %whole: !blocked, %part: !blocked, %c: index) {
+  %c0 = arith.constant 0 : index
+  %c21 = arith.constant 21 : index
+  %unused = asc.alloc : memref<10x32xf16, #asc.ub>
+  asc.vf {
+    %all = ascv.create_mask b16 all
+    %a = ascv.load %x[%c, %c0:] : !half
+    %one = ascv.load broadcast %y[%c, %c21] : !half
+    %b = ascv.load %y[%c, %c0:] : !half
+    %spread = ascv.load unpack %y[%c, %c0:] : !half
+    %sum = ascv.add %b, %one, %all : !half
+    ascv.store %sum, %out[%c, %c0:], %all
+    ascv.store %a, %whole[%c, %c0:], %all
+    ascv.store pack %spread, %part[%c, %c0:], %all
+  }
+  func.return
+}
+
+// -----
+
+func.func @across_rows(%x: memref<64x64xf32, #asc.ub>, %c: index) {
+  asc.vf {
+    // CHECK: lower_layouts.mlir:[[# @LINE + 1]]:5: error: no instruction makes this access: the elements along axis 0 of %x are not adjacent
+    %column = ascv.load %x[%c:, %c] : !ascv.reg<f32>
+  }
+  func.return
+}
+
+// -----
+
+func.func @uneven(%x: memref<64xf32, #asc.layout<(8:4, 2:64, 4:256)>, #asc.ub>) {
+  %c0 = arith.constant 0 : index
+  asc.vf {
+    // CHECK: :[[# @LINE + 1]]:5: error: no instruction makes this access: its blocks are not evenly spaced
+    %column = ascv.load %x[%c0] : !ascv.reg<f32>
+  }
+  func.return
+}
+
+// -----
+
+func.func @partial_block(%x: memref<64xf32, #asc.layout<(8:4, 8:96)>, #asc.ub>, %s: f32) {
+  %c0 = arith.constant 0 : index
+  asc.vf {
+    %three = ascv.create_mask b32 vl3
+    %splat = ascv.duplicate %s : !ascv.reg<f32>
+    // CHECK: :[[# @LINE + 1]]:5: error: this layout needs a block-strided store, whose mask must enable whole 32 B blocks
+    ascv.store %splat, %x[%c0], %three
+  }
+  func.return
+}
