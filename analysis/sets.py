@@ -1,6 +1,7 @@
 """Sets of integer points, through isl. Every variable is a named isl parameter."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Generator, Iterable
+from contextlib import contextmanager
 from functools import reduce
 
 import islpy as isl
@@ -18,6 +19,24 @@ _MAX_SUBTRACTION_WEIGHT = 128
 _MAX_PIECES = 4
 _MAX_CASES = 16
 """A product of two unknowns is split into cases if one of them takes at most this many values."""
+
+
+class TooComplexError(Exception):
+    """isl has used up its budget."""
+
+
+@contextmanager
+def operation_budget(operations: int) -> Generator[None]:
+    """Bound isl's work, some of which is exponential. It counts steps, so every machine agrees."""
+    context = isl.DEFAULT_CONTEXT
+    context.reset_operations()
+    context.set_max_operations(operations)
+    try:
+        yield
+    except isl.Error as error:
+        raise TooComplexError from error
+    finally:
+        context.set_max_operations(0)
 
 
 def _val(value: int) -> isl.Val:

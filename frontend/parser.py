@@ -97,16 +97,13 @@ class _LocatingParser(Parser):
     def _record_argument_names(self, function: func.FuncOp) -> None:
         """xDSL drops the suffix of `%x_1`, and `--arg x_1=...` must still find the argument."""
         arguments = function.body.blocks[0].args
-        renamed = {
-            argument.index: StringAttr(name)
-            for argument in arguments
-            if (name := self._source_names.get(argument)) and argument.name_hint not in (None, name)
-        }
-        if renamed:
+        names = [self._source_names[argument] for argument in arguments]
+        if any(a.name_hint not in (None, name) for a, name in zip(arguments, names, strict=True)):
+            # All get one, since the printer may now hand the suffix to another argument.
             given = function.arg_attrs or [DictionaryAttr({})] * len(arguments)
             function.arg_attrs = ArrayAttr(
-                DictionaryAttr({NAME_ATTR: renamed[i], **attrs.data}) if i in renamed else attrs
-                for i, attrs in enumerate(given)
+                DictionaryAttr({NAME_ATTR: StringAttr(name), **attrs.data})
+                for name, attrs in zip(names, given, strict=True)
             )
 
     def resolve_operand(

@@ -33,6 +33,8 @@ class Signature:
     def __init__(self, function: func.FuncOp, buffers: Mapping[str, BufferMaker]):
         self._function, self.buffers = function, buffers
         self.names = [name_of(argument) for argument in function.args]
+        if len(set(self.names)) < len(self.names):
+            raise self._error("two arguments have the same name")
         self.dtypes = {name_of(a): required_dtype(a.type, function) for a in function.args}
         self.value_shapes = {
             name_of(a): a.type.get_shape() if isinstance(a.type, ShapedType) else ()

@@ -1,6 +1,7 @@
 """Making buffers, and the stock `memref` ops on them."""
 
 from collections.abc import Mapping, Sequence
+from copy import copy
 from dataclasses import replace
 from functools import reduce
 from typing import Any
@@ -43,11 +44,9 @@ class BufferMaker:
         )
         self.static_shape = memref_type(value).get_shape()
         self.dtype = required_dtype(value.type, op)
-        self._static_offsets = None
+        self._last: tuple[tuple[int, ...], Buffer] | None = None
         if self.layout is not None:
             self._check_size(self.layout.size_bytes(self.dtype.itemsize))
-            if not self.layout.symbols:
-                self._static_offsets = axis_offsets(self.layout, {})
 
     def _check_size(self, size_bytes: int) -> None:
         if size_bytes > MAX_BUFFER_BYTES:
@@ -78,10 +77,15 @@ class BufferMaker:
             self._check_size(max(size_bytes, *shape, 0))
             memory, start_bytes = Memory(align_up(size_bytes + 1, BLOCK_BYTES)), 0
         else:
-            memory = machine.space(self._placement.space)
+            memory = machine.spaces[self._placement.space]
             start_bytes, size_bytes = self._placement.address_bytes, self._placement.size_bytes
-        offsets = self._static_offsets or axis_offsets(layout, symbols)
-        buffer = Buffer(self.name, memory, start_bytes, size_bytes, self.dtype, shape, offsets)
+        if self._last is not None and self._last[0] == numbers:
+            buffer = copy(self._last[1])  # The address tables are the costly part.
+            buffer.memory = memory
+        else:
+            offsets = axis_offsets(layout, symbols)
+            buffer = Buffer(self.name, memory, start_bytes, size_bytes, self.dtype, shape, offsets)
+        self._last = numbers, buffer
         if machine.sanitize:
             buffer.clear()
         return buffer
@@ -170,8 +174,10 @@ def _subview(op: memref.SubviewOp) -> Instruction:
                 start_bytes += int(chosen[0])
             else:
                 offsets.append(chosen)
+        size_bytes = buffer.size_bytes - (start_bytes - buffer.start_bytes)
+        shape = tuple(map(len, offsets))
         return replace(
-            buffer, start_bytes=start_bytes, shape=tuple(map(len, offsets)), offsets=offsets
+            buffer, start_bytes=start_bytes, size_bytes=size_bytes, shape=shape, offsets=offsets
         )
 
     return subview
@@ -209,7 +215,7 @@ def _cast(op: memref.CastOp) -> Instruction:
 
 
 def _copy(op: memref.CopyOp) -> Instruction:
-    def copy(machine: Machine, source: Buffer, destination: Buffer) -> None:
+    def run(machine: Machine, source: Buffer, destination: Buffer) -> None:
         if source.shape != destination.shape:
             machine.fault(
                 op,
@@ -220,7 +226,7 @@ def _copy(op: memref.CopyOp) -> Instruction:
             machine, op, source, destination, [[0] * len(source.shape)] * 2, list(source.shape)
         )
 
-    return copy
+    return run
 
 
 def _global(op: memref.GetGlobalOp) -> Instruction:

@@ -138,11 +138,15 @@ def data_copy(op: asc.DataCopyOp) -> Instruction:
                     f"which has {buffer.size_bytes:,} B"
                 )
                 machine.fault(op, "out-of-bounds", message)
-            firsts = buffer.start_bytes + offset + np.arange(bursts) * (length + gap) * BLOCK_BYTES
+            first, per_block = (
+                (buffer.start_bytes + offset) // unit_bytes,
+                BLOCK_BYTES // unit_bytes,
+            )
+            firsts = np.arange(bursts)[:, None] * ((length + gap) * per_block)
             sides.append(
                 (
                     buffer,
-                    firsts[:, None] // unit_bytes + np.arange(length * BLOCK_BYTES // unit_bytes),
+                    firsts + np.arange(first, first + length * per_block),
                 )
             )
 

@@ -2,12 +2,13 @@
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 from xdsl.dialects import func, scf
-from xdsl.ir import Operation, SSAValue
+from xdsl.ir import Block, Operation, SSAValue
 from xdsl.traits import SymbolTable
 
 from ..analysis.buffers import Placement, overflows, place_buffers, used_bytes
@@ -19,11 +20,11 @@ from .arguments import Signature
 from .buffers import BufferMaker
 from .hazards import Races
 from .machine import FaultError, Machine
-from .memory import NOT_WRITTEN, Buffer, gather, per_element
+from .memory import Buffer, gather, per_element
 from .numerics import Array, is_float
 from .scalar_semantics import required_dtype
 from .translate import Translator, check_assumption
-from .values import UNWRITTEN, PoisonScalar
+from .values import POISON_DTYPE, UNWRITTEN, PoisonScalar
 
 
 @dataclass(frozen=True)
@@ -32,8 +33,7 @@ class Output:
 
     values: Array
     poison: Array
-    writers: Array
-    """The number of the access that last wrote each element."""
+    buffer: Buffer | None = None
     is_scratch: bool = False
 
     @property
@@ -43,10 +43,14 @@ class Output:
 
 @dataclass(frozen=True)
 class Statistics:
-    executions: Counter[Operation] = field(default_factory=Counter[Operation])
-    """How often each op of a vector function ran."""
-    bank_conflict_cycles: int = 0
-    software_loops: int = 0
+    block_runs: Mapping[Block, int]
+    bank_conflict_cycles: int
+    software_loops: int
+
+    @cached_property
+    def executions(self) -> Counter[Operation]:
+        """How often each op ran."""
+        return Counter({op: count for block, count in self.block_runs.items() for op in block.ops})
 
     def _instructions(self) -> list[tuple[Operation, int]]:
         counted = ascv.AccessOperation | ascv.ComputeOperation
@@ -72,12 +76,15 @@ class Execution:
         software_loops: int,
     ):
         self._machine, self.outputs, self.faults = machine, outputs, faults
-        runs = machine.block_runs
-        executions = Counter({op: count for block, count in runs.items() for op in block.ops})
-        self.statistics = Statistics(executions, machine.bank_conflict_cycles, software_loops)
+        self.statistics = Statistics(
+            machine.block_runs, machine.bank_conflict_cycles, software_loops
+        )
 
     def writer_of(self, name: str, index: tuple[int, ...]) -> Operation | None:
-        return self._machine.accesses[int(self.outputs[name].writers[index])]
+        if (buffer := self.outputs[name].buffer) is None:
+            return None
+        first_byte = int(buffer.all_elements[index]) * buffer.dtype.itemsize
+        return self._machine.accesses[int(buffer.memory.writer[first_byte])]
 
     def findings(self, ignored: Mapping[str, Array] | None = None) -> list[Diagnostic]:
         """The fault that stopped the run, or each read whose poison reached a result.
@@ -109,13 +116,16 @@ def element_name(name: str, index: tuple[int, ...]) -> str:
     return f"{name}{list(index)}" if index else name
 
 
-def _buffer_output(buffer: Buffer) -> Output:
-    units, width, memory = buffer.elements(), buffer.dtype.itemsize, buffer.memory
-    values = np.asarray(memory.data.view(buffer.dtype)[units])
+def _buffer_output(buffer: Buffer, is_scratch: bool = False) -> Output:
+    units, width, memory = buffer.all_elements, buffer.dtype.itemsize, buffer.memory
+    values = np.asarray(memory.data.view(buffer.dtype).take(units))
+    window = memory.poison[buffer.start_bytes : buffer.start_bytes + buffer.size_bytes]
+    if not window.max(initial=0):
+        return Output(values, np.zeros(values.shape, POISON_DTYPE), buffer, is_scratch)
     poison = per_element(gather(memory.poison, units, width), width)[..., 0]
-    if is_float(buffer.dtype) and poison.any():
+    if is_float(buffer.dtype):
         values = np.where(poison == UNWRITTEN, buffer.dtype.type(np.nan), values)
-    return Output(values, poison, np.asarray(memory.writer[units * width]))
+    return Output(values, poison, buffer, is_scratch)
 
 
 def _reachable(entry: func.FuncOp) -> list[func.FuncOp]:
@@ -149,13 +159,21 @@ class Engine:
         functions = _reachable(function)
         placements = _placements(functions)
         self._overflows = overflows(function, list(placements.values()))
+        self._used_bytes = {each.space: each.end_bytes for each in placements.values()}
         self._callable = Translator(placements).callable_for(function)
         self._makers = {
             name_of(argument): BufferMaker(argument, placements.get(argument), function)
             for argument in filter(is_buffer, function.args)
         }
         self.signature = Signature(function, self._makers)
-        self._assumptions = [op for op in function.body.block.ops if isinstance(op, asc.AssumeOp)]
+        self._assumptions = [
+            (name_of(op.value), op)
+            for op in function.body.block.ops
+            if isinstance(op, asc.AssumeOp)
+        ]
+        self._scratch = {
+            name_of(each) for each in function.args if argument_attr(each, SCRATCH_ATTR) is not None
+        }
         self._software_loops = sum(
             isinstance(op, scf.ForOp | scf.WhileOp)
             for each in functions
@@ -164,7 +182,7 @@ class Engine:
         )
 
     def assumed_range(self, name: str) -> tuple[float, float]:
-        limits = [op.limits for op in self._assumptions if name_of(op.value) == name]
+        limits = [op.limits for subject, op in self._assumptions if subject == name]
         least, greatest = zip((-np.inf, np.inf), *limits, strict=True)
         return max(least), min(greatest)
 
@@ -180,7 +198,9 @@ class Engine:
         return execution
 
     def _run_once(self, bound: Mapping[str, Any], races: Races | None) -> tuple[Machine, Execution]:
-        machine = Machine(self.chip, self.sanitize, races)
+        machine = Machine(
+            self.chip, {} if self._overflows else self._used_bytes, self.sanitize, races
+        )
         machine.may_batch = self.batch_trips
         outputs: dict[str, Output] = {}
         faults = list(self._overflows)
@@ -193,16 +213,14 @@ class Engine:
         return machine, Execution(machine, outputs, faults, self._software_loops)
 
     def _execute(self, machine: Machine, bound: Mapping[str, Any]) -> dict[str, Output]:
-        for op in self._assumptions:  # Before any buffer is sized by a value that breaks one.
-            check_assumption(op, machine, bound[name_of(op.value)])
+        for name, op in self._assumptions:  # Before a value that breaks one sizes a buffer.
+            check_assumption(op, machine, bound[name])
         values = dict(bound)
         for name, maker in self._makers.items():
             buffer = values[name] = maker.make(machine, *bound[name].numbers)
             if bound[name].contents is not None:
                 buffer.assign(bound[name].contents)
-        results = self._callable(
-            machine, *(values[name_of(argument)] for argument in self.function.args)
-        )
+        results = self._callable(machine, *(values[name] for name in self.signature.names))
 
         outputs: dict[str, Output] = {}
         for position, (result, type_) in enumerate(
@@ -217,13 +235,8 @@ class Engine:
                     if poison
                     else np.asarray(result)
                 )
-                output = Output(
-                    array, np.full(array.shape, poison), np.full(array.shape, NOT_WRITTEN)
-                )
+                output = Output(array, np.full(array.shape, poison))
             outputs[f"result{position}"] = output
-        for argument in filter(is_buffer, self.function.args):
-            is_scratch = argument_attr(argument, SCRATCH_ATTR) is not None
-            outputs[name_of(argument)] = replace(
-                _buffer_output(values[name_of(argument)]), is_scratch=is_scratch
-            )
+        for name in self._makers:
+            outputs[name] = _buffer_output(values[name], name in self._scratch)
         return outputs

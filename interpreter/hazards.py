@@ -44,8 +44,8 @@ class Hazards:
         """For each kind of barrier: the number of the first access since the last one."""
         self._last_store: dict[Buffer, int] = {}
         self._fence_seen_by: dict[Operation, int] = {}
-        self._open_loads: dict[int, dict[int, int]] = {}
-        """For each block: the loads that a store could overtake, and the bytes that they read."""
+        self._open_loads: dict[Buffer, dict[int, dict[int, int]]] = {}
+        """By buffer and block: the loads that a store could overtake, and the bytes they read."""
 
     def barrier(self, kind: tuple[str, str]) -> None:
         self._fences[kind] = len(self._accesses)
@@ -84,9 +84,10 @@ class Hazards:
             stores[np.isin(addresses, raced)] = store
         return stores
 
-    def open_load(self, load: int, units: Array, unit_bytes: int) -> None:
+    def open_load(self, load: int, buffer: Buffer, units: Array, unit_bytes: int) -> None:
+        by_block = self._open_loads.setdefault(buffer, {})
         for block, bits in _block_bits(units, unit_bytes):
-            self._open_loads.setdefault(block, {})[load] = bits
+            by_block.setdefault(block, {})[load] = bits
 
     def store(
         self,
@@ -98,8 +99,8 @@ class Hazards:
         waits_for: Callable[[int], bool],
     ) -> Array | None:
         """Note a store. For each byte: the number of an earlier store that may land later, or 0."""
-        if self._open_loads:
-            self._close_loads(number, units, unit_bytes, waits_for)
+        if buffer in self._open_loads:
+            self._close_loads(number, buffer, units, unit_bytes, waits_for)
         earlier = self._stores_since(self._fences["store", "store"], buffer, units, unit_bytes)
         self._last_store[buffer] = number
         if earlier is None:
@@ -109,11 +110,17 @@ class Hazards:
         return earlier * (earlier >= landed) if earlier.max() >= landed else None
 
     def _close_loads(
-        self, store: int, units: Array, unit_bytes: int, waits_for: Callable[[int], bool]
+        self,
+        store: int,
+        buffer: Buffer,
+        units: Array,
+        unit_bytes: int,
+        waits_for: Callable[[int], bool],
     ) -> None:
         ordered: dict[int, bool] = {}
+        by_block = self._open_loads[buffer]
         for block, written in _block_bits(units, unit_bytes):
-            loads = self._open_loads.get(block)
+            loads = by_block.get(block)
             for load, read in list(loads.items()) if loads else ():
                 if not (loads and read & written):
                     continue

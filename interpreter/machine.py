@@ -2,7 +2,7 @@
 
 from bisect import bisect_right
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, NoReturn
 
@@ -56,6 +56,9 @@ class Batch:
     """Trips that run together. Their effects wait until they are known not to interfere."""
 
     trips: int
+    span: int
+    """How many of them one trip of the loop last entered stands for."""
+    open_trips: list[Trip] = field(default_factory=list[Trip])
     effects: list[Callable[[], None]] = field(default_factory=list[Callable[[], None]])
     touches: list[Touch] = field(default_factory=list[Touch])
 
@@ -69,9 +72,13 @@ def _in_trips(counters: list[tuple[Operation, Any]], row: int = 0) -> str:
 
 
 class Machine:
-    def __init__(self, chip: Chip, sanitize: bool, races: Races | None = None):
+    def __init__(
+        self, chip: Chip, used_bytes: Mapping[str, int], sanitize: bool, races: Races | None = None
+    ):
         self.chip, self.sanitize = chip, sanitize
-        self.spaces: dict[str, Memory] = {}
+        self.spaces = {
+            name: Memory(chip.spaces[name].size_bytes, used) for name, used in used_bytes.items()
+        }
         self.globals: dict[Operation, Buffer] = {}
         self.accesses: list[Operation | None] = [None]
         """The op of each access so far, by number."""
@@ -85,11 +92,6 @@ class Machine:
         self._origin_starts: list[int] = []
         self._origins: list[Callable[[int], Origin]] = []
         self._origin_count = 0
-
-    def space(self, name: str) -> Memory:
-        if name not in self.spaces:
-            self.spaces[name] = Memory(self.chip.spaces[name].size_bytes)
-        return self.spaces[name]
 
     def number_access(self, op: Operation) -> int:
         self.accesses.append(op)

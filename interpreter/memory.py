@@ -2,11 +2,12 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from functools import reduce
+from functools import cache, cached_property, reduce
 
 import numpy as np
 
 from ..dialects.layout import Layout
+from ..targets.chips import BLOCK_BYTES
 from .numerics import Array, DType
 from .values import POISON_DTYPE, UNWRITTEN
 
@@ -21,19 +22,30 @@ class Memory:
     Accesses name *units*: aligned groups of bytes, such as elements or blocks.
     """
 
-    def __init__(self, size_bytes: int):
+    def __init__(self, size_bytes: int, used_bytes: int | None = None):
         self.data = np.zeros(size_bytes, np.uint8)
-        self.poison = np.zeros(size_bytes, POISON_DTYPE)
-        self.writer = np.zeros(size_bytes, np.int32)
+        # Bytes past the last buffer are never written, and a read of them is poison anyway.
+        tracked_bytes = size_bytes if used_bytes is None else used_bytes + BLOCK_BYTES
+        self.poison = np.zeros(tracked_bytes, POISON_DTYPE)
+        self.writer = np.zeros(tracked_bytes, np.int32)
 
     def write(
         self, units: Array, unit_bytes: int, data: Array, poison: Array | int, writer: int
     ) -> None:
         """`data` and `poison` have a row of `unit_bytes` bytes for each of `units`."""
-        as_one = f"V{unit_bytes}"
-        self.data.view(as_one)[units] = np.ascontiguousarray(data).view(as_one)[..., 0]
-        self.poison.reshape(-1, unit_bytes)[units] = poison
-        self.writer.reshape(-1, unit_bytes)[units] = writer
+        for per_byte, rows in ((self.data, data), (self.poison, poison), (self.writer, writer)):
+            if isinstance(rows, int):
+                rows = np.full(unit_bytes, rows, per_byte.dtype)
+            # NumPy scatters one opaque item much faster than a row of small ones.
+            as_one = _opaque(unit_bytes * per_byte.itemsize)
+            per_byte.view(as_one).put(
+                units, np.ascontiguousarray(rows, per_byte.dtype).view(as_one)
+            )
+
+
+@cache
+def _opaque(size_bytes: int) -> DType:
+    return np.dtype(f"V{size_bytes}")
 
 
 def gather(per_byte: Array, units: Array, unit_bytes: int) -> Array:
@@ -75,9 +87,12 @@ class Buffer:
         self.memory.poison[window] = UNWRITTEN
         self.memory.writer[window] = NOT_WRITTEN
 
-    def elements(self, box: Sequence[slice] | None = None) -> Array:
-        """The unit numbers of a box of elements; by default, of all without the padding."""
-        box = [slice(extent) for extent in self.shape] if box is None else box
+    @cached_property
+    def all_elements(self) -> Array:
+        """The unit number of every element, without the padding."""
+        return self.elements([slice(extent) for extent in self.shape])
+
+    def elements(self, box: Sequence[slice]) -> Array:
         width = self.dtype.itemsize
         axes = (offsets[part] // width for offsets, part in zip(self.offsets, box, strict=True))
         return reduce(np.add.outer, axes, np.array(self.start_bytes // width))
@@ -90,12 +105,16 @@ class Buffer:
 
     def assign(self, values: Array) -> None:
         """Give the buffer its contents at the start. Masked elements stay unwritten."""
-        units, data = self.elements(), np.ma.getdata(values)
+        units, data = self.all_elements, np.ma.getdata(values)
         if np.ma.is_masked(values):
             given = ~np.ma.getmaskarray(values)
             units, data = units[given], data[given]
         self.memory.data.view(self.dtype)[units] = data
-        self.memory.poison.view(f"V{POISON_DTYPE.itemsize * self.dtype.itemsize}")[units] = b""
+        if units.size * self.dtype.itemsize == self.size_bytes:
+            self.memory.poison[self.start_bytes : self.start_bytes + self.size_bytes] = 0
+        else:
+            as_one = _opaque(POISON_DTYPE.itemsize * self.dtype.itemsize)
+            self.memory.poison.view(as_one)[units] = b""
 
 
 def per_element(per_byte: Array, width: int) -> Array:

@@ -74,7 +74,8 @@ def narrow(values: Array, dtype: DType, rounding: str, saturate: bool) -> Array:
     """From float32 to a 16-bit float, as `Cast` does."""
     if saturate:
         greatest = np.float32(float_info(dtype).max)
-        values = np.where(np.isnan(values), np.float32(0), values.clip(-greatest, greatest))
+        if not np.abs(values).max() <= greatest:
+            values = np.where(np.isnan(values), np.float32(0), values.clip(-greatest, greatest))
     if rounding == "round":
         # Setting the last bit pushes a tie away from zero, and moves no other value across one.
         nudged = (bits_of(values) | np.uint32(1)).view(np.float32)

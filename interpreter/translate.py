@@ -141,7 +141,13 @@ class Translator:
         """Takes the machine and the arguments, and returns a tuple."""
         if function not in self._functions:
             compiled: list[Instruction] = []
-            self._functions[function] = lambda *arguments: compiled[0](*arguments)
+
+            def run(machine: Machine, *arguments: Any) -> Sequence[Any]:
+                return _run_region(
+                    function.body, machine, partial(compiled[0], machine), *arguments
+                )
+
+            self._functions[function] = run  # Before its body, which may call it.
             compiled.append(_Source(self.instruction).compile(function))
         return self._functions[function]
 

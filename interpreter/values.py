@@ -6,7 +6,6 @@ that tells which read let it in. Earlier reads have greater numbers, so `maximum
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from functools import reduce
 
 import numpy as np
 
@@ -18,12 +17,15 @@ UNWRITTEN = 2**31 - 1
 
 
 def joined(poisons: Iterable[Array | None]) -> Array | None:
-    present = [poison for poison in poisons if poison is not None]
-    return reduce(np.maximum, present) if present else None
+    result = None
+    for poison in poisons:
+        if poison is not None:
+            result = poison if result is None else np.maximum(result, poison)
+    return result
 
 
 def if_any(poison: Array | None) -> Array | None:
-    return poison if poison is not None and poison.any() else None
+    return poison if poison is not None and poison.max(initial=0) else None
 
 
 @dataclass(slots=True)

@@ -71,8 +71,7 @@ class Access:
         return self._store(machine, buffer, window, value, mask)
 
     def _by_offset(self, machine: Machine, buffer: Buffer, offset: Any, *rest: Any) -> _Window:
-        first, misplaced = divmod(offset + buffer.start_bytes, self.unit_bytes)
-        if misplaced.any():
+        if np.count_nonzero(offset & (self.unit_bytes - 1)):
             message = (
                 f"this {self.verb} at byte {offset} of %{buffer.name} is not aligned to "
                 f"{self.unit_bytes} B"
@@ -81,18 +80,18 @@ class Access:
         steps, enabled = self.ramp, None
         if self.strided:
             stride, mask = rest
-            if ((stride < 0) | (stride > MAX_BLOCK_STRIDE)).any():
+            if np.count_nonzero(stride & ~MAX_BLOCK_STRIDE):
                 machine.fault(self.op, "field-range", f"block stride {stride} does not fit 16 bits")
             steps = steps * stride[..., None]
             if (active := mask.active(self.width)) is not None:
                 enabled = active.reshape(*active.shape[:-1], REGISTER_BLOCKS, -1).any(axis=-1)
-        units = first[..., None] + steps
+        start = buffer.start_bytes // self.unit_bytes
+        units = (offset // self.unit_bytes + start)[..., None] + steps
         if enabled is not None:
             units, enabled = np.broadcast_arrays(units, enabled)
-        start = buffer.start_bytes // self.unit_bytes
         stop = start + buffer.size_bytes // self.unit_bytes
         outside = None
-        if units.min() < start or units.max() >= stop:
+        if (units - start).view(np.uint64).max() >= stop - start:  # Negative ones wrap.
             outside = (units < start) | (units >= stop)
 
         def describe(element: int) -> str:
@@ -152,7 +151,7 @@ class Access:
         self._account(machine, buffer, window, window.enabled, read)
         if self.later_store and machine.sanitize:
             opened = units if read is None else units[read]
-            machine.commit(lambda: machine.hazards.open_load(number, opened, unit_bytes))
+            machine.commit(lambda: machine.hazards.open_load(number, buffer, opened, unit_bytes))
         return Register(self._to_lanes(lanes), None if poison is None else self._to_lanes(poison))
 
     def _to_lanes(self, elements: Array) -> Array:
@@ -321,14 +320,14 @@ class Access:
         if self.by_byte and not self.strided:
             return
         every = BLOCK_BYTES // window.unit_bytes
-        blocks = window.units[..., ::every] // every
+        blocks = window.units if every == 1 else window.units[..., ::every] // every
         if not self.by_byte and window.outside is not None:
             accessed = in_buffer
         distances = blocks - blocks[..., :1]
         if accessed is not None:
             distances = np.where(accessed[..., ::every], distances, -1)
         rows = distances.reshape(-1, distances.shape[-1])
-        patterns = rows[:1] if (rows == rows[0]).all() else rows
+        patterns = rows if np.count_nonzero(rows != rows[0]) else rows[:1]
         lost = sum(
             _conflicts(machine.chip.ub_banks, tuple(b for b in row if b != -1), self.is_store)
             for row in patterns.tolist()

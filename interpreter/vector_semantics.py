@@ -27,7 +27,9 @@ def _special(function: Function, *operands: Array) -> Array:
 
 
 def _exp(values: Array) -> Array:
-    return _flushed(np.exp(values, dtype=np.float64).astype(values.dtype))
+    result = np.exp(values, dtype=np.float64).astype(values.dtype)
+    result[result < float_info(result.dtype).tiny] = 0
+    return result
 
 
 def _exp_sub(a: Array, b: Array) -> Array:
@@ -64,10 +66,14 @@ COMPARISONS: dict[str, Function] = {
 
 
 def _running_sum(rows: Array) -> Array:
+    if rows.dtype == np.float32:  # `reduce` adds whole rows in order, but widens 16-bit floats.
+        return np.add.reduce(rows, initial=-0.0)
     return np.add.accumulate(rows, dtype=rows.dtype)[-1]
 
 
-def _tree(function: Function, rows: Array) -> Array:
+def _extreme(quick: np.ufunc, function: Function, rows: Array) -> Array:
+    if (result := quick.reduce(rows)).all():  # NumPy differs only in the sign of a zero.
+        return result
     while len(rows) > 1:
         half = (len(rows) + 1) // 2
         rows = function(rows[:half], rows[-half:])
@@ -76,8 +82,8 @@ def _tree(function: Function, rows: Array) -> Array:
 
 FOLDS: dict[type[Operation], Function] = {
     ascv.AddOp: _running_sum,
-    ascv.MaxOp: partial(_tree, maximum),
-    ascv.MinOp: partial(_tree, minimum),
+    ascv.MaxOp: partial(_extreme, np.maximum, maximum),
+    ascv.MinOp: partial(_extreme, np.minimum, minimum),
 }
 """The result of applying the op down the first axis, one row after another."""
 

@@ -17,7 +17,16 @@ from ..analysis.expr import ZERO, Expr, Leaf, ceil_div, round_up
 from ..analysis.footprints import Cells, Footprints, add_cells, is_cell
 from ..analysis.indices import Indices, varies_in
 from ..analysis.padding import Padding
-from ..analysis.sets import EVERYTHING, NOTHING, Set, difference, intersection, union
+from ..analysis.sets import (
+    EVERYTHING,
+    NOTHING,
+    Set,
+    TooComplexError,
+    difference,
+    intersection,
+    operation_budget,
+    union,
+)
 from ..analysis.structure import (
     Loop,
     Reduction,
@@ -31,6 +40,7 @@ from ..analysis.structure import (
     is_defined_in,
     loops_in,
     reductions_of,
+    terminator_of,
     vector_functions_in,
 )
 from ..dialects import asc, ascv
@@ -40,6 +50,10 @@ from .base import FunctionPass, check_range
 from .emitter import Emitter
 
 _NAME = "asc-prune-tail"
+
+# In isl's operations, of which a million take about a second. The examples need up to two million.
+_BASE_BUDGET = 4_000_000
+_BUDGET_PER_OP = 20_000
 
 
 def _is_read_by_caller(buffer: SSAValue) -> bool:
@@ -112,6 +126,17 @@ class _Pruner:
                 f"which must be {needs[reduction.kind]}; change the fill, or narrow the "
                 "arguments with asc.assume"
             )
+
+    def prune_function(self) -> bool:
+        function = self.indices.function
+        end = terminator_of(function.body.block)
+        live: Cells = {
+            buffer: self.footprints.elements_of(buffer, end)
+            for buffer in filter(is_buffer, function.args)
+            if _is_read_by_caller(buffer)
+        }
+        self.prune_block(function.body.block, live)
+        return self.changed
 
     def prune_block(self, block: Block, live: Cells) -> None:
         """Prune with `live` as the cells that matter after the block, and carry it to the start."""
@@ -329,12 +354,12 @@ class PruneTailPass(FunctionPass):
     def rewrite(self, function: func.FuncOp) -> bool:
         if not vector_functions_in(function):
             return False
-        pruner, block = _Pruner(function, self.granule), function.body.block
-        assert block.last_op is not None
-        live: Cells = {
-            buffer: pruner.footprints.elements_of(buffer, block.last_op)
-            for buffer in filter(is_buffer, function.args)
-            if _is_read_by_caller(buffer)
-        }
-        pruner.prune_block(block, live)
-        return pruner.changed
+        original, size = function.body.clone(), sum(1 for _ in function.walk())
+        try:
+            with operation_budget(_BASE_BUDGET + _BUDGET_PER_OP * size):
+                return _Pruner(function, self.granule).prune_function()
+        except TooComplexError:
+            function.body.erase_block(function.body.block, safe_erase=False)
+            original.move_blocks(function.body)
+            remark(function, _NAME, "not pruned: its footprints are too intricate to analyse")
+            return False
