@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from xdsl.dialects import arith, func, memref, scf
-from xdsl.dialects.builtin import IndexType, IntegerAttr, IntegerType, i1
+from xdsl.dialects.builtin import IndexType, IntegerAttr, IntegerType, i8, i16, i32, i64
 from xdsl.ir import Block, Operation, SSAValue
 from xdsl.utils.hints import isa
 
@@ -18,6 +18,7 @@ from .structure import Loop, ancestors, counter_of, is_defined_in
 _MAX_EXPRESSION_SIZE = 48
 """A value with a larger expression is an unknown, which keeps analysis time linear."""
 
+_INTEGERS = (IndexType(), i64, i32, i16, i8)
 _EXACT_FOR_NEGATIVES = (arith.FloorDivSIOp, arith.CeilDivSIOp, arith.ShRSIOp, arith.AndIOp)
 _REMAINDERS = (arith.RemSIOp, arith.RemUIOp)
 
@@ -39,8 +40,8 @@ def integer_constant(value: SSAValue) -> int | None:
 
 
 def is_integer(value: SSAValue) -> bool:
-    """An index, or an integer wider than a condition."""
-    return value.type == IndexType() or (isa(value.type, IntegerType) and value.type != i1)
+    """An index, or a signless integer wider than a condition."""
+    return value.type in _INTEGERS
 
 
 def _limits(leaf: Leaf) -> Bounds:

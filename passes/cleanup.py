@@ -2,7 +2,7 @@
 
 import re
 
-from xdsl.dialects import func
+from xdsl.dialects import arith, func
 from xdsl.ir import Operation, SSAValue
 from xdsl.traits import IsTerminator, Pure
 
@@ -20,6 +20,10 @@ def is_harmless(op: Operation) -> bool:
     """Whether `op` only computes and can't fault, so that it may run where it did not."""
     if op.dialect_name() == "arith" and re.search("(div|rem)[su]i", op.name):
         return (integer_constant(op.operands[1]) or 0) > 0
+    if isinstance(op, arith.ShLIOp | arith.ShRSIOp | arith.ShRUIOp):
+        return integer_constant(op.rhs) is not None
+    if isinstance(op, arith.FPToSIOp | arith.FPToUIOp):
+        return False
     is_scalar = op.dialect_name() in ("arith", "math")
     return is_scalar or isinstance(op, ascv.ComputeOperation | ascv.CreateMaskOp)
 

@@ -150,6 +150,9 @@ class PackStoresPass(FunctionPass):
         jammed = jam(emitter, loop, reductions, groups * group_trips, old_trips, hardware)
         for target in targets:
             self._pair_stores(jammed, target.store)
+            if not enables_every_lane(target.store.mask, target.store.mask_lane_bytes):
+                # In the new layout the remainder's stores are strided, and take whole blocks too.
+                target.store.operands[2] = all_lanes(target.store.mask_lane_bytes, loop)
         finish_with_remainder(emitter, loop, groups * distance * 2, jammed.results)
         for target in targets:
             symbols = [] if distance.constant else [emitter.index(distance, target.alloc, "half")]

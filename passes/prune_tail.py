@@ -16,20 +16,16 @@ from xdsl.ir import Block, Operation, SSAValue
 from ..analysis.expr import ZERO, Expr, Leaf, ceil_div, round_up
 from ..analysis.footprints import Cells, Footprints, add_cells, is_cell
 from ..analysis.indices import Indices, varies_in
-from ..analysis.padding import Padding
 from ..analysis.sets import (
     EVERYTHING,
     NOTHING,
     Set,
     TooComplexError,
-    difference,
-    intersection,
     operation_budget,
     union,
 )
 from ..analysis.structure import (
     Loop,
-    Reduction,
     accesses_in,
     blocks_of,
     body_ops,
@@ -43,8 +39,9 @@ from ..analysis.structure import (
     terminator_of,
     vector_functions_in,
 )
-from ..dialects import asc, ascv
-from ..dialects.diagnostics import Position, remark
+from ..analysis.tails import Tails
+from ..dialects import asc
+from ..dialects.diagnostics import remark
 from ..dialects.memory import SCRATCH_ATTR, argument_attr, function_of, is_buffer, name_of
 from .base import FunctionPass, check_range
 from .emitter import Emitter
@@ -65,67 +62,9 @@ class _Pruner:
         self.indices = Indices(function)
         self.solver, self.footprints = self.indices.solver, Footprints(self.indices)
         self.emitter, self.granule, self.changed = Emitter(self.indices), granule, False
-        self.busy: dict[Operation, Set] = {}
-        """For each step of a reduction: the trips in which it may change its accumulator."""
-        self.padded: dict[Operation, Set] = {}
-        """For each loop that reads padding: the trips that read nothing else."""
-        self.doubts: dict[Operation, str] = {}
+        self.tails = Tails(self.footprints)
         self.filled: set[SSAValue] = set()
         """The buffers whose padding has let a loop shrink."""
-
-        padding = Padding(self.footprints)
-        for vf in vector_functions_in(function):
-            for loop in loops_in(vf):
-                self._study(padding, loop)
-
-    def _study(self, padding: Padding, loop: Loop) -> None:
-        """Note what values can tell, before any loop changes."""
-        reductions = reductions_of(loop)
-        mask = next((reduction.mask for reduction in reductions if reduction), None)
-        loads = [
-            op for op in body_ops(loop) if isinstance(op, ascv.AccessOperation) and not op.is_store
-        ]
-        padded = [trips for op in loads if not (trips := padding.padded_trips(op, mask)).is_empty()]
-        if padded:
-            self.padded[loop] = intersection(padded)
-        for reduction, initial in zip(reductions, loop.iter_args, strict=True):
-            for step in reduction.steps if reduction else ():
-                if reduction and step not in self.busy:
-                    self._study_step(padding, loop, reduction, initial, step)
-
-    def _study_step(
-        self, padding: Padding, loop: Loop, reduction: Reduction, initial: SSAValue, step: Operation
-    ) -> None:
-        trips, nest = self.indices.context(step), enclosing_vector_loops(step)
-        idle = padding.idle_trips(reduction, initial, step)
-        busy = difference(trips, idle, otherwise=trips)
-        if reduction.is_masked:
-            # Any trip zeroes the inactive lanes, so one must stay.
-            for inner in nest[: nest.index(loop) + 1]:
-                trips = self.solver.equal(
-                    Expr.of(counter_of(inner)), self.indices.start(inner), trips
-                )
-            first_runs = all(
-                self.indices.at_most(1, self.indices.trips(inner), inner)
-                for inner in nest[: nest.index(loop)]
-            )
-            busy = busy.union(trips) if first_runs else self.indices.context(step)
-        counters = set(map(counter_of, nest))
-        self.busy[step] = self.solver.forget(
-            busy, lambda leaf: is_defined_in(leaf, nest[-1]) and leaf not in counters
-        )
-        if idle.is_empty():
-            folded = padding.folded(reduction, step)[-1].range
-            needs = {
-                "sum": "0",
-                "max": "at most its initial value",
-                "min": "at least its initial value",
-            }
-            self.doubts[nest[0]] = (
-                f"there the {reduction.kind} on line {Position.of(step).line} takes in {folded}, "
-                f"which must be {needs[reduction.kind]}; change the fill, or narrow the "
-                "arguments with asc.assume"
-            )
 
     def prune_function(self) -> bool:
         function = self.indices.function
@@ -205,7 +144,7 @@ class _Pruner:
             or not self.indices.step(loop).constant
         ):
             return None
-        busy = (self.busy[step] for reduction in reductions for step in reduction.steps)
+        busy = (self.tails.busy[step] for reduction in reductions for step in reduction.steps)
         needed = union((*self._storing_trips(loop, live).values(), *busy))
         counter = counter_of(loop)
         needed = self.solver.forget(
@@ -300,14 +239,14 @@ class _Pruner:
 
         counter = counter_of(loop)
         at = self.indices.start(loop) + self.indices.step(loop) * last
-        for step in [op for op in loop.walk() if op in self.busy]:
-            busy = self.solver.equal(Expr.of(counter), at, self.busy[step])
+        for step in [op for op in loop.walk() if op in self.tails.busy]:
+            busy = self.solver.equal(Expr.of(counter), at, self.tails.busy[step])
             busy = self.solver.forget(busy, lambda leaf: leaf is counter)
             for inner in loops_in(loop):
                 busy = self.solver.rename(busy, counter_of(inner), copies[counter_of(inner)])
             copy = copies[step.results[0]].owner
             assert isinstance(copy, Operation)
-            self.busy[copy] = busy
+            self.tails.busy[copy] = busy
         self._set_trips(loop, last)
         self._prune_ops(loop.parent.last_op if after is None else after.prev_op, loop, live)
 
@@ -322,7 +261,7 @@ class _Pruner:
                         f"mark the argument {{{SCRATCH_ATTR}}} if it does not"
                     )
                     remark(loop, _NAME, message)
-        padded = self.padded.get(loop, NOTHING).intersect(
+        padded = self.tails.padded.get(loop, NOTHING).intersect(
             self.indices.block_context(loop.body.block)
         )
         if padded.is_empty() or (needed is not None and not padded.is_subset(needed)):
@@ -332,8 +271,8 @@ class _Pruner:
         ]
         if needed is None:
             reason = "the loop holds a barrier, or carries a value that is no sum, max or min"
-        elif loop in self.doubts:
-            reason = self.doubts[loop]
+        elif loop in self.tails.doubts:
+            reason = self.tails.doubts[loop]
         elif read:
             reason = f"what they store to %{name_of(read[0])} may be read later"
         else:

@@ -59,9 +59,11 @@ def column_kernel(random):
     out.add(f"asc.assume %n in [{least_n}, {width}]")
     out.add(f"asc.assume %scale in [{random.choice(['0.25', '-2.0'])}, 2.0]")
     out.add(f"%p = asc.alloc : memref<64x{width}xf16, #asc.ub>")
+    store_mask = random.choice(["%all"] * 4 + ["%some"])
     if repeated := random.random() < 0.2:
         out.add(f"scf.for %tile = {zero} to {out.index(2)} step {one} {{")
     out.add("asc.vf {\n%all = ascv.create_mask b32 all\n%half = ascv.create_mask b32 half")
+    out.add(f"%some, %rest = ascv.update_mask b32 {out.index(41)}")
     out.add(f"%fill = ascv.duplicate {out.index(random.choice(FILLS), 'f32')} : {REG}")
     out.add(f"%zeros = ascv.duplicate {out.index('0.0', 'f32')} : {REG}")
     fill_mask = random.choice(["%all"] * 5 + ["%half"])
@@ -99,7 +101,7 @@ def column_kernel(random):
             out.add(f"ascv.store {x}, %s[{zero}:, {random.choice([column, '%c'])}], {mask}")
         if number == narrowing:
             half = out.value(f"ascv.cast round {x}, %all sat : !ascv.reg<f16>")
-            out.add(f"ascv.store pack {half}, %p[{zero}:, %c], %all")
+            out.add(f"ascv.store pack {half}, %p[{zero}:, %c], {store_mask}")
         if (kind := random.choice(["add", "add", "max", "min"])) == "add":
             # Sums of modest terms of one sign, so that a new order stays within the tolerance.
             x = out.value(f"ascv.maxs {x}, {out.index('0.0', 'f32')}, {mask} : {REG}")
@@ -110,7 +112,8 @@ def column_kernel(random):
         outer.append(f"%r{number}")
     out.add("}")
     if narrowing < loops:
-        out.add(f"asc.copy %p[{zero}, {zero}] to %l1[{zero}, {zero}] size [{out.index(64)}, %n]")
+        rows = out.index(64 if store_mask == "%all" else 32)
+        out.add(f"asc.copy %p[{zero}, {zero}] to %l1[{zero}, {zero}] size [{rows}, %n]")
     if repeated:
         out.add("}")
 
@@ -123,6 +126,71 @@ def column_kernel(random):
     )
     widths = {least_n, width, *(random.randint(1, width) for _ in range(5))}
     return text, {"n": sorted(widths), "scale": [0.5]}
+
+
+# A fill, what is done to each column, and a reduction on which the result then has no effect.
+INERT = [
+    ("0.0", "ascv.abs {x}", "add", "0.0"),
+    ("0xFF800000", "ascv.exp {x}", "add", "2.0"),
+    ("-7.0", "ascv.mins {x}, %scale", "max", "-7.0"),
+    ("-7.0", "ascv.neg {x}", "min", "5.0"),
+]
+
+
+def padded_nest(random):
+    """A nest, or the same flattened, that visits the columns of a padded tile in some order."""
+    out, (fill, step, kind, initial) = Writer(), random.choice(INERT)
+    extents = [random.choice([2, 3, 4]) for _ in range(random.choice([2, 2, 3]))]
+    ways, zero, one = random.choice([1, 2]), out.index(0), out.index(1)
+    digits = [*range(len(extents) + 1)]
+    if random.random() < 0.5:
+        digits[1:] = random.sample(digits[1:], len(extents))
+    sizes = [*extents, ways]
+    strides = {d: prod(sizes[e] for e in digits[i + 1 :]) for i, d in enumerate(digits)}
+    width, mask = prod(sizes), random.choice(["%all", "%all", "%half"])
+    out.add(f"asc.assume %n in [0, {width}]\nasc.assume %scale in [0.25, 2.0]")
+    out.add("asc.vf {\n%all = ascv.create_mask b32 all\n%half = ascv.create_mask b32 half")
+    out.add(f"%fill = ascv.duplicate {out.index(fill, 'f32')} : {REG}")
+    out.add(f"%start = ascv.duplicate {out.index(initial, 'f32')} : {REG}")
+    out.add(f"scf.for %c = %n to {out.index(width)} step {one} {{")
+    out.add(f"ascv.store %fill, %s[{zero}:, %c], %all\n}}")
+
+    carried, results, counters = "%start", [], []
+    for extent in [prod(extents)] if (flat := random.random() < 0.4) else extents:
+        first, pace = (0, 1) if flat else random.choice([(0, 1), (0, 1), (2, 1), (1, 3)])
+        result, counter, accumulator = out.name(), out.name(), out.name()
+        out.add(
+            f"{result} = scf.for {counter} = {out.index(first)} "
+            f"to {out.index(first + extent * pace)} "
+            f"step {out.index(pace)} iter_args({accumulator} = {carried}) -> ({REG}) {{"
+        )
+        since = out.value(f"arith.subi {counter}, {out.index(first)} : index")
+        counters.append(out.value(f"arith.divui {since}, {out.index(pace)} : index"))
+        carried, results = accumulator, [*results, result]
+    for extent in reversed(extents[1:]) if flat else ():
+        both = (
+            f"arith.{op} {counters[0]}, {out.index(extent)} : index" for op in ("divui", "remui")
+        )
+        counters[:1] = map(out.value, both)
+    for way in range(ways):
+        column = out.index(way * strides[len(extents)])
+        for digit, counter in enumerate(counters):
+            term = out.value(f"arith.muli {counter}, {out.index(strides[digit])} : index")
+            column = out.value(f"arith.addi {column}, {term} : index")
+        x = out.value(f"ascv.load %s[{zero}:, {column}] : {REG}")
+        x = out.value(f"{step.format(x=x)}, {mask} : {REG}")
+        if random.random() < 0.3:
+            out.add(f"ascv.store {x}, %s[{zero}:, {column}], %all")
+        carried = out.value(f"ascv.{kind} {carried}, {x}, {mask} : {REG}")
+    for result in reversed(results):
+        out.add(f"scf.yield {carried} : {REG}\n}}")
+        carried = result
+    out.add(f"ascv.store {carried}, %out[{zero}], %all\n}}")
+    text = out.function(
+        f"%s: memref<64x{width}xf32, strided<[1, 64]>, #asc.ub> {{asc.scratch}}, "
+        "%out: memref<64xf32, #asc.ub>, %n: index, %scale: f32"
+    )
+    return text, {"n": range(width + 1), "scale": [0.5]}
 
 
 def tail_pipeline(random):

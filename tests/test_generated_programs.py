@@ -28,6 +28,12 @@ def test_tail_passes_in_any_order(random):
 
 
 @given(randoms)
+def test_pruning_nests(random):
+    pipeline = random.choice(["asc-prune-tail", "asc-nest-loops,asc-prune-tail", "asc-compile"])
+    compile_and_compare(*generators.padded_nest(random), pipeline)
+
+
+@given(randoms)
 def test_nesting_scalar_loops(random):
     compile_and_compare(*generators.flat_scalar_loop(random), "asc-nest-loops")
 

@@ -74,8 +74,6 @@ def body_breaches(body: Region) -> Iterator[Breach]:
             varying.update(op.results)
             if op.dialect_name() in ("arith", "math") and (breach := _scalar_breach(op)):
                 yield breach
-        if op.regions and not varying.isdisjoint(op.operands[:3]):
-            varying.update(arg for r in op.regions for block in r.blocks for arg in block.args)
 
 
 @irdl_op_definition
