@@ -114,6 +114,4 @@ def _function_rules(function: func.FuncOp) -> Iterator[Diagnostic]:
 
 
 def lint_functions(root: Operation) -> list[Diagnostic]:
-    """The findings in line order. Copies of one source op are reported once."""
-    findings = [found for function in functions_in(root) for found in _function_rules(function)]
-    return sorted(dict.fromkeys(findings), key=lambda found: found.position.line)
+    return [found for function in functions_in(root) for found in _function_rules(function)]

@@ -1,35 +1,33 @@
-"""How close an output must be to its reference, and the first element that is not."""
+"""How close an output must be to its reference, and which elements are not."""
 
 import math
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
-from xdsl.dialects import func
-from xdsl.dialects.builtin import AnyFloat
 
-from ..dialects import ascv
-from ..interpreter.numerics import Array, DType, dtype_of, float_info, is_float
+from ..analysis.rounding import Rounding
+from ..interpreter.numerics import Array, DType, float_info, is_float
 
-_ROUNDINGS_PER_ELEMENT = 16
-_SENTINEL_MAGNITUDE = 2.0**64
-"""Values this large are fills and floors, and say nothing of the scale of the data."""
-
-_CONVERSIONS = ("arith.constant", "arith.truncf", "arith.extf", "arith.select", "arith.bitcast")
+_MOST_SAMPLES = 2**16
+_FEW_VALUES = 16
+_FILL_GAP = 1000
+"""Magnitudes this far above the rest are fills and masks, not the scale of the data."""
 
 
-def arithmetic_epsilon(function: func.FuncOp) -> float:
-    """The epsilon of the narrowest float type in which the kernel does arithmetic."""
-    epsilon = float(np.finfo(np.float64).eps)
-    for op in (function.parent_op() or function).walk():
-        if isinstance(op, ascv.LanewiseOperation):
-            element = op.register.element
-        elif op.dialect_name() in ("arith", "math") and op.name not in _CONVERSIONS:
-            element = op.result_types[0]
-        else:
-            continue
-        if isinstance(element, AnyFloat) and (dtype := dtype_of(element)) is not None:
-            epsilon = max(epsilon, float(float_info(dtype).eps))
-    return epsilon
+def _magnitudes(values: Array) -> Array:
+    """The distinct finite magnitudes but 0, in order. A fill counts once, however common."""
+    sample = np.abs(values.ravel()[:: values.size // _MOST_SAMPLES + 1].astype(np.float64))
+    distinct = np.unique(sample.astype(np.float32) if sample.max(initial=0) < 1e38 else sample)
+    return distinct[(distinct > 0) & (distinct < np.inf)].astype(np.float64)
+
+
+def _typical(magnitudes: Array) -> float:
+    # A gap low down lies above a value that has cancelled, and is no sign of a fill.
+    skipped = min(len(magnitudes) // 4, 8)
+    gaps = np.flatnonzero(magnitudes[skipped + 1 :] > _FILL_GAP * magnitudes[skipped:-1])
+    count = skipped + int(gaps[0]) + 1 if len(gaps) else len(magnitudes)
+    return float(magnitudes[(count - 1) // 2]) if count else 0
 
 
 @dataclass(frozen=True)
@@ -40,23 +38,32 @@ class Tolerance:
     absolute: float
 
     @staticmethod
-    def derive(dtype: DType, want: Array, epsilon: float, reduction_length: int) -> "Tolerance":
-        """One rounding to `dtype`, plus arithmetic errors that add up like a random walk.
-
-        Sums may cancel, so the arithmetic error also counts against a typical magnitude.
-        """
+    def derive(
+        dtype: DType, rounding: Rounding, want: Array, inputs: Iterable[Array]
+    ) -> "Tolerance":
+        """Sums may cancel, so the error of arithmetic also counts against a typical magnitude."""
         if not is_float(dtype):
             return Tolerance(0, 0)
-        # A 16-bit type leaves no room for a generous allowance: 16 of its roundings are 12%.
-        roundings = _ROUNDINGS_PER_ELEMENT if epsilon < 2**-20 else 1
-        arithmetic = epsilon * roundings * (1 + math.sqrt(reduction_length) / 4)
-        sample = np.abs(want.ravel()[:: want.size // 509 + 1])
-        sample = np.sort(sample[(sample > 0) & (sample < _SENTINEL_MAGNITUDE)])
-        typical = float(sample[len(sample) // 2]) if len(sample) else 0
-        info = float_info(dtype)
-        # The vector unit flushes subnormal results of Exp, Ln, Sqrt and Div.
-        underflow = float(info.tiny if float(info.eps) <= epsilon else info.smallest_subnormal)
-        return Tolerance(float(info.eps) + arithmetic, arithmetic * typical + underflow)
+        inputs, magnitudes, info = list(inputs), _magnitudes(want), float_info(dtype)
+        length = max((extent for each in inputs for extent in each.shape), default=1)
+        # The errors of a long sum add up like a random walk.
+        arithmetic = rounding.arithmetic + rounding.accumulation * math.sqrt(length)
+        typical = _typical(magnitudes)
+        if (
+            rounding.accumulation and len(magnitudes) < _FEW_VALUES
+        ):  # All of them may have cancelled.
+            terms = (
+                np.ma.compressed(each) for each in inputs if each.ndim and is_float(each.dtype)
+            )
+            typical = max([typical, *(_typical(_magnitudes(each)) for each in terms)])
+        # Exp, Ln, Sqrt and Div flush subnormal results; a cast rounds to them.
+        flushes = rounding.arithmetic >= float(info.eps)
+        underflow = max(
+            float(info.tiny if flushes else info.smallest_subnormal),
+            0 if dtype.itemsize == 8 else 2.0**-126,
+        )
+        last = max(rounding.last_cast, float(info.eps) / 2)
+        return Tolerance(arithmetic + last, arithmetic * typical + underflow)
 
     def __or__(self, other: "Tolerance") -> "Tolerance":
         return Tolerance(max(self.relative, other.relative), max(self.absolute, other.absolute))
@@ -67,10 +74,11 @@ def compare(got: Array, want: Array, compared: Array, tolerance: Tolerance) -> t
     if not is_float(got.dtype) and not is_float(want.dtype):
         wrong = compared & (got != want)
         return wrong, float(np.abs(got[wrong].astype(float) - want[wrong]).max(initial=0))
+    rounded = want.astype(got.dtype) if is_float(got.dtype) else want
     got, want = got.astype(np.float64), want.astype(np.float64, copy=False)
     error = np.abs(got - want)
     finite = np.isfinite(error)
     right = finite & (error <= tolerance.absolute + tolerance.relative * np.abs(want))
-    if not finite.all():
-        right |= (got == want) | (np.isnan(got) & np.isnan(want))
+    if not finite.all():  # A reference beyond the type's range is met by infinity.
+        right |= (got == rounded) | (np.isnan(got) & np.isnan(want))
     return compared & ~right, float(error.max(initial=0, where=compared & finite))

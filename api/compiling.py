@@ -20,8 +20,8 @@ from ..lowering.pipeline import expand
 Source: TypeAlias = str | Path | ModuleOp
 """The path of a `.mlir` file, or a module, which is never changed."""
 
-Passes: TypeAlias = str | Sequence[ModulePass]
-"""A pipeline as `-p` takes it, or pass objects."""
+Passes: TypeAlias = str | Sequence[ModulePass | str]
+"""A pipeline as `-p` takes it, or a list of such and of pass objects."""
 
 
 class PassError(Exception):
@@ -55,13 +55,16 @@ def parse_passes(
 ) -> list[ModulePass]:
     """The small passes of a pipeline, with `asc-compile` spelt out."""
     if not isinstance(passes, str):
-        return expand(passes)
+        parts = (parse_passes(p, available) if isinstance(p, str) else [p] for p in passes)
+        return expand(each for part in parts for each in part)
     available = installed_plugins().all_passes if available is None else available
     try:
         specs = list(parse_pipeline(passes.strip()))
     except ArgSpecParseError as error:
         cause = str(error).strip().splitlines()[-1].strip()
-        raise InputError(None, f"can't read the pipeline {passes!r}: {cause}") from None
+        raise InputError(
+            None, f"can't read the pipeline {passes!r}: {cause}; write a{{x=1 y=2}},b"
+        ) from None
     except ValueError as error:
         raise InputError(None, f"can't read the pipeline: {first_line(error)}") from None
     result: list[ModulePass] = []

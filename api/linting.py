@@ -1,10 +1,17 @@
 """`lint`: what would make a kernel slow or crash on the chip."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
+from xdsl.ir import Operation
+
 from ..analysis.lint import lint_functions
+from ..analysis.structure import accesses_in, functions_in, vector_functions_in
+from ..dialects.asc import BarrierOp
+from ..dialects.ascv import ByteAccessOperation
 from ..dialects.diagnostics import Diagnostic
 from ..frontend.mlir import entry_function
+from ..passes.insert_barriers import InsertBarriersPass
 from .compiling import Passes, Source, compile
 
 
@@ -18,8 +25,28 @@ class LintReport:
         return all(finding.severity != "error" for finding in self.findings)
 
 
+def _missing_barriers(root: Operation) -> Iterator[Diagnostic]:
+    """Where `asc-insert-barriers` would add one to instruction-level code. This changes `root`."""
+    present = {op for op in root.walk() if isinstance(op, BarrierOp)}
+    for function in functions_in(root):
+        InsertBarriersPass().rewrite(function)
+    for vf in vector_functions_in(root):
+        if all(isinstance(op, ByteAccessOperation) for op in accesses_in(vf)):
+            for op in vf.walk():
+                if isinstance(op, BarrierOp) and op not in present:
+                    message = (
+                        "accesses may race without `asc.barrier {} -> {}` here; "
+                        "run asc-insert-barriers"
+                    )
+                    yield Diagnostic.at(op, "warning", "missing-barrier", message.format(*op.kind))
+
+
 def lint(source: Source, passes: Passes = "", entry: str | None = None) -> LintReport:
-    """Lint every function, or only `entry`."""
+    """Lint every function, or only `entry`. The findings come in line order."""
     compiled = compile(source, passes)
     root = compiled.module if entry is None else entry_function(compiled.module, entry)
-    return LintReport(lint_functions(root), compiled.remarks)
+    findings = [*lint_functions(root), *_missing_barriers(root)]
+    # Copies of one source op are reported once.
+    return LintReport(
+        sorted(dict.fromkeys(findings), key=lambda each: each.position.line), compiled.remarks
+    )

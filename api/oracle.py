@@ -1,5 +1,6 @@
 """A user's oracle: a Python file with `inputs(rng, **params)` and `reference(**inputs)`."""
 
+import inspect
 import runpy
 import sys
 import traceback
@@ -11,6 +12,7 @@ from typing import Any, cast
 import numpy as np
 
 from ..dialects.diagnostics import InputError, Position
+from ..interpreter.numerics import real_array
 
 
 class Oracle:
@@ -47,6 +49,11 @@ class Oracle:
             ) from None
 
     def _call(self, name: str, /, *arguments: Any, **keywords: Any) -> dict[str, Any]:
+        try:
+            inspect.signature(self._names[name]).bind(*arguments, **keywords)
+        except TypeError as error:
+            source = "inputs and --arg" if name == "reference" else "--set and --sweep"
+            raise self.error(f"{name}: {error}; its arguments come from {source}") from None
         result = self._guarded(lambda: self._names[name](*arguments, **keywords))
         if not isinstance(result, Mapping):
             raise self.error(f"{name} must return a dict by name, not {type(result).__name__}")
@@ -56,7 +63,12 @@ class Oracle:
         return self._call("inputs", rng, **params)
 
     def reference(self, inputs: Mapping[str, Any]) -> dict[str, Any]:
-        return self._call("reference", **inputs)
+        if not (outputs := self._call("reference", **inputs)):
+            raise self.error("reference returns no output to compare")
+        for name, value in outputs.items():
+            if real_array(value) is None:
+                raise self.error(f"reference returns {name} as no array of real numbers")
+        return outputs
 
     def shapes(self, params: Mapping[str, Any]) -> dict[str, Any]:
         return self._call("shapes", **params) if "shapes" in self._names else {}

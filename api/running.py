@@ -10,6 +10,7 @@ from ..dialects.diagnostics import Diagnostic
 from ..frontend.mlir import entry_function
 from ..interpreter.engine import Engine, Statistics
 from ..interpreter.numerics import Array
+from ..interpreter.values import UNWRITTEN
 from .compiling import Passes, Source, compile
 
 
@@ -45,4 +46,16 @@ def run(
         else output.values.astype(np.float32)
         for name, output in execution.outputs.items()
     }
-    return RunResult(outputs, execution.findings(), execution.statistics, compiled.remarks)
+    notes = [
+        Diagnostic.at(
+            engine.function,
+            "warning",
+            "unwritten-output",
+            f"nothing wrote {count:,} elements of {name}",
+        )
+        for name, output in execution.outputs.items()
+        if not output.is_scratch and (count := np.count_nonzero(output.poison == UNWRITTEN))
+    ]
+    findings = execution.findings()
+    remarks = compiled.remarks + ([] if findings else notes)
+    return RunResult(outputs, findings, execution.statistics, remarks)

@@ -14,6 +14,8 @@ EXIT_OK, EXIT_WRONG_KERNEL, EXIT_BAD_INPUT, EXIT_OUR_FAULT = range(4)
 
 
 def write_whole(name: str, data: bytes) -> None:
+    if not name:
+        raise InputError(None, "-o needs a file name")
     path = Path(os.path.realpath(name))
     try:
         if Path(name).exists() and not Path(name).is_file():  # Such as /dev/null.

@@ -2,7 +2,6 @@
 
 import argparse
 import io
-import math
 import sys
 import zipfile
 from collections.abc import Iterable, Sequence
@@ -12,7 +11,7 @@ from typing import Any, NoReturn
 import numpy as np
 
 from .. import api
-from ..api.checking import Params
+from ..api.inputs import Params
 from ..dialects.diagnostics import InputError
 from . import render, values
 from .common import EXIT_OK, EXIT_WRONG_KERNEL, exit_status_of, write_whole
@@ -110,7 +109,7 @@ def _run(options: argparse.Namespace) -> bool:
         sanitize=not options.no_sanitize,
     )
     render.print_diagnostics([*result.remarks, *result.findings])
-    if result.ok and options.output:
+    if result.ok and options.output is not None:
         write_whole(options.output, _npz(result.outputs))
     elif result.ok:
         print(render.run_text(result))
@@ -130,9 +129,6 @@ def _check(options: argparse.Namespace) -> bool:
     fixed = values.by_name("--set", options.set, lambda text: [values.parameter(text)])
     if both := sorted(sweep.keys() & fixed.keys()):
         raise InputError(None, f"{both[0]} is both set and swept")
-    for flag in ("seed", "rtol", "atol"):
-        if not 0 <= (getattr(options, flag) or 0) < math.inf:
-            raise InputError(None, f"--{flag} must be finite and not negative")
     report = api.check(
         options.file,
         _pipeline(options),

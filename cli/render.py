@@ -48,6 +48,8 @@ def _case_json(case: Case) -> dict[str, Any]:
         "loop_instructions": statistics.loop_instructions,
         "bank_conflict_cycles": statistics.bank_conflict_cycles,
         "software_loops": statistics.software_loops,
+        "copy_calls": statistics.copy_calls,
+        "copy_bursts": statistics.copy_bursts,
         "findings": [finding_json(finding) for finding in case.findings],
     }
 
@@ -119,7 +121,10 @@ def _statistics_lines(statistics: Sequence[Statistics]) -> list[str]:
     conflicts = [each.bank_conflict_cycles for each in statistics]
     if not any(instructions):
         return []
+    calls, bursts = [s.copy_calls for s in statistics], [s.copy_bursts for s in statistics]
+    copies = f"DataCopy calls: {_spread(calls)}; bursts: {_spread(bursts)}"
     return [
+        *([copies] if any(calls) else []),
         f"vector instructions: {_spread(instructions)}",
         f"bank-conflict cycles (modelled): {_spread(conflicts)}",
         f"Software Loops: {statistics[0].software_loops}",
@@ -149,10 +154,12 @@ def check_text(report: CheckReport, each_pass: bool) -> str:
         lines.append("right after every pass")
     if report.tolerances:
         lines.append(f"greatest error: {max(case.max_abs_error for case in report.cases):.3g}")
-    lines += [
-        f"tolerance of {name}: {t.relative:.2g} relative + {t.absolute:.2g} absolute"
-        for name, t in report.tolerances.items()
-    ]
+    for name, tolerance in report.tolerances.items():
+        seen, total = report.elements.get(name, (0, 0))
+        lines.append(
+            f"{name}: {seen:,} of {total:,} elements compared, with tolerance "
+            f"{tolerance.relative:.2g} relative + {tolerance.absolute:.2g} absolute"
+        )
     passed = [case.statistics for case in report.cases if case.ok]
     return "\n".join(lines + _statistics_lines(passed))
 

@@ -5,9 +5,10 @@ from pathlib import Path
 from typing import BinaryIO
 
 from xdsl.context import Context
-from xdsl.dialects import func
-from xdsl.dialects.builtin import ModuleOp
+from xdsl.dialects import arith, func
+from xdsl.dialects.builtin import IndexType, IntegerAttr, ModuleOp
 from xdsl.universe import Universe
+from xdsl.utils.hints import isa
 
 from ..dialects.asc import chip_of
 from ..dialects.diagnostics import InputError, Position
@@ -59,6 +60,9 @@ def verify(module: ModuleOp) -> None:
         except Exception as error:  # Stock verifiers raise many kinds on malformed ops.
             cause = " ".join(str(error).split()) or first_line(error)
             raise InputError(op, f"{op.name}: {cause}") from None
+        value = op.value if isinstance(op, arith.ConstantOp) else None
+        if isa(value, IntegerAttr[IndexType]) and not -(2**63) <= value.value.data < 2**63:
+            raise InputError(op, "this index does not fit a signed 64-bit integer")
     chip_of(module)
 
 

@@ -1,15 +1,20 @@
-"""xDSL's parser, plus source locations, use-before-definition errors and hex float splats."""
+"""xDSL's parser, with source locations, limits, plainer errors, and more of what MLIR prints."""
 
 # This file extends private parts of the parser, which is why xDSL's version is pinned.
 # pyright: reportPrivateUsage=false
 
+import difflib
 import re
 from bisect import bisect_right
 from collections.abc import Sequence
+from math import prod
+from typing import cast
 
 from xdsl.context import Context
 from xdsl.dialects import func
 from xdsl.dialects.builtin import (
+    UNKNOWN_LOC,
+    AnyDenseElement,
     AnyFloat,
     ArrayAttr,
     ComplexType,
@@ -18,7 +23,9 @@ from xdsl.dialects.builtin import (
     IndexType,
     IntAttr,
     IntegerType,
+    LocationAttr,
     ModuleOp,
+    RankedStructure,
     StringAttr,
 )
 from xdsl.ir import AttributeInvT, Operation, SSAValue
@@ -28,14 +35,16 @@ from xdsl.utils.lexer import Span
 
 from ..dialects.diagnostics import InputError, Position
 from ..dialects.memory import NAME_ATTR
+from .stock_syntax import CUSTOM_FORMS
 
 MAX_NESTING = 64
+MAX_DENSE_ELEMENTS = 2**22
 _TOO_DEEP = f"nesting is deeper than the limit of {MAX_NESTING}"
 _BRACKET = re.compile(r'//[^\n]*|"(?:[^"\\\n]|\\.)*"|([(\[{])|([)\]}])')
 
 
 def first_line(error: BaseException) -> str:
-    return (str(error).strip() or type(error).__name__).splitlines()[0]
+    return (str(error).strip() or type(error).__name__).splitlines()[0].partition("; use sys.")[0]
 
 
 class _HexElement(AttrParser._TensorLiteralElement):
@@ -66,7 +75,7 @@ class _Source:
 class _LocatingParser(Parser):
     def __init__(self, context: Context, text: str, source: _Source):
         super().__init__(context, text)
-        self._source = source
+        self._source, self._op_start = source, 0
         self._early_uses: dict[str, Span[str]] = {}
         self._source_names: dict[SSAValue, str] = {}
 
@@ -86,7 +95,7 @@ class _LocatingParser(Parser):
             self.raise_error(first_line(error))
 
     def parse_operation(self) -> Operation:
-        start = self.pos
+        start = self._op_start = self.pos
         op = super().parse_operation()
         if not isinstance(op.location, FileLineColLoc):
             op.location = self._source.location(start)
@@ -119,6 +128,37 @@ class _LocatingParser(Parser):
             self.raise_error(f"%{name} is used before it is defined", use)
         super()._register_ssa_definition(name, values, span)
         self._source_names.update(dict.fromkeys(values, name))
+
+    def _get_op_by_name(self, name: str) -> type[Operation]:
+        if name in CUSTOM_FORMS and self._current_token.text != "(":
+            return cast(type[Operation], CUSTOM_FORMS[name])
+        known = self.ctx.get_optional_op(name, dialect_stack=self._parser_state.dialect_stack)
+        if known is None and (dialect := self.ctx.get_optional_dialect(name.partition(".")[0])):
+            close = difflib.get_close_matches(name, [op.name for op in dialect.operations], 1, 0.8)
+            hint = f"; did you mean {close[0]}?" if close else ""
+            message = f"the {dialect.name} dialect here has no op {name}{hint}"
+            self.raise_error(message, self._op_start)
+        return super()._get_op_by_name(name)
+
+    def parse_optional_location(self) -> LocationAttr | None:
+        """Skip the forms that xDSL can't read, such as ranges and aliases defined further down."""
+        start = self.pos
+        try:
+            return super().parse_optional_location()
+        except ParseError:
+            self._resume_from(start)
+        self.parse_keyword("loc")
+        self.parse_punctuation("(")
+        depth = 1
+        while depth and self.pos < len(self.lexer.input):
+            depth += {"(": 1, ")": -1}.get(self._consume_token().text, 0)
+        return UNKNOWN_LOC
+
+    def _parse_dense_literal_type(self) -> RankedStructure[AnyDenseElement]:
+        start, type_ = self.pos, super()._parse_dense_literal_type()
+        if prod(type_.get_shape()) > MAX_DENSE_ELEMENTS:
+            self.raise_error(f"a constant may have at most {MAX_DENSE_ELEMENTS:,} elements", start)
+        return type_
 
     def _parse_tensor_literal_element(self) -> AttrParser._TensorLiteralElement:
         element = super()._parse_tensor_literal_element()

@@ -1,6 +1,6 @@
 """Matching what a user gives to the arguments of a function."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,7 +11,7 @@ from xdsl.dialects.builtin import DYNAMIC_INDEX, ShapedType
 from ..dialects.diagnostics import InputError
 from ..dialects.memory import name_of
 from .buffers import BufferMaker
-from .numerics import Array, is_float, round_once
+from .numerics import Array, is_float, real_array, round_once
 from .scalar_semantics import required_dtype
 
 
@@ -35,6 +35,9 @@ class Signature:
         self.names = [name_of(argument) for argument in function.args]
         if len(set(self.names)) < len(self.names):
             raise self._error("two arguments have the same name")
+        for position in range(len(function.function_type.outputs)):
+            if (name := f"result{position}") in buffers:
+                raise self._error(f"rename %{name}: that is the name of a returned value")
         self.dtypes = {name_of(a): required_dtype(a.type, function) for a in function.args}
         self.value_shapes = {
             name_of(a): a.type.get_shape() if isinstance(a.type, ShapedType) else ()
@@ -55,11 +58,19 @@ class Signature:
         listed = ", ".join(self.names) or "none"
         raise self._error(f"@{self._function.sym_name.data} has no argument {key}; it has {listed}")
 
+    def by_name(self, items: Iterable[tuple[str, Any]]) -> dict[str, Any]:
+        named: dict[str, Any] = {}
+        for key, value in items:
+            if (name := self.resolve(str(key))) in named:
+                raise self._error(f"%{name} is given twice")
+            named[name] = value
+        return named
+
     def convert(self, name: str, value: Any) -> Array:
         """`value` in the element type of the argument. Masked elements stay masked."""
-        dtype, data = self.dtypes[name], np.asarray(value)
-        if data.dtype.kind not in "biuf" and data.dtype.name != "bfloat16":
-            raise self._error(f"%{name} takes real numbers that fit 64 bits, not {data.dtype} data")
+        dtype, data = self.dtypes[name], real_array(value)
+        if data is None:
+            raise self._error(f"%{name} takes a real number that fits 64 bits, or an array of them")
         converted = data
         if data.dtype != dtype:
             converted = round_once(data, dtype) if is_float(dtype) else data.astype(dtype)
@@ -82,14 +93,12 @@ class Signature:
         self, arguments: Mapping[str, Any], shapes: Mapping[str, Sequence[int]]
     ) -> dict[str, Any]:
         """A NumPy value for each scalar, and a `BufferArgument` for each buffer."""
-        given = {
-            (name := self.resolve(key)): self.convert(name, value)
-            for key, value in arguments.items()
-        }
-        known = {self.resolve(key): tuple(shape) for key, shape in shapes.items()}
+        given = {k: self.convert(k, v) for k, v in self.by_name(arguments.items()).items()}
+        known = {name: tuple(shape) for name, shape in self.by_name(shapes.items()).items()}
         extents: dict[str, list[int]] = {}
         for name, maker in self.buffers.items():
             if name in given and given[name].ndim:
+                self._check_shape(name, given[name].shape, known.get(name, maker.static_shape))
                 known[name] = given[name].shape
             if name in known:
                 self._check_shape(name, known[name], maker.static_shape)

@@ -120,6 +120,7 @@ def data_copy(op: asc.DataCopyOp) -> Instruction:
                 )
         if bursts == 0 or length == 0:
             return
+        machine.copy_bursts.append(bursts)
         unit_bytes = BLOCK_BYTES if not any(offset % BLOCK_BYTES for offset in offsets) else 1
         sides: list[tuple[Buffer, Array]] = []
         for buffer, offset, gap, is_on_chip in zip(

@@ -12,7 +12,7 @@ from xdsl.ir import Block, Operation, SSAValue
 from xdsl.traits import SymbolTable
 
 from ..analysis.buffers import Placement, overflows, place_buffers, used_bytes
-from ..analysis.structure import enclosing_vector_loops, vector_functions_in
+from ..analysis.structure import enclosing_vector_loops, terminator_of, vector_functions_in
 from ..dialects import asc, ascv
 from ..dialects.diagnostics import Diagnostic, InputError
 from ..dialects.memory import SCRATCH_ATTR, argument_attr, is_buffer, name_of
@@ -46,6 +46,9 @@ class Statistics:
     block_runs: Mapping[Block, int]
     bank_conflict_cycles: int
     software_loops: int
+    copy_calls: int
+    """The `DataCopy` calls that moved anything."""
+    copy_bursts: int
 
     @cached_property
     def executions(self) -> Counter[Operation]:
@@ -77,8 +80,19 @@ class Execution:
     ):
         self._machine, self.outputs, self.faults = machine, outputs, faults
         self.statistics = Statistics(
-            machine.block_runs, machine.bank_conflict_cycles, software_loops
+            machine.block_runs,
+            machine.bank_conflict_cycles,
+            software_loops,
+            len(machine.copy_bursts),
+            sum(machine.copy_bursts),
         )
+
+    def has_written(self, name: str) -> bool:
+        """Whether the kernel produced this output, and the caller may read it."""
+        output = self.outputs[name]
+        if (buffer := output.buffer) is None or output.is_scratch:
+            return not output.is_scratch
+        return bool(buffer.memory.writer[buffer.start_bytes :][: buffer.size_bytes].any())
 
     def writer_of(self, name: str, index: tuple[int, ...]) -> Operation | None:
         if (buffer := self.outputs[name].buffer) is None:
@@ -212,6 +226,18 @@ class Engine:
             raise InputError(self.function, "loops and calls nest too deeply to run") from None
         return machine, Execution(machine, outputs, faults, self._software_loops)
 
+    def _returned(self, machine: Machine, buffer: Buffer) -> Output:
+        """Returning a buffer reads it, so what nothing has written becomes poison."""
+        output = _buffer_output(buffer)
+        if not (unwritten := output.poison == UNWRITTEN).any():
+            return output
+        end, cause = (
+            terminator_of(self.function.body.block),
+            f"this returns %{buffer.name} with elements that nothing has written",
+        )
+        stamp = machine.new_poison(end, "uninitialised", np.ones(1, bool), lambda _: cause)
+        return replace(output, poison=np.where(unwritten, stamp[0], output.poison))
+
     def _execute(self, machine: Machine, bound: Mapping[str, Any]) -> dict[str, Output]:
         for name, op in self._assumptions:  # Before a value that breaks one sizes a buffer.
             check_assumption(op, machine, bound[name])
@@ -227,7 +253,7 @@ class Engine:
             zip(results, self.function.function_type.outputs, strict=True)
         ):
             if isinstance(result, Buffer):
-                output = _buffer_output(result)
+                output = self._returned(machine, result)
             else:
                 poison = result.poison if isinstance(result, PoisonScalar) else 0
                 array = (

@@ -88,6 +88,7 @@ class Machine:
         self.hazards = Hazards(self.accesses, races or {})
         self.block_runs: Counter[Block] = Counter()
         self.bank_conflict_cycles = 0
+        self.copy_bursts: list[int] = []
         self.call_depth = 0
         self._origin_starts: list[int] = []
         self._origins: list[Callable[[int], Origin]] = []

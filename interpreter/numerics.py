@@ -32,6 +32,15 @@ def is_float(dtype: DType) -> bool:
     return dtype.kind not in "biu"
 
 
+def real_array(value: Any) -> Array | None:
+    """A user's value as an array, if it is one of real numbers."""
+    try:
+        array = np.asarray(value)
+    except ValueError:  # It is ragged.
+        return None
+    return array if array.dtype.kind in "biuf" or array.dtype.name == "bfloat16" else None
+
+
 @cache
 def float_info(dtype: DType) -> Any:
     if dtype.name != "bfloat16":

@@ -4,7 +4,9 @@ from dataclasses import dataclass
 
 from xdsl.passes import ModulePass
 
+from ..passes.base import check_range
 from ..passes.insert_barriers import InsertBarriersPass
+from ..passes.jam import MAX_WAYS
 from ..passes.nest_loops import NestLoopsPass
 from ..passes.pack_stores import Packing, PackStoresPass
 from ..passes.pad_layout import PadLayoutPass
@@ -29,6 +31,9 @@ class CompilePass(Pipeline):
     pack: Packing = "split"
     ways: int = 4
 
+    def __post_init__(self) -> None:
+        check_range("ways", self.ways, 1, MAX_WAYS)
+
     def passes(self) -> list[ModulePass]:
         # A split is made at the pruned width. The other packings are pruned once they are made.
         prune_first = self.prune and self.pack == "split"
@@ -37,8 +42,11 @@ class CompilePass(Pipeline):
             SetChipPass(self.chip),
             NestLoopsPass(),
             *([PruneTailPass(granule=self.ways)] if prune_first else []),
-            PackStoresPass(self.pack, self.ways),
-            UnrollJamPass(self.ways),
+            *(
+                [PackStoresPass(self.pack, self.ways), UnrollJamPass(self.ways)]
+                if self.ways > 1
+                else []
+            ),
             PadLayoutPass(),
             *([NestLoopsPass(), PruneTailPass()] if prune_last else []),
             InsertBarriersPass(),

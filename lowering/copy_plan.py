@@ -104,6 +104,22 @@ class CopyPlanner:
                     best = cost, legal
         return None if best is None else best[1]
 
+    def obstacle(self) -> str:
+        """Why there is no plan."""
+        op, sides = self._op, (self._source, self._destination)
+        per_block = BLOCK_BYTES // self._width
+        for axis, size in enumerate(op.sizes):
+            if not all(side.axes[axis][0][1] == self._width for side in sides):
+                continue
+            if not self._indices.is_multiple(self._indices.expr(size), per_block, op):
+                return (
+                    f"the size along axis {axis} may not be a multiple of {per_block} elements; "
+                    f"round it up, or let it end at the extent of {sides[1].name} and pad that "
+                    f"layout's axis, as in align{per_block}(n)"
+                )
+            return f"a start or a pitch may not be a multiple of {per_block} elements"
+        return f"no axis is contiguous in both {sides[0].name} and {sides[1].name}"
+
     def _most(self, count: Expr) -> int:
         greatest = self._indices.bounds(count, self._op)[1]
         return _UNBOUNDED if greatest is None else greatest

@@ -11,7 +11,6 @@ from ..analysis.indices import Indices
 from ..analysis.structure import counter_of, terminator_of
 from ..dialects import asc
 from ..dialects.diagnostics import InputError
-from ..dialects.memory import name_of
 from ..passes.base import FunctionPass
 from ..passes.emitter import Emitter, insert_before, replace_op
 from ..targets.chips import BLOCK_BYTES
@@ -60,14 +59,10 @@ class LowerCopiesPass(FunctionPass):
         indices = Indices(function)
         emitter = Emitter(indices)
         for op in copies:
-            calls = CopyPlanner(indices, op).plan()
-            if calls is None:
-                raise InputError(
-                    op,
-                    f"DataCopy moves aligned runs of whole {BLOCK_BYTES} B blocks, and this "
-                    f"part of %{name_of(op.source)} and %{name_of(op.destination)} has none in "
-                    "common; give both the same innermost axis, and pad it to whole blocks",
-                )
+            planner = CopyPlanner(indices, op)
+            if (calls := planner.plan()) is None:
+                message = f"DataCopy moves aligned runs of whole {BLOCK_BYTES} B blocks, and "
+                raise InputError(op, message + planner.obstacle())
             for call in calls:
                 _emit(emitter, op, call, call.repeats, {}, op)
             replace_op(op)

@@ -13,13 +13,20 @@ from xdsl.rewriter import Rewriter
 from ..analysis.addressing import Address, active_prefix, address_of
 from ..analysis.buffers import place_buffers
 from ..analysis.expr import Expr
-from ..analysis.indices import Indices, varies_in
+from ..analysis.indices import Indices, is_affine_in, varies_in
 from ..analysis.structure import enclosing_vector_loops
 from ..dialects import asc, ascv
 from ..dialects.diagnostics import InputError
 from ..dialects.memory import memref_type
 from ..passes.base import FunctionPass
-from ..passes.emitter import Emitter, all_lanes, insert_before, replace_op, zero_register
+from ..passes.emitter import (
+    Emitter,
+    all_lanes,
+    demote_hardware_loops,
+    insert_before,
+    replace_op,
+    zero_register,
+)
 from ..targets.chips import BLOCK_BYTES
 from .open_layouts import settle_open_layouts
 
@@ -75,15 +82,24 @@ def _lower_store(emitter: Emitter, op: ascv.StoreOp, offset: SSAValue, address: 
     insert_before(op, ascv.StoreBlocksOp.of([op.buffer, value, offset, stride, mask]))
 
 
+def _breaks_a_hardware_loop(indices: Indices, op: ascv.AccessOperation) -> bool:
+    loops = [loop for loop in enclosing_vector_loops(op) if isinstance(loop, ascv.LoopOp)]
+    address = address_of(indices, op) if loops else None
+    return isinstance(address, Address) and not is_affine_in(address.offset_bytes, loops[-1])
+
+
 @dataclass(frozen=True)
 class LowerLayoutsPass(FunctionPass):
     name = "asc-lower-layouts"
 
     def rewrite(self, function: func.FuncOp) -> bool:
         settle_open_layouts(function)
+        accesses = [op for op in function.walk() if isinstance(op, ascv.LoadOp | ascv.StoreOp)]
+        indices = Indices(function)
+        for op in [op for op in accesses if _breaks_a_hardware_loop(indices, op)]:
+            demote_hardware_loops(op)
         indices = Indices(function)
         emitter = Emitter(indices)
-        accesses = [op for op in function.walk() if isinstance(op, ascv.LoadOp | ascv.StoreOp)]
         for op in accesses:
             address = address_of(indices, op)
             if not isinstance(address, Address):

@@ -68,6 +68,25 @@ def set_layout(alloc: asc.AllocOp, layout: Layout, symbols: Sequence[SSAValue]) 
     Rewriter.replace_value_with_new_type(alloc.buffer, new)
 
 
+def demote_hardware_loops(op: Operation) -> None:
+    """Make an `scf.for` of each Hardware Loop around `op`, so that it may hold anything."""
+    for loop in enclosing_vector_loops(op):
+        if isinstance(loop, ascv.LoopOp):
+            start, step = (
+                insert_before(
+                    loop, arith.ConstantOp(IntegerAttr(value, IndexType())), _constant_name(value)
+                )
+                for value in (0, 1)
+            )
+            end = terminator_of(loop.body.block)
+            insert_before(end, scf.YieldOp(*end.operands))
+            replace_op(end)
+            plain = scf.ForOp(
+                start, loop.trips, step, loop.iter_args, loop.detach_region(loop.body)
+            )
+            replace_op(loop, insert_before(loop, plain).results)
+
+
 def all_lanes(lane_bytes: int, before: Operation) -> SSAValue:
     """An all-true mask. It stands outside the loops."""
     anchor = [before, *enclosing_vector_loops(before)][-1]

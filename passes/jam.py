@@ -167,8 +167,8 @@ class RegisterBudget:
 
 
 def finish_with_remainder(
-    emitter: Emitter, loop: Loop, done: Expr, results: Sequence[SSAValue]
+    emitter: Emitter, loop: Loop, first_left: Expr, done: Expr, results: Sequence[SSAValue]
 ) -> None:
-    """Replace `loop`, of whose trips the first `done` have given `results`."""
+    """Replace `loop`, of whose trips `done` have given `results`. The others are consecutive."""
     left = emitter.indices.trips(loop) - done
-    replace_op(loop, emitter.clone_trips(loop, done, left, results, loop))
+    replace_op(loop, emitter.clone_trips(loop, first_left, left, results, loop))

@@ -16,30 +16,24 @@ from dataclasses import dataclass
 from typing import Literal
 
 from xdsl.dialects import func
-from xdsl.ir import SSAValue
 
-from ..analysis.buffers import users_of
+from ..analysis.addressing import SymbolicLayout
 from ..analysis.expr import Expr
 from ..analysis.footprints import Footprints
-from ..analysis.indices import Indices, varies_in
+from ..analysis.indices import Indices
 from ..analysis.structure import (
     Loop,
     ancestors,
     body_ops,
-    counter_of,
-    dominates,
     enables_every_lane,
     innermost_loops_in,
-    is_defined_in,
     vector_functions_in,
 )
-from ..dialects import asc, ascv
+from ..dialects import ascv
 from ..dialects.diagnostics import remark
-from ..dialects.layout import Layout, Mode, Size, align_up
-from ..dialects.memory import element_bytes, memref_type, name_of
-from ..targets.chips import BLOCK_BYTES, REGISTER_BLOCKS
+from ..targets.chips import BLOCK_BYTES
 from .base import DeclinedError, FunctionPass, check_range
-from .emitter import Emitter, all_lanes, insert_before, replace_op, set_layout
+from .emitter import Emitter, all_lanes, insert_before, replace_op
 from .jam import (
     MAX_WAYS,
     Jammed,
@@ -49,44 +43,22 @@ from .jam import (
     jam,
     reorderable_reductions,
 )
+from .packed_buffers import Target, check_target, find_target, give_packed_layout
 
 Packing = Literal["strips", "groups", "split"]
 
 _FRACTAL_COLUMNS = 16
-_BLOCKS_PER_COLUMN = REGISTER_BLOCKS // 2
 
 
 @dataclass(frozen=True)
-class _Target:
-    store: ascv.StoreOp
-    alloc: asc.AllocOp
-    column_axis: int
-
-
-def _packed_layout(target: _Target, distance: Expr, ways: int) -> Layout:
-    """Innermost first: a block of rows, d columns, row group, pair member, and the rest."""
-    shape, width = memref_type(target.alloc.buffer).get_shape(), element_bytes(target.alloc.buffer)
-    columns = shape[target.column_axis]
-    # A run-time d is laid out for its greatest value, so that the block stride is a constant.
-    room = distance.constant or align_up(columns, ways) // 2
-    group_bytes = room * BLOCK_BYTES
-    axes: list[list[Mode]] = [[] for _ in shape]
-    axes[target.store.axis] = [
-        Mode(Size(BLOCK_BYTES // width), Size(width)),
-        Mode(Size(_BLOCKS_PER_COLUMN), Size(group_bytes)),
-    ]
-    axes[target.column_axis] = [
-        Mode(Size(room) if distance.constant else Size(1, "half"), Size(BLOCK_BYTES)),
-        Mode(Size(2), Size(_BLOCKS_PER_COLUMN * group_bytes)),
-    ]
-    covered = {target.column_axis: 2 * room, target.store.axis: target.store.elements}
-    stride_bytes = REGISTER_BLOCKS * group_bytes
-    for axis in (*covered, *(axis for axis in reversed(range(len(shape))) if axis not in covered)):
-        rest = -(-shape[axis] // covered.get(axis, 1))
-        if rest > 1 or not axes[axis]:
-            axes[axis].append(Mode(Size(rest), Size(stride_bytes)))
-            stride_bytes *= rest
-    return Layout(tuple(map(tuple, axes)), () if distance.constant else (("half", room),))
+class _Plan:
+    trips: Expr
+    spacing: Expr
+    """From the first column of one pair in a trip to that of the next."""
+    distance: Expr
+    """From the first column of a pair to its second: d."""
+    first_left: Expr
+    """The first of the columns that are left to go one at a time."""
 
 
 @dataclass(frozen=True)
@@ -125,102 +97,67 @@ class PackStoresPass(FunctionPass):
         stores: list[ascv.StoreOp],
     ) -> None:
         indices = footprints.indices
-        distance = self._distance(indices, loop)
-        targets = [self._target(indices, loop, store, distance) for store in stores]
+        targets = [find_target(indices, loop, store) for store in stores]
+        plan = self._plan(indices, loop)
+        for target in targets:
+            check_target(footprints, loop, target, plan.distance)
         check_trip_count_is_divisible(footprints, loop)
         if self.pack == "groups" and any(isinstance(op, ascv.LoopOp) for op in ancestors(loop)):
             raise DeclinedError("groups makes a flat loop, which no Hardware Loop can hold")
         reductions = reorderable_reductions(footprints, loop)
         budget.check(loop, self.ways)
 
-        # A group is 2d columns, and its trips each take `ways` of them, evenly spread.
-        group_trips, _ = indices.divmod(distance * 2, Expr.of(self.ways), loop)
-        groups = (
-            indices.divmod(indices.trips(loop), distance * 2, loop)[0]
-            if self.pack == "groups"
-            else Expr.of(1)
-        )
-
         def old_trips(trip: Expr) -> list[Expr]:
             if self.pack == "groups":
-                trip = trip // group_trips * distance * 2 + trip % group_trips
-            return [trip + group_trips * way for way in range(self.ways)]
+                trip = trip // plan.spacing * plan.distance * 2 + trip % plan.spacing
+            firsts = [trip + plan.spacing * way for way in range(self.ways // 2)]
+            return [*firsts, *(first + plan.distance for first in firsts)]
 
+        room = indices.bounds(plan.distance, loop)[1] or 0
         hardware = isinstance(loop, ascv.LoopOp) and self.pack != "groups"
-        jammed = jam(emitter, loop, reductions, groups * group_trips, old_trips, hardware)
+        jammed = jam(emitter, loop, reductions, plan.trips, old_trips, hardware)
         for target in targets:
             self._pair_stores(jammed, target.store)
             if not enables_every_lane(target.store.mask, target.store.mask_lane_bytes):
                 # In the new layout the remainder's stores are strided, and take whole blocks too.
                 target.store.operands[2] = all_lanes(target.store.mask_lane_bytes, loop)
-        finish_with_remainder(emitter, loop, groups * distance * 2, jammed.results)
-        for target in targets:
-            symbols = [] if distance.constant else [emitter.index(distance, target.alloc, "half")]
-            set_layout(target.alloc, _packed_layout(target, distance, self.ways), symbols)
-
-    def _distance(self, indices: Indices, loop: Loop) -> Expr:
-        trips = indices.trips(loop)
-        if self.pack == "groups":
-            distance = Expr.of(_FRACTAL_COLUMNS)
-        elif self.pack == "strips":
-            if trips.constant is None:
-                raise DeclinedError(
-                    "strips needs a constant trip count; use pack=split, or prune afterwards"
-                )
-            distance = Expr.of(trips.constant // self.ways * self.ways // 2)
-        elif indices.is_multiple(trips, self.ways, loop):
-            distance, _ = indices.divmod(trips, Expr.of(2), loop)
-        else:
-            raise DeclinedError(
-                f"split needs a trip count that is a multiple of {self.ways}; loop over the whole "
-                f"tile and run asc-prune-tail{{granule={self.ways}}} first, or use pack=groups"
-            )
-        if distance == 0 or indices.at_most(trips + 1, distance * 2, loop):
-            raise DeclinedError("the loop is shorter than one group of columns")
-        return distance
-
-    @staticmethod
-    def _target(indices: Indices, loop: Loop, store: ascv.StoreOp, distance: Expr) -> _Target:
-        alloc, name = store.buffer.owner, f"%{name_of(store.buffer)}"
-        if not isinstance(alloc, asc.AllocOp) or not alloc.is_open:
-            raise DeclinedError(f"the layout of {name} is fixed; store to an asc.alloc without one")
-        others = [op for op in users_of(store.buffer) if op is not store]
-        copies = [
-            op for op in others if isinstance(op, asc.CopyOp) and op.destination is not store.buffer
-        ]
-        if len(copies) != len(others):
-            raise DeclinedError(f"{name} has users other than this store and copies out of it")
-
-        start = list(map(indices.expr, store.indices))
-        moving = [axis for axis, index in enumerate(start) if varies_in(index, loop)]
-        line = start[moving[0]].linear_in(counter_of(loop)) if len(moving) == 1 else None
-        if (
-            line is None
-            or moving == [store.axis]
-            or indices.step(loop) * line[0] != 1
-            or varies_in(line[1], loop)
-        ):
-            raise DeclinedError("the store does not move on by one column in each trip")
-        first_column = line[1] + indices.start(loop) * line[0]
-        if not indices.is_multiple(start[store.axis], store.elements, store):
-            raise DeclinedError(f"the first row is not known to be a multiple of {store.elements}")
-
-        if distance.constant:
-            if not indices.is_multiple(first_column, 2 * distance.constant, loop):
-                raise DeclinedError(
-                    f"the first column is not a multiple of {2 * distance.constant}"
-                )
-        else:
-            _check_run_time_layout(indices, alloc, distance, first_column, copies, moving[0])
-
-        # The pair is stored whole. That is harmless only where no earlier run left live rows.
-        repeats = any(
-            isinstance(op, Loop) and not is_defined_in(alloc.buffer, op) for op in ancestors(loop)
+            self._note_short_bursts(indices, target)
+        finish_with_remainder(
+            emitter, loop, plan.first_left, plan.trips * self.ways, jammed.results
         )
-        is_masked = not enables_every_lane(store.mask, store.mask_lane_bytes)
-        if is_masked and repeats:
-            raise DeclinedError(f"the store is masked, and {name} outlives one run of the loop")
-        return _Target(store, alloc, moving[0])
+        for target in targets:
+            give_packed_layout(emitter, target, plan.distance, room)
+
+    def _plan(self, indices: Indices, loop: Loop) -> _Plan:
+        columns, half = indices.trips(loop), self.ways // 2
+        if self.pack == "groups":
+            groups, _ = indices.divmod(columns, Expr.of(2 * _FRACTAL_COLUMNS), loop)
+            spacing = Expr.of(_FRACTAL_COLUMNS // half)
+            trips = groups * spacing
+            plan = _Plan(trips, spacing, Expr.of(_FRACTAL_COLUMNS), trips * self.ways)
+        elif self.pack == "strips" and columns.constant is None:
+            raise DeclinedError(
+                "strips needs a constant trip count; use pack=split, or prune afterwards"
+            )
+        else:
+            # The columns that fill no whole trip go in the middle, so that the second half ends
+            # at the last column.
+            trips, _ = indices.divmod(columns, Expr.of(self.ways), loop)
+            plan = _Plan(trips, trips, columns - trips * half, trips * half)
+        if indices.at_most(plan.trips, 0, loop):
+            raise DeclinedError("the loop is shorter than one group of columns")
+        return plan
+
+    def _note_short_bursts(self, indices: Indices, target: Target) -> None:
+        for copy in target.copies:
+            destination = SymbolicLayout(indices, copy.destination)
+            if destination.axes[target.column_axis][0][1] != BLOCK_BYTES:
+                message = (
+                    f"packed, but the columns of {destination.name} do not lie one block apart as "
+                    f"in NZ, so this copy now moves {BLOCK_BYTES} B at a time; to keep it long, "
+                    "give the source a layout"
+                )
+                remark(copy, self.name, message)
 
     def _pair_stores(self, jammed: Jammed, store: ascv.StoreOp) -> None:
         copies = [copy for way in jammed.copies if isinstance(copy := way[store], ascv.StoreOp)]
@@ -233,28 +170,3 @@ class PackStoresPass(FunctionPass):
             both.lane_axis = store.lane_axis
         for copy in copies:
             replace_op(copy)
-
-
-def _check_run_time_layout(
-    indices: Indices,
-    alloc: asc.AllocOp,
-    distance: Expr,
-    first_column: Expr,
-    copies: list[asc.CopyOp],
-    axis: int,
-) -> None:
-    """A run-time layout must be known at the allocation, and hold all that anyone touches."""
-    name = f"%{name_of(alloc.buffer)}"
-    if first_column != 0 or any(indices.expr(copy.source_start[axis]) != 0 for copy in copies):
-        raise DeclinedError("split needs the stores and the copies to start at column 0")
-    if not all(isinstance(leaf, SSAValue) and dominates(leaf, alloc) for leaf in distance.leaves):
-        raise DeclinedError(f"the trip count is computed after {name}; move its asc.alloc down")
-    if not indices.at_most(
-        distance * 2, align_up(memref_type(alloc.buffer).get_shape()[axis], 2), alloc
-    ):
-        raise DeclinedError(
-            f"the trip count may exceed the width of {name}; bound it with asc.assume"
-        )
-    for copy in copies:
-        if not indices.at_most(indices.expr(copy.sizes[axis]), distance * 2, copy):
-            raise DeclinedError(f"a copy may read more columns of {name} than the loop writes")

@@ -8,7 +8,7 @@ becomes
     m = max(m0, m1)
     for c in n/2*2..n:  m = max(m, load(c))
 
-Loops that load nothing, or that load `ways` registers from one buffer already, stay.
+Loops that load nothing, hold a barrier, or load `ways` registers from one buffer already, stay.
 """
 
 from dataclasses import dataclass
@@ -27,7 +27,7 @@ from ..analysis.structure import (
     terminator_of,
     vector_functions_in,
 )
-from ..dialects import ascv
+from ..dialects import asc, ascv
 from ..dialects.diagnostics import remark
 from .base import DeclinedError, FunctionPass, check_range
 from .emitter import Emitter
@@ -57,7 +57,8 @@ class UnrollJamPass(FunctionPass):
             budget = RegisterBudget(vf)
             for loop in innermost_loops_in(vf):
                 too_short = indices.at_most(indices.trips(loop) + 1, self.ways, loop)
-                if too_short or not 0 < columns_per_trip(loop) < self.ways:
+                is_ordered = any(isinstance(op, asc.BarrierOp) for op in loop.walk())
+                if too_short or is_ordered or not 0 < columns_per_trip(loop) < self.ways:
                     continue
                 try:
                     check_trip_count_is_divisible(footprints, loop)
@@ -86,4 +87,4 @@ class UnrollJamPass(FunctionPass):
         else:
             hardware = isinstance(loop, ascv.LoopOp)
             results = jam(emitter, loop, reductions, trips, old_trips, hardware).results
-        finish_with_remainder(emitter, loop, trips * self.ways, results)
+        finish_with_remainder(emitter, loop, trips * self.ways, trips * self.ways, results)

@@ -202,6 +202,7 @@ def tail_pipeline(random):
         "asc-nest-loops",
         "asc-prune-tail",
         "asc-insert-barriers",
+        "asc-nest-loops,asc-lower-loops",
     ]
     first = [random.choice(passes) for _ in range(random.choice([0, 0, 1, 2, 3]))]
     pack, prune = (

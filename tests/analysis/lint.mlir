@@ -88,6 +88,18 @@ func.func @accesses(%x: memref<64x64xf32, #asc.ub>, %l1: memref<64xf32, #asc.l1>
   func.return
 }
 
+func.func @race(%x: memref<64xf32, #asc.ub>, %s: f32) {
+  %c0 = arith.constant 0 : index
+  asc.vf {
+    %all = ascv.create_mask b32 all
+    %splat = ascv.duplicate %s : !reg
+    ascv.store_align %splat, %x + %c0, %all
+    // CHECK-NEXT: :[[# @LINE + 1]]:5: warning: accesses may race without `asc.barrier store -> load` here; run asc-insert-barriers [missing-barrier]
+    %v = ascv.load_align %x + %c0 : !reg
+  }
+  func.return
+}
+
 func.func @overflow(%scores: memref<128x256xf32, #asc.ub>) {
   // CHECK-NEXT: :[[# @LINE + 1]]:3: error: the buffers take 262,144 B of UB, which has 253,952 B to use; shrink a tile or drop a buffer to free 8,192 B [ub-overflow]
   %twin = asc.alloc : memref<128x256xf32, #asc.ub>
@@ -96,4 +108,4 @@ func.func @overflow(%scores: memref<128x256xf32, #asc.ub>) {
   func.return
 }
 
-// CHECK-NEXT: errors: 5, warnings: 12
+// CHECK-NEXT: errors: 5, warnings: 13

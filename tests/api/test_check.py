@@ -89,6 +89,8 @@ def test_tolerances_can_be_replaced(tmp_path):
     ("reference", "words"),
     [
         ("{}", "returns no output to compare"),
+        ("{'out': np.ma.masked_all((64, 2))}", "masks all of out in every case"),
+        ("{'out': [[1], [1, 2]]}", "returns out as no array of real numbers"),
         ("x", "must return a dict by name, not ndarray"),
         ("{'y': x}", "reference returns y, and the kernel's outputs are x, out"),
         ("{'out': x.T}", "as 2x64, and the kernel's is 64x2"),
@@ -99,6 +101,20 @@ def test_tolerances_can_be_replaced(tmp_path):
 def test_a_faulty_oracle_is_bad_input(tmp_path, reference, words):
     with pytest.raises(api.InputError, match=words):
         copying_check(tmp_path, reference)
+
+
+def test_an_output_that_the_oracle_leaves_out_is_pointed_out(tmp_path):
+    (tmp_path / "o.py").write_text(
+        "inputs = lambda rng: {'x': 1}\nreference = lambda x: {'x': [[1]] * 64}"
+    )
+    body = "%v = ascv.load %x[%c0:, %c0] : !reg\nascv.store %v, %out[%c0:, %c0], %all"
+    report = api.check(
+        kernel(f"{columns('x', 1)}, {columns('out', 1)}", body), oracle=tmp_path / "o.py"
+    )
+    assert report.ok
+    assert [(each.rule, "writes out" in each.message) for each in report.remarks] == [
+        ("unchecked-output", True)
+    ]
 
 
 def test_a_misspelt_input_is_bad_input(tmp_path):

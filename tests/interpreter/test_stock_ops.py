@@ -66,6 +66,7 @@ def test_comparisons(op, type_, a, b, expected):
         ("arith.maximumf", math.nan, 1, math.nan),
         ("arith.maxnumf", math.nan, 1, 1),
         ("math.powf", 2, 10, 1024),
+        ("math.powf", -math.inf, 0.5, math.inf),
     ],
 )
 def test_floats(op, a, b, expected):
@@ -155,6 +156,17 @@ def test_scalar_access_out_of_bounds():
     assert [each.rule for each in run("(%a: memref<4xf32>, %i: index)", body, i=-1).findings] == [
         "out-of-bounds"
     ]
+
+
+def test_returning_an_unwritten_buffer():
+    body = "%b = memref.alloc() : memref<4xi32>\nfunc.return %b : memref<4xi32>"
+    (finding,) = run("() -> memref<4xi32>", body).findings
+    assert (finding.rule, finding.position.line) == ("uninitialised", 3)
+
+
+def test_an_argument_may_not_hide_a_result():
+    with pytest.raises(api.InputError, match="rename %result0"):
+        run("(%result0: memref<1xi32>, %a: i32) -> i32", "func.return %a : i32", a=1)
 
 
 def test_an_op_without_semantics_is_named():

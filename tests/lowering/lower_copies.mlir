@@ -46,7 +46,7 @@ func.func @ragged(%a: memref<4x40xf32, #asc.ub>, %b: memref<4x?xf32, #asc.layout
 func.func @no_padding(%a: memref<40xf32, #asc.ub>, %b: memref<40xf32, #asc.ub>) {
   %c0 = arith.constant 0 : index
   %c5 = arith.constant 5 : index
-  // CHECK: lower_copies.mlir:[[# @LINE + 1]]:3: error: DataCopy moves aligned runs of whole 32 B blocks
+  // CHECK: lower_copies.mlir:[[# @LINE + 1]]:3: error: DataCopy moves aligned runs of whole 32 B blocks, and the size along axis 0 may not be a multiple of 8 elements
   asc.copy %a[%c0] to %b[%c0] size [%c5]
   func.return
 }

@@ -6,6 +6,10 @@
 // RUN: xasc check %s -p asc-pack-stores{pack=groups} --entry narrow
 // RUN: xasc check %s -p asc-compile{pack=groups} --entry narrow
 // RUN: xasc check %s -p 'asc-compile{ways=2}' --entry run_time --sweep pairs=0..20
+// RUN: xasc check %s -p asc-compile --entry tiles --sweep last=0..39 | filecheck %s --check-prefix LOOPS
+// RUN: xasc check %s -p asc-lower-loops,asc-compile{pack=groups} --entry tiles --sweep last=0..39 | filecheck %s --check-prefix LOOPS
+
+// LOOPS: Software Loops: 0
 
 !reg = !ascv.reg<f32>
 !half = !ascv.reg<f16>
@@ -73,6 +77,36 @@ func.func @run_time(%x: !tile, %out: !narrowed, %pairs: index) {
   func.return
 }
 
+// Any width splits: the odd columns go singly in the middle. The buffer moves into the tile loop.
+// SPLIT-LABEL: @tiles
+// SPLIT:       scf.for %tile
+// SPLIT:         asc.alloc(%half) : memref<64x40xf16, #asc.layout<[half <= 20]
+// SPLIT:         ascv.deinterleave
+// SPLIT:         ascv.store pack
+func.func @tiles(%x: !tile, %out: memref<128x40xf16, strided<[1, 128]>>, %last: index) {
+  asc.assume %last in [0, 39]
+  %c0 = arith.constant 0 : index
+  %c1 = arith.constant 1 : index
+  %c2 = arith.constant 2 : index
+  %c64 = arith.constant 64 : index
+  %p = asc.alloc : memref<64x40xf16, #asc.ub>
+  scf.for %tile = %c0 to %c2 step %c1 {
+    %r = arith.muli %tile, %c64 : index
+    %n = arith.addi %last, %tile : index
+    asc.vf {
+      %all = ascv.create_mask b32 all
+      scf.for %c = %c0 to %n step %c1 {
+        %column = ascv.load %x[%r:, %c] : !reg
+        %h = ascv.cast %column, %all : !half
+        ascv.store pack %h, %p[%c0:, %c], %all
+      }
+    }
+    // REMARK: pack_stores.mlir:[[# @LINE + 1]]:5: remark: packed, but the columns of %out do not lie one block apart
+    asc.copy %p[%c0, %c0] to %out[%r, %c0] size [%c64, %n]
+  }
+  func.return
+}
+
 // SPLIT-LABEL: @declined
 // SPLIT-NOT:   ascv.deinterleave
 func.func @declined(%x: !tile, %seen: memref<64x40xf16, strided<[1, 64]>, #asc.ub>, %n: index) {
@@ -87,11 +121,11 @@ func.func @declined(%x: !tile, %seen: memref<64x40xf16, strided<[1, 64]>, #asc.u
     %first = ascv.load %x[%c0:, %c0] : !reg
     %h = ascv.cast %first, %all : !half
     scf.for %c = %c0 to %c40 step %c1 {
-      // REMARK: pack_stores.mlir:[[# @LINE + 1]]:7: remark: not packed: the layout of %seen is fixed
+      // REMARK-NEXT: :[[# @LINE + 1]]:7: remark: not packed: the layout of %seen is fixed
       ascv.store pack %h, %seen[%c0:, %c], %all
     }
     scf.for %c = %c0 to %n step %c1 {
-      // REMARK-NEXT: :[[# @LINE + 1]]:7: remark: not packed: split needs a trip count that is a multiple of 2
+      // REMARK-NEXT: :[[# @LINE + 1]]:7: remark: not packed: the trip count may exceed the width of %ragged
       ascv.store pack %h, %ragged[%c0:, %c], %all
     }
     %sum = scf.for %c = %c0 to %c40 step %c1 iter_args(%z = %first) -> (!reg) {

@@ -1,0 +1,177 @@
+"""How much rounding error each output of a function may carry, from the ops that feed it.
+
+This is an allowance for comparing results, not a proof: it follows the worst path to each value.
+"""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+
+from xdsl.dialects import arith, func, memref, scf
+from xdsl.dialects.builtin import bf16, f16, f32, f64
+from xdsl.ir import Attribute, Block, Operation, SSAValue
+from xdsl.traits import SymbolTable
+from xdsl.utils.type import get_element_type_or_self
+
+from ..dialects import asc, ascv
+from ..dialects.memory import is_buffer, name_of
+from .structure import Loop, ancestors, blocks_of, carried_by, counter_of, terminator_of
+
+EPSILONS: dict[Attribute, float] = {bf16: 2**-7, f16: 2**-10, f32: 2**-23, f64: 2**-52}
+
+_WIDE_ROUNDINGS = 16
+"""The least allowance for arithmetic in f32 or f64, which can afford a generous one."""
+_EXP_GAIN = 4
+"""exp turns the absolute error of its operand into a relative one."""
+
+_EXACT = {
+    *("max", "maxs", "min", "mins", "maximumf", "minimumf", "maxnumf", "minnumf", "copysign"),
+    *("abs", "absf", "neg", "negf", "select", "constant", "bitcast", "extf", "duplicate"),
+    *("interleave", "deinterleave", "floor", "ceil", "round", "roundeven", "trunc"),
+}
+_EXPONENTIAL = {"exp", "exp_sub", "exp2", "expm1", "powf", "sinh", "cosh"}
+
+
+@dataclass(frozen=True)
+class Rounding:
+    """Relative errors, by where they arise."""
+
+    arithmetic: float = 0
+    last_cast: float = 0
+    """Of narrowing that no arithmetic has followed, so that nothing can cancel it."""
+    accumulation: float = 0
+    """The epsilon of the narrowest sum or product that runs over the trips of a loop."""
+    recurs: bool = False
+    """Whether the value is a partial result of such a recurrence."""
+
+    def __or__(self, other: "Rounding") -> "Rounding":
+        return Rounding(
+            max(self.arithmetic, other.arithmetic),
+            max(self.last_cast, other.last_cast),
+            max(self.accumulation, other.accumulation),
+            self.recurs or other.recurs,
+        )
+
+
+def _worst(roundings: Iterable[Rounding]) -> Rounding:
+    result = Rounding()
+    for rounding in roundings:
+        result |= rounding
+    return result
+
+
+def _after(op: Operation, operands: Rounding) -> Rounding:
+    type_, mnemonic = op.result_types[0], op.name.partition(".")[2]
+    element = (
+        type_.element if isinstance(type_, ascv.RegisterType) else get_element_type_or_self(type_)
+    )
+    epsilon = EPSILONS.get(element)
+    if epsilon is None or mnemonic in _EXACT or (isinstance(op, ascv.CastOp) and not op.narrows):
+        return operands
+    if isinstance(op, ascv.CastOp | arith.TruncFOp):
+        return replace(operands, last_cast=operands.last_cast + epsilon / 2)
+    error = operands.arithmetic + operands.last_cast
+    if element in (f32, f64):
+        error = max(error, _WIDE_ROUNDINGS * epsilon)
+    return Rounding(
+        error * (_EXP_GAIN if mnemonic in _EXPONENTIAL else 1) + epsilon,
+        accumulation=max(operands.accumulation, epsilon if operands.recurs else 0),
+        recurs=operands.recurs,
+    )
+
+
+def _is_revisited(load: Operation, place: Sequence[SSAValue]) -> bool:
+    """Whether a loop around `load` reads the same place in each trip, and stores to its buffer."""
+    inputs, pending = set[SSAValue](), list(place)
+    while pending:
+        if (value := pending.pop()) not in inputs:
+            inputs.add(value)
+            pending += value.owner.operands if isinstance(value.owner, Operation) else ()
+    stores = [use.operation for use in place[0].uses if not use.operation.results]
+    return any(
+        isinstance(loop, Loop)
+        and counter_of(loop) not in inputs
+        and any(map(loop.is_ancestor, stores))
+        for loop in ancestors(load)
+    )
+
+
+class _Walk:
+    def __init__(self) -> None:
+        self.errors: dict[SSAValue, Rounding] = {}
+        self._aliases: dict[SSAValue, SSAValue] = {}
+        self._calling: list[func.FuncOp] = []
+
+    def of(self, value: SSAValue) -> Rounding:
+        return self.errors.get(self._aliases.get(value, value), Rounding())
+
+    def _flow(self, target: SSAValue, error: Rounding) -> None:
+        self.errors[self._aliases.get(target, target)] = self.of(target) | error
+
+    def _pass(self, sources: Iterable[SSAValue], targets: Iterable[SSAValue]) -> None:
+        for source, target in zip(sources, targets, strict=False):
+            self._flow(target, replace(self.of(source), recurs=False))
+            if is_buffer(source) and is_buffer(target):
+                self._aliases[target] = self._aliases.get(source, source)
+
+    def function(self, function: func.FuncOp) -> Sequence[SSAValue]:
+        """Walk a function, and give what it returns."""
+        self._calling.append(function)
+        self._block(function.body.blocks[0])
+        self._calling.pop()
+        return terminator_of(function.body.blocks[0]).operands
+
+    def _block(self, block: Block) -> None:
+        for op in block.ops:
+            if op.regions:
+                self._regions(op)
+            elif isinstance(op, asc.CopyOperation | memref.CopyOp):
+                self._flow(op.destination, self.of(op.source))
+            elif isinstance(op, memref.StoreOp):
+                self._pass([op.value], [op.memref])
+            elif isinstance(op, ascv.AccessOperation) and op.is_store:
+                self._pass([op.operands[1]], [op.buffer])
+            elif isinstance(op, ascv.AccessOperation | memref.LoadOp):
+                recurs = _is_revisited(op, op.operands)
+                self._flow(op.results[0], replace(self.of(op.operands[0]), recurs=recurs))
+            elif isinstance(op, func.CallOp):
+                self._call(op)
+            elif op.dialect_name() in ("arith", "math", "ascv") and op.results:
+                for result in op.results:
+                    self._flow(result, _after(op, _worst(map(self.of, op.operands))))
+            else:
+                self._pass(filter(is_buffer, op.operands), filter(is_buffer, op.results))
+
+    def _call(self, op: func.CallOp) -> None:
+        callee = SymbolTable.lookup_symbol(op, op.callee)
+        if isinstance(callee, func.FuncOp) and callee.body.blocks and callee not in self._calling:
+            recurs = any(self.of(operand).recurs for operand in op.operands)
+            self._pass(op.operands, callee.args)
+            for argument in callee.args if recurs else ():
+                self._flow(argument, Rounding(recurs=True))
+            self._pass(self.function(callee), op.results)
+
+    def _regions(self, op: Operation) -> None:
+        for block in blocks_of(op):
+            if isinstance(op, Loop | scf.WhileOp):
+                carried = carried_by(op) if isinstance(op, Loop) else block.args
+                self._pass(op.iter_args if isinstance(op, Loop) else op.operands, carried)
+                for value in carried:
+                    self._flow(value, Rounding(recurs=not is_buffer(value)))
+            self._block(block)
+            if op.results:
+                yielded = terminator_of(block).operands[-len(op.results) :]
+                self._pass(yielded, op.results)
+                self._pass(yielded, carried_by(op) if isinstance(op, Loop) else ())
+
+
+def output_roundings(function: func.FuncOp) -> dict[str, Rounding]:
+    """By output name: `result0`, `result1`, ... and each buffer argument."""
+    walk = _Walk()
+    walk.function(function)
+    # Once more, now that each loop's first ops know what its later ones hand to the next trip.
+    walk.errors = {value: error for value, error in walk.errors.items() if not is_buffer(value)}
+    results = walk.function(function)
+    return {
+        **{name_of(buffer): walk.of(buffer) for buffer in filter(is_buffer, function.args)},
+        **{f"result{position}": walk.of(result) for position, result in enumerate(results)},
+    }

@@ -1,0 +1,77 @@
+"""The arguments of each case of a check: from the oracle, or random."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from math import prod
+from typing import Any
+
+import numpy as np
+
+from ..dialects.diagnostics import InputError
+from ..interpreter.engine import Engine
+from ..interpreter.memory import MAX_BUFFER_BYTES
+from ..interpreter.numerics import is_float
+from .oracle import Oracle
+
+Params = dict[str, Any]
+Shapes = dict[str, Sequence[int]]
+
+
+@dataclass(frozen=True)
+class Inputs:
+    oracle: Oracle | None
+    arguments: Mapping[str, Any]
+    shapes: Mapping[str, Sequence[int | str]]
+    seed: int
+
+    def shapes_for(self, engine: Engine, params: Params) -> Shapes:
+        def extent(entry: int | str) -> int:
+            value = params.get(entry) if isinstance(entry, str) else entry
+            if not isinstance(value, int) or value < 0:
+                raise InputError(
+                    None, f"the extent {entry} needs a whole number from --set or --sweep"
+                )
+            return value
+
+        declared = self.oracle.shapes(params) if self.oracle else {}
+        shapes: Shapes = {k: v for k, v in declared.items() if k in engine.signature.buffers}
+        shapes.update((name, list(map(extent, shape))) for name, shape in self.shapes.items())
+        return shapes
+
+    def values_for(self, engine: Engine, params: Params, shapes: Shapes) -> dict[str, Any]:
+        """An oracle's values come rounded to the kernel's types, and widened again."""
+        # A case gets the same data whatever sweep it is part of, so a failure can be run alone.
+        rng = np.random.default_rng([self.seed, *repr(sorted(params.items())).encode()])
+        signature = engine.signature
+        if self.oracle is None:
+            return self._random(engine, rng, params, shapes)
+        given = signature.by_name(self.arguments.items())
+        if both := sorted(given.keys() & params.keys()):
+            raise InputError(None, f"{both[0]} is given both as an argument and as a parameter")
+        values = self.oracle.inputs(rng, params) | given
+        for name in values.keys() & signature.dtypes.keys():
+            converted = signature.convert(name, values[name])
+            wide = converted.astype(np.float64) if is_float(converted.dtype) else converted
+            values[name] = wide if np.ndim(wide) else wide.item()
+        return values
+
+    def _random(
+        self, engine: Engine, rng: np.random.Generator, params: Params, shapes: Shapes
+    ) -> dict[str, Any]:
+        signature = engine.signature
+        extents = {entry for shape in self.shapes.values() for entry in shape}
+        scalars = [(k, v) for k, v in params.items() if k in signature.names or k not in extents]
+        values = signature.by_name([*scalars, *self.arguments.items()])
+        for name, shape in signature.value_shapes.items():
+            if name not in values and is_float(signature.dtypes[name]):
+                values[name] = np.clip(rng.uniform(0.5, 1.5, shape), *engine.assumed_range(name))
+        for name, argument in signature.bind(values, shapes).items():
+            if name in signature.buffers and name not in values:
+                dtype, shape = signature.dtypes[name], [max(extent, 0) for extent in argument.shape]
+                if prod(shape) * dtype.itemsize > MAX_BUFFER_BYTES:
+                    continue  # The run says so.
+                if is_float(dtype):
+                    values[name] = rng.standard_normal(shape)
+                else:
+                    values[name] = rng.integers(2 if dtype.kind == "b" else 8, size=shape)
+        return values
