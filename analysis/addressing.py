@@ -11,7 +11,6 @@ from ..dialects import asc, ascv
 from ..dialects.layout import Layout, Size
 from ..dialects.memory import argument_named, element_bytes, memref_type, name_of
 from ..targets.chips import BLOCK_BYTES, MAX_BLOCK_STRIDE
-from .buffers import layout_of
 from .expr import ONE, ZERO, Expr, ceil_div, product, round_up
 from .indices import Indices
 
@@ -23,7 +22,7 @@ class SymbolicLayout:
     """A buffer's layout with its symbols bound; `layout` tries another in place of its own."""
 
     def __init__(self, indices: Indices, buffer: SSAValue, layout: Layout | None = None):
-        layout = layout or layout_of(buffer)
+        layout = layout or indices.layout_of(buffer)
         assert layout is not None
         if isinstance(buffer.owner, asc.AllocOp):
             values = list(buffer.owner.symbols)

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from functools import cache
 from typing import Literal
 
 from xdsl.dialects import arith, func, memref, scf
@@ -11,6 +12,7 @@ from xdsl.utils.hints import isa
 
 from ..dialects import asc, ascv
 from ..dialects.memory import argument_named, declared_layout, is_buffer
+from .buffers import layout_of
 from .expr import ONE, ZERO, Call, Expr, ExprLike, Leaf, call
 from .sets import EVERYTHING, Bounds, Set, Solver, intersection
 from .structure import Loop, ancestors, counter_of, is_defined_in
@@ -67,6 +69,8 @@ class Indices:
     def __init__(self, function: func.FuncOp):
         self.function = function
         self.solver = Solver(_limits)
+        self.layout_of = cache(layout_of)
+        """An open buffer's layout follows from all its users, so it is worth remembering."""
         self._expressions: dict[SSAValue, Expr] = {}
         self._contexts: dict[Block, Set] = {}
         self._bounds: dict[tuple[Expr, Block | None], Bounds] = {}

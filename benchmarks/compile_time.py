@@ -1,6 +1,8 @@
-"""How `asc-compile` scales with the op count, for three ways in which a kernel can grow."""
+"""How `asc-compile` scales with the op count, for four ways in which a kernel can grow."""
 
 import time
+import timeit
+from functools import partial
 from pathlib import Path
 
 from xasc import api
@@ -43,17 +45,41 @@ def more_straight_code(factor):
     )
 
 
+def more_loops(factor):
+    """One vector function with many loops, which all update one scratch buffer."""
+    loop = """scf.for %c = %zero to %n step %one {
+      %x = ascv.load %b[%c, %zero] : !reg
+      %y = ascv.exp %x, %all : !reg
+      ascv.store %y, %b[%c, %zero], %all
+    }
+    """
+    return f"""!reg = !ascv.reg<f32>
+    func.func @f(%out: memref<64x64xf32>, %n: index) {{
+      asc.assume %n in [0, 64]
+      %zero = arith.constant 0 : index
+      %one = arith.constant 1 : index
+      %lanes = arith.constant 64 : index
+      %b = asc.alloc : memref<64x64xf32, #asc.ub>
+      asc.copy %out[%zero, %zero] to %b[%zero, %zero] size [%n, %lanes]
+      asc.vf {{
+        %all = ascv.create_mask b32 all
+        {loop * 4 * factor}
+      }}
+      asc.copy %b[%zero, %zero] to %out[%zero, %zero] size [%n, %lanes]
+      func.return
+    }}"""
+
+
 def main():
     api.compile(api.parse_module(SOURCE))  # Imports the passes.
-    print("CPU time of asc-compile; linear growth keeps the time per op level")
-    for grow in (more_vector_functions, longer_loop_body, more_straight_code):
+    print("CPU time of asc-compile, least of 3; linear growth keeps the time per op level")
+    for grow in (more_vector_functions, longer_loop_body, more_straight_code, more_loops):
         print(grow.__name__.replace("_", " "))
         for factor in FACTORS:
             module = api.parse_module(grow(factor))
             ops = sum(1 for _ in module.walk())
-            start = time.process_time()
-            api.compile(module)
-            seconds = time.process_time() - start
+            compile_once = partial(api.compile, module)
+            seconds = min(timeit.repeat(compile_once, timer=time.process_time, number=1, repeat=3))
             print(f"{ops:8,} ops{seconds:8.2f} s{1000 * seconds / ops:8.2f} ms per op")
 
 

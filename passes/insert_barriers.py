@@ -7,6 +7,7 @@ needs it, outside any loop that it can, and nowhere else: a needless one costs o
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cache
+from itertools import chain
 
 from xdsl.dialects import func, scf
 from xdsl.ir import Block, Operation, SSAValue
@@ -14,7 +15,7 @@ from xdsl.ir import Block, Operation, SSAValue
 from ..analysis.footprints import Footprints
 from ..analysis.indices import Indices
 from ..analysis.registers import feeding_loads
-from ..analysis.sets import Bounds, Set, difference
+from ..analysis.sets import Bounds, Set, difference, union
 from ..analysis.structure import Loop, accesses_in, blocks_of, terminator_of, vector_functions_in
 from ..dialects import asc, ascv
 from .base import FunctionPass
@@ -30,6 +31,8 @@ class _Touch:
     fence: Operation | None = None
     """For a store: a store -> load barrier that has come since."""
     same_trip: bool = True
+    merged: frozenset[Operation] = frozenset()
+    """Other accesses that this one stands for too."""
 
 
 def _may_meet(first: list[Bounds], second: list[Bounds]) -> bool:
@@ -41,6 +44,32 @@ def _may_meet(first: list[Bounds], second: list[Bounds]) -> bool:
 
 
 Pending = dict[SSAValue, list[_Touch]]
+
+_MOST_PENDING = 32
+
+
+def _add(pending: Pending, touch: _Touch) -> None:
+    """Old accesses are merged into one, so that the work per access stays bounded."""
+    touches = pending.setdefault(touch.op.buffer, [])
+    touches.append(touch)
+    if len(touches) > _MOST_PENDING:
+        old = touches[: _MOST_PENDING // 2]
+        hull: list[Bounds] = []
+        for sides in zip(*(each.hull for each in old), strict=True):
+            lows, highs = (
+                [end for end in ends if end is not None] for ends in zip(*sides, strict=True)
+            )
+            hull.append(
+                (
+                    min(lows) if len(lows) == len(old) else None,
+                    max(highs) if len(highs) == len(old) else None,
+                )
+            )
+        merged = frozenset[Operation]().union(*({each.op, *each.merged} for each in old))
+        # The last of them was fenced last, if it was at all.
+        touches[: len(old)] = [
+            replace(old[-1], cells=union(each.cells for each in old), hull=hull, merged=merged)
+        ]
 
 
 class _Orderer:
@@ -95,7 +124,7 @@ class _Orderer:
             return False
         loads = self.feeding_loads(later)
         if not earlier.op.is_store:
-            return earlier.same_trip and earlier.op in loads
+            return earlier.same_trip and earlier.op in loads and earlier.merged <= loads
         if earlier.fence is None:
             return False
         # A load in an inner loop may not run at all.
@@ -132,12 +161,10 @@ class _Orderer:
             if isinstance(op, ascv.AccessOperation) and op.is_store and self.kind[0] == "load":
                 self._retire_loads(pending, op)
             if touch := self._touch(op, self.kind[0]):
-                pending.setdefault(touch.op.buffer, []).append(touch)
+                _add(pending, touch)
             for body in blocks_of(op):
-                for buffer, touches in self._order_body(op, body).items():
-                    pending.setdefault(buffer, []).extend(
-                        replace(self._over_all_runs(touch, op), fence=None) for touch in touches
-                    )
+                for touch in chain.from_iterable(self._order_body(op, body).values()):
+                    _add(pending, replace(self._over_all_runs(touch, op), fence=None))
         return pending
 
     def _retire_loads(self, pending: Pending, store: ascv.AccessOperation) -> None:
