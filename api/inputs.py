@@ -6,6 +6,7 @@ from math import prod
 from typing import Any
 
 import numpy as np
+from xdsl.dialects.builtin import DYNAMIC_INDEX
 
 from ..dialects.diagnostics import InputError
 from ..interpreter.engine import Engine
@@ -63,7 +64,11 @@ class Inputs:
         scalars = [(k, v) for k, v in params.items() if k in signature.names or k not in extents]
         values = signature.by_name([*scalars, *self.arguments.items()])
         for name, shape in signature.value_shapes.items():
-            if name not in values and is_float(signature.dtypes[name]):
+            if (
+                name not in values
+                and is_float(signature.dtypes[name])
+                and DYNAMIC_INDEX not in shape
+            ):
                 values[name] = np.clip(rng.uniform(0.5, 1.5, shape), *engine.assumed_range(name))
         for name, argument in signature.bind(values, shapes).items():
             if name in signature.buffers and name not in values:

@@ -6,8 +6,10 @@ from typing import ClassVar, cast
 from xdsl.dialects import func
 from xdsl.dialects.builtin import (
     DYNAMIC_INDEX,
+    AnyFloat,
     FixedBitwidthType,
     IndexType,
+    IntegerType,
     MemRefType,
     NoneAttr,
     StridedLayoutAttr,
@@ -62,12 +64,14 @@ def space_of(buffer: SSAValue) -> str:
     return space.SPACE if isinstance(space, SpaceAttribute) else GLOBAL_MEMORY
 
 
+def _is_number(element: Attribute) -> bool:
+    if isinstance(element, IntegerType | AnyFloat):
+        return element.size in (1, 2, 4, 8)
+    return isinstance(element, IndexType)
+
+
 def width_bytes(element: Attribute) -> int:
-    if isinstance(element, IndexType):
-        return 8
-    if isinstance(element, FixedBitwidthType):
-        return element.size
-    raise VerifyException(f"a buffer holds integers or floats, not {element}")
+    return element.size if isinstance(element, FixedBitwidthType) else 8
 
 
 def element_bytes(buffer: SSAValue) -> int:
@@ -81,6 +85,8 @@ def row_major(shape: tuple[int, ...], width: int) -> Layout:
 def declared_layout(buffer: SSAValue) -> Layout | None:
     """The layout that the type spells out, if it is ours or static; row-major when it has none."""
     type_ = memref_type(buffer)
+    if not _is_number(type_.element_type):
+        return None
     shape, width = type_.get_shape(), element_bytes(buffer)
     match type_.layout:
         case LayoutAttr() as ours:
@@ -125,6 +131,8 @@ def argument_named(function: func.FuncOp, name: str) -> SSAValue | None:
 def verify_layout(buffer: SSAValue) -> None:
     """Check that the layout of `buffer` is one that xasc can size, and that it fits the shape."""
     name, shape = f"%{name_of(buffer)}", memref_type(buffer).get_shape()
+    if not _is_number(element := memref_type(buffer).element_type):
+        raise VerifyException(f"{name} must hold numbers of up to 8 bytes, not {element}")
     layout = declared_layout(buffer)
     if layout is None:
         raise VerifyException(

@@ -5,13 +5,16 @@ from pathlib import Path
 from typing import BinaryIO
 
 from xdsl.context import Context
-from xdsl.dialects import arith, func
+from xdsl.dialects import arith, func, memref
 from xdsl.dialects.builtin import IndexType, IntegerAttr, ModuleOp
+from xdsl.ir import Operation
 from xdsl.universe import Universe
 from xdsl.utils.hints import isa
 
 from ..dialects.asc import chip_of
 from ..dialects.diagnostics import InputError, Position
+from ..dialects.layout import LayoutAttr
+from ..dialects.memory import is_buffer, memref_type, verify_layout
 from .parser import first_line, parse
 
 MAX_FILE_BYTES = 16 * 2**20
@@ -50,11 +53,29 @@ def read_file(path: str | Path) -> str:
         raise InputError(Position(str(path)), f"can't read it: {error.strerror}") from None
 
 
+def _verify_layouts(op: Operation) -> None:
+    """Stock ops that make a buffer know nothing of our layouts."""
+    if isinstance(op, func.FuncOp):
+        buffers = op.args if op.body.blocks else ()
+    else:
+        buffers = (
+            op.results
+            if isinstance(op, memref.AllocOp | memref.AllocaOp | memref.GetGlobalOp)
+            else ()
+        )
+    for buffer in filter(is_buffer, buffers):
+        if isinstance(layout := memref_type(buffer).layout, LayoutAttr):
+            verify_layout(buffer)
+            if layout.data.symbols and not isinstance(op, func.FuncOp):
+                raise InputError(op, f"{op.name} can't bind a layout's symbols; use asc.alloc")
+
+
 def verify(module: ModuleOp) -> None:
     """Verify op by op, since only that tells which op is at fault."""
     for op in module.walk(region_first=True):
         try:
             op.verify(verify_nested_ops=False)
+            _verify_layouts(op)
         except InputError:
             raise
         except Exception as error:  # Stock verifiers raise many kinds on malformed ops.

@@ -8,128 +8,20 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
-from xdsl.ir import Operation
 
-from ..analysis.structure import Loop, body_ops, counter_of, is_defined_in, loops_in, reductions_of
-from ..dialects import asc, ascv
+from ..analysis.structure import Loop, counter_of, loops_in
+from ..dialects import ascv
 from ..dialects.diagnostics import InputError
-from ..targets.chips import BLOCK_BYTES, MAX_HARDWARE_LOOP_TRIPS
+from ..targets.chips import MAX_HARDWARE_LOOP_TRIPS
+from .batching import Accumulator, trips_interfere
 from .machine import Batch, FaultError, Machine, Trip
-from .numerics import Array
 from .scalar_semantics import UndefinedError, required_dtype
-from .values import Register, joined
-from .vector_compute import Instruction, masked
-from .vector_semantics import FOLDS
+from .values import Register
 
 Body = Callable[..., tuple[Any, ...]]
 
 MAX_TRIPS = 2**31
 _MOST_TRIPS_AT_ONCE = 256
-
-
-class _Accumulator:
-    """Stands for a carried register while trips run together, and notes what is folded into it."""
-
-    def __init__(self) -> None:
-        self.steps: list[tuple[ascv.LanewiseOperation, Instruction, tuple[Any, ...]]] = []
-
-    def fold(self, machine: Machine, value: Register, trips: int) -> Register:
-        op, _, operands = self.steps[0]
-        if len(self.steps) == 1 and type(op) in FOLDS:
-            rows: Register = next(x for x in operands if type(x) is Register)
-            stacked = np.empty((trips + 1, value.lanes.shape[-1]), value.lanes.dtype)
-            stacked[0], stacked[1:] = value.lanes, rows.lanes
-            stain = (
-                rows.poison
-                if rows.poison is None or rows.poison.ndim == 1
-                else rows.poison.max(axis=0)
-            )
-            lane_bytes = value.lanes.dtype.itemsize
-            return masked(
-                FOLDS[type(op)](stacked), joined((value.poison, stain)), operands[-1], lane_bytes
-            )
-        for trip in range(trips):
-            for _, instruction, operands in self.steps:
-                value = instruction(
-                    machine, *(value if x is self else _row(x, trip) for x in operands)
-                )
-        return value
-
-
-def _row(operand: Any, trip: int) -> Any:
-    if type(operand) is not Register or operand.lanes.ndim == 1:
-        return operand
-    return Register(operand.lanes[trip], None if operand.poison is None else operand.poison[trip])
-
-
-def reduction_step(op: ascv.LanewiseOperation, instruction: Instruction) -> Instruction:
-    def step(machine: Machine, *operands: Any) -> Any:
-        for operand in operands:
-            if type(operand) is _Accumulator:
-                operand.steps.append((op, instruction, operands))
-                return operand
-        return instruction(machine, *operands)
-
-    return step
-
-
-def _is_plain(loop: Loop, outermost: Loop) -> bool:
-    """Straight code that never loads what it has stored, or scalar work around one such loop."""
-    ops = body_ops(loop)
-    if inner := [op for op in ops if op.regions]:
-        if not isinstance(only := inner[0], Loop):
-            return False
-        bounds = only.operands[: len(only.operands) - len(only.results)]
-        return (
-            all(op is only or op.dialect_name() == "arith" for op in ops)
-            and not any(is_defined_in(bound, outermost) for bound in bounds)
-            and _is_plain(only, outermost)
-        )
-    stored: set[object] = set()
-    for op in ops:
-        if isinstance(op, asc.BarrierOp):
-            return False
-        if isinstance(op, ascv.AccessOperation):
-            if op.is_store:
-                stored.add(op.buffer)
-            elif op.buffer in stored:
-                return False
-    return True
-
-
-def batched_steps(loop: Loop) -> list[Operation] | None:
-    """The ops that fold into the loop's accumulators, if its trips can run together."""
-    if asc.enclosing_vector_function(loop) is None or not _is_plain(loop, loop):
-        return None
-    reductions = reductions_of(loop)
-    steps = [step for reduction in reductions if reduction for step in reduction.steps]
-    inner_carry_the_same = all(len(inner.results) == len(reductions) for inner in loops_in(loop))
-    is_simple = all(reductions) and inner_carry_the_same and len(set(steps)) == len(steps)
-    return list(steps) if is_simple else None
-
-
-def _trips_interfere(batch: Batch) -> bool:
-    """Whether some trip stores to a block that another touches."""
-    for stored in {buffer for buffer, is_store, *_ in batch.touches if is_store}:
-        owner = np.full(len(stored.memory.data) // BLOCK_BYTES, -1, np.int16)
-        touches: list[tuple[Array, Array]] = []
-        for buffer, is_store, units, unit_bytes, active in batch.touches:
-            if buffer.memory is stored.memory and buffer.start_bytes == stored.start_bytes:
-                blocks = units // (BLOCK_BYTES // unit_bytes)
-                trips = np.arange(batch.trips, dtype=np.int16)[:, None]
-                if active is not None or blocks.ndim == 1:
-                    blocks, trips, active = np.broadcast_arrays(
-                        blocks, trips, True if active is None else active
-                    )
-                    blocks, trips = blocks[active], trips[active]
-                if is_store:
-                    owner[blocks] = trips
-                touches.append((blocks, trips))
-        for blocks, trips in touches:
-            owners = owner[blocks]
-            if ((owners != trips) & (owners >= 0)).any():
-                return True
-    return False
 
 
 class LoopRunner:
@@ -200,7 +92,7 @@ class LoopRunner:
                 self._within_batch(machine, batch, body, counters, carried)
             else:
                 body(self._dtype.type(counters[0]), *carried)
-            succeeded = not _trips_interfere(batch)
+            succeeded = not trips_interfere(batch)
         except (FaultError, UndefinedError):
             succeeded = False
         machine.batch = None
@@ -242,7 +134,7 @@ class LoopRunner:
         inner_trips: int,
         carried: Sequence[Register],
     ) -> list[Register] | None:
-        trips, accumulators = len(counters) * inner_trips, [_Accumulator() for _ in carried]
+        trips, accumulators = len(counters) * inner_trips, [Accumulator() for _ in carried]
         if not self._attempt(
             machine, batch := Batch(trips, span=trips), body, counters, accumulators
         ):

@@ -17,9 +17,10 @@ from ..analysis.structure import Loop, accesses_in
 from ..dialects import asc, ascv
 from ..dialects.diagnostics import InputError, Position
 from ..dialects.memory import is_buffer, name_of
+from .batching import batched_steps, reduction_step
 from .buffers import buffer_instruction
 from .copies import data_copy, logical_copy
-from .loops import Body, LoopRunner, batched_steps, reduction_step
+from .loops import Body, LoopRunner
 from .machine import FaultError, Machine
 from .scalar_semantics import Function, UndefinedError, constant_value, scalar_function
 from .values import PoisonScalar

@@ -1,7 +1,6 @@
 """Executable forms of the loads and stores, with the sanitizer's checks."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from functools import cache, cached_property, partial
 from typing import Any
 
@@ -10,27 +9,14 @@ import numpy as np
 from ..analysis.banks import conflict_cycles
 from ..analysis.registers import feeding_loads
 from ..dialects import ascv
-from ..targets.chips import BLOCK_BYTES, MAX_BLOCK_STRIDE, REGISTER_BLOCKS, Banks
+from ..targets.chips import BLOCK_BYTES, Banks
 from .machine import Machine, Touch
 from .memory import Buffer, as_bytes, gather, per_element
 from .numerics import Array
 from .scalar_semantics import required_dtype
 from .values import UNWRITTEN, Mask, Register, if_any, joined
 from .vector_semantics import spread
-
-
-@dataclass(slots=True)
-class _Window:
-    """The units that an access covers, on the last axis."""
-
-    units: Array
-    unit_bytes: int
-    outside: Array | None
-    """Which of them are out of the buffer's bounds, if any."""
-    describe: Callable[[int], str]
-    """Names a place from the flat index of a register element."""
-    enabled: Array | None = None
-    """Which of them a block load's mask enables, unless all."""
+from .windows import Locator, Window
 
 
 @cache
@@ -38,31 +24,28 @@ def _conflicts(banks: Banks, blocks: tuple[int, ...], is_store: bool) -> int:
     return conflict_cycles(banks, blocks, is_store)
 
 
-class Access:
+class Access(Locator):
     """One load or store. `later_store` says that a store might overtake this load."""
 
     def __init__(self, op: ascv.AccessOperation, later_store: bool):
-        self.op, self.later_store = op, later_store
-        self.dtype = required_dtype(op.register.element, op)
-        self.width, self.elements, self.mode = self.dtype.itemsize, op.elements, op.mode_name
-        self.is_store, self.lanes, self.mask_lane_bytes = (
-            op.is_store,
-            op.register.lanes,
-            op.mask_lane_bytes,
-        )
-        self.verb = "store" if op.is_store else "load"
-        self.by_byte = isinstance(op, ascv.ByteAccessOperation)
-        self.strided = isinstance(op, ascv.ByteAccessOperation) and op.STRIDED
-        self.unit_bytes = op.alignment_bytes if self.by_byte else self.width
-        self.axis = op.axis if isinstance(op, ascv.LogicalAccessOperation) else 0
-        parts = len(op.starts) if isinstance(op, ascv.LogicalAccessOperation) else 1
-        self.ramp = np.arange(self.elements * self.width // self.unit_bytes // parts)
-        self.per_unit = self.unit_bytes // self.width
+        super().__init__(op)
+        self.later_store, self.is_store = later_store, op.is_store
+        self.dtype, self.lanes = required_dtype(op.register.element, op), op.register.lanes
+        self.mode, self.elements = op.mode_name, op.elements
+        self.mask_lane_bytes = op.mask_lane_bytes
 
     def __call__(self, machine: Machine, buffer: Buffer, *operands: Any) -> Register | None:
         if not self.is_store:
             locate = self._by_offset if self.by_byte else self._by_index
-            return self._load(machine, buffer, locate(machine, buffer, *operands))
+            loaded = self._load(machine, buffer, locate(machine, buffer, *operands))
+            if self.strided and (doubt := operands[-1].lane_poison(self.width)) is not None:
+                by_block = doubt.reshape(*doubt.shape[:-1], -1, self.per_unit).max(axis=-1)
+                poison = np.maximum(
+                    by_block.repeat(self.per_unit, axis=-1),
+                    0 if loaded.poison is None else loaded.poison,
+                )
+                return Register(*np.broadcast_arrays(loaded.lanes, poison))
+            return loaded
         value, *place = operands
         if self.by_byte:
             mask, window = place[-1], self._by_offset(machine, buffer, *place)
@@ -70,64 +53,10 @@ class Access:
             mask, window = place[0], self._by_index(machine, buffer, *place[1:])
         return self._store(machine, buffer, window, value, mask)
 
-    def _by_offset(self, machine: Machine, buffer: Buffer, offset: Any, *rest: Any) -> _Window:
-        if np.count_nonzero(offset & (self.unit_bytes - 1)):
-            message = (
-                f"this {self.verb} at byte {offset} of %{buffer.name} is not aligned to "
-                f"{self.unit_bytes} B"
-            )
-            machine.fault(self.op, "misaligned", message)
-        steps, enabled = self.ramp, None
-        if self.strided:
-            stride, mask = rest
-            if np.count_nonzero(stride & ~MAX_BLOCK_STRIDE):
-                machine.fault(self.op, "field-range", f"block stride {stride} does not fit 16 bits")
-            steps = steps * stride[..., None]
-            if (active := mask.active(self.width)) is not None:
-                enabled = active.reshape(*active.shape[:-1], REGISTER_BLOCKS, -1).any(axis=-1)
-        start = buffer.start_bytes // self.unit_bytes
-        units = (offset // self.unit_bytes + start)[..., None] + steps
-        if enabled is not None:
-            units, enabled = np.broadcast_arrays(units, enabled)
-        stop = start + buffer.size_bytes // self.unit_bytes
-        outside = None
-        if (units - start).view(np.uint64).max() >= stop - start:  # Negative ones wrap.
-            outside = (units < start) | (units >= stop)
-
-        def describe(element: int) -> str:
-            return buffer.name_byte(units, self.unit_bytes, element * self.width)
-
-        return _Window(units, self.unit_bytes, outside, describe, enabled)
-
-    def _by_index(self, machine: Machine, buffer: Buffer, *starts: Any) -> _Window:
-        rank, grids = len(buffer.shape), list[Array]()
-        for axis in range(rank):
-            steps = self.ramp if axis == self.axis else self.ramp * 0
-            parts = np.broadcast_arrays(*(start[..., None] + steps for start in starts[axis::rank]))
-            grids.append(np.concatenate(parts, axis=-1))
-        grids = list(np.broadcast_arrays(*grids))
-        address, outside = (
-            np.full(grids[0].shape, buffer.start_bytes),
-            np.zeros(grids[0].shape, bool),
-        )
-        for offsets, index in zip(buffer.offsets, grids, strict=True):
-            outside |= (index < 0) | (index >= len(offsets))
-            address += offsets.take(index, mode="clip") if len(offsets) else 0
-
-        def describe(element: int) -> str:
-            return f"%{buffer.name}{[int(grid.flat[element % grid.size]) for grid in grids]}"
-
-        return _Window(address // self.width, self.width, if_any(outside), describe)
-
-    def _out_of_bounds(self, buffer: Buffer, window: _Window, element: int) -> str:
-        extents = "x".join(str(len(offsets)) for offsets in buffer.offsets)
-        size = f"{buffer.size_bytes:,} B" if self.by_byte else f"room for {extents}"
-        return f"this {self.verb} reaches {window.describe(element)}, and the buffer has {size}"
-
     def _per_element(self, per_byte: Array) -> Array:
         return per_element(per_byte.reshape(*per_byte.shape[:-2], -1), self.width)
 
-    def _load(self, machine: Machine, buffer: Buffer, window: _Window) -> Register:
+    def _load(self, machine: Machine, buffer: Buffer, window: Window) -> Register:
         memory, units, unit_bytes = buffer.memory, window.units, window.unit_bytes
         number, read = machine.number_access(self.op), window.enabled
         if window.outside is not None:
@@ -138,11 +67,7 @@ class Access:
             read = ~window.outside if read is None else read & ~window.outside
         data = gather(memory.data, units, unit_bytes)
         lanes = data.reshape(*units.shape[:-1], -1).view(self.dtype)
-        poison = (
-            self._poison_of_load(machine, buffer, window, number, read)
-            if machine.sanitize
-            else None
-        )
+        poison = self._poison_of_load(machine, buffer, window, number) if machine.sanitize else None
         if window.enabled is not None:
             enabled = window.enabled.repeat(self.per_unit, axis=-1)
             lanes = np.where(enabled, lanes, self.dtype.type(0))
@@ -162,7 +87,7 @@ class Access:
         )
 
     def _poison_of_load(
-        self, machine: Machine, buffer: Buffer, window: _Window, number: int, read: Array | None
+        self, machine: Machine, buffer: Buffer, window: Window, number: int
     ) -> Array | None:
         units, unit_bytes = window.units, window.unit_bytes
         poison = if_any(gather(buffer.memory.poison, units, unit_bytes))
@@ -215,7 +140,7 @@ class Access:
         return machine.new_poison(self.op, "missing-barrier", stores != 0, cause)
 
     def _store(
-        self, machine: Machine, buffer: Buffer, window: _Window, value: Register, mask: Mask
+        self, machine: Machine, buffer: Buffer, window: Window, value: Register, mask: Mask
     ) -> None:
         step = 2 if self.mode == "pack" else 1
         doubt, active = mask.lane_poison(self.mask_lane_bytes), mask.active(self.mask_lane_bytes)
@@ -306,7 +231,7 @@ class Access:
         self,
         machine: Machine,
         buffer: Buffer,
-        window: _Window,
+        window: Window,
         accessed: Array | None,
         in_buffer: Array | None,
     ) -> None:

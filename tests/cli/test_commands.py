@@ -158,6 +158,8 @@ FUNCTION = "func.func @f(%a: index) {{\n{}\nfunc.return\n}}"
             FUNCTION.format("%b = arith.constant dense<0> : vector<999999999xi8>"),
             "at most 4,194,304",
         ),
+        ("func.func @f(%x: memref<8xf32, #asc.layout<(4:4)>>) {\nfunc.return\n}", "has room for 4"),
+        (FUNCTION.format("%b = asc.alloc : memref<4xi512, #asc.ub>"), "numbers of up to 8 bytes"),
         ("!t = " + "tuple<" * 900 + ">" * 900, "nesting is deeper than the limit of 64"),
         ("func.func @f() -> index {\nfunc.return\n}", "bad.mlir:2:1: error: func.return: "),
         ('builtin.module attributes {asc.chip = "z80"} {\n}', "chip z80 is not supported"),

@@ -105,6 +105,12 @@ def test_poison_is_reported_at_the_read_that_let_it_in():
         ("%w = ascv.abs %v, %half : !reg\nascv.store_align %w, %out + %c0, %all", True),
         ("%w = ascv.select %v, %ones, %half : !reg\nascv.store_align %w, %out + %c0, %all", True),
         ("ascv.store_align %v, %out + %c0, %all", False),
+        (
+            "%m = ascv.compares gt %v, %one, %all\n"
+            "%w = ascv.load_blocks %x + %c0 stride %c1, %m : !reg\n"
+            "ascv.store_align %w, %out + %c0, %all",
+            False,
+        ),
         ("%m = ascv.compares gt %v, %one, %all\nascv.store_align %ones, %out + %c0, %m", False),
         (
             "%m = ascv.compares gt %v, %one, %all\n%w = ascv.abs %ones, %m : !reg\n"
