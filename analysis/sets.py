@@ -6,7 +6,7 @@ from functools import reduce
 
 import islpy as isl
 
-from .expr import ONE, ZERO, Atom, Call, Expr, ExprLike, Leaf, Symbol, call, product
+from .expr import ONE, ZERO, Atom, Call, Expr, ExprLike, Leaf, Symbol, call, ceil_div, product
 
 Set = isl.Set
 Bounds = tuple[int | None, int | None]
@@ -71,6 +71,17 @@ def difference(points: Set, removed: Set, otherwise: Set) -> Set:
     if weight(points) * weight(removed) > _MAX_SUBTRACTION_WEIGHT:
         return otherwise
     return points.subtract(removed).coalesce()
+
+
+def _readable_quotient(dividend: Expr, divisor: int) -> Expr:
+    """isl may write (n + 31) div 32 as -(-n div 32), or by way of 31n div 32."""
+    whole = Expr(
+        (m, (2 * c + divisor - 1) // (2 * divisor)) for m, c in dividend.terms.items() if m
+    )
+    rest = dividend - whole * divisor
+    if all(coefficient < 0 for monomial, coefficient in rest.terms.items() if monomial):
+        return whole - ceil_div(-rest, divisor)
+    return whole + rest // divisor
 
 
 class Solver:
@@ -261,4 +272,4 @@ class Solver:
         for i in range(affine.dim(isl.dim_type.div)):
             if coefficient := scaled(affine.get_coefficient_val(isl.dim_type.div, i)):
                 total += self._affine(affine.get_div(i)) * coefficient
-        return total // (_integer(denominator) or 1)
+        return _readable_quotient(total, _integer(denominator) or 1)
