@@ -1,67 +1,17 @@
-"""From logical indices to bytes, symbolically."""
+"""Where a load or store lands, symbolically."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 
-from xdsl.dialects.builtin import DYNAMIC_INDEX
-from xdsl.ir import Operation, SSAValue
+from xdsl.ir import SSAValue
 
-from ..dialects import asc, ascv
-from ..dialects.layout import Layout, Size
-from ..dialects.memory import argument_named, element_bytes, memref_type, name_of
-from ..targets.chips import BLOCK_BYTES, MAX_BLOCK_STRIDE
-from .expr import ONE, ZERO, Expr, ceil_div, product, round_up
+from ..dialects import ascv
+from ..dialects.layout import Layout
+from ..targets.chips import BLOCK_BYTES, MAX_BLOCK_STRIDE, REGISTER_BLOCKS
+from .expr import ONE, ZERO, Expr, ceil_div
 from .indices import Indices
-
-Modes = list[tuple[Expr, Expr]]
-"""The (extent, stride in bytes) pairs of one axis, least significant first."""
-
-
-class SymbolicLayout:
-    """A buffer's layout with its symbols bound; `layout` tries another in place of its own."""
-
-    def __init__(self, indices: Indices, buffer: SSAValue, layout: Layout | None = None):
-        layout = layout or indices.layout_of(buffer)
-        assert layout is not None
-        if isinstance(buffer.owner, asc.AllocOp):
-            values = list(buffer.owner.symbols)
-        else:
-            values = [argument_named(indices.function, name) for name in layout.symbols]
-        symbols = {
-            name: indices.expr(value)
-            for name, value in zip(layout.symbols, values, strict=True)
-            if value is not None
-        }
-
-        def bound(size: Size) -> Expr:
-            unit = ONE if size.symbol is None else round_up(symbols[size.symbol], size.granule)
-            return unit * size.scale
-
-        dynamic = iter(symbols.values())
-        self._indices = indices
-        self.name = f"%{name_of(buffer)}"
-        self.element_bytes = element_bytes(buffer)
-        self.axes: list[Modes] = [
-            [(bound(mode.extent), bound(mode.stride_bytes)) for mode in axis]
-            for axis in layout.axes
-        ]
-        self.shape = [
-            next(dynamic) if extent == DYNAMIC_INDEX else Expr.of(extent)
-            for extent in memref_type(buffer).get_shape()
-        ]
-        self.capacity = [product(extent for extent, _ in axis) for axis in self.axes]
-
-    def axis_offset(self, axis: int, index: Expr, at: Operation) -> Expr:
-        *inner, (_, outer_stride) = self.axes[axis]
-        offset = ZERO
-        for extent, stride in inner:
-            index, digit = self._indices.divmod(index, extent, at)
-            offset += digit * stride
-        return offset + index * outer_stride
-
-    def offset(self, index: Sequence[Expr], at: Operation) -> Expr:
-        return sum((self.axis_offset(axis, i, at) for axis, i in enumerate(index)), ZERO)
+from .layouts import SymbolicLayout
 
 
 @dataclass(frozen=True)
@@ -124,3 +74,45 @@ def active_prefix(indices: Indices, mask: SSAValue, lane_bytes: int) -> Expr | N
     else:
         count = indices.expr(maker.operands[0])
     return ceil_div(count, lane_bytes // maker.lane_bytes)
+
+
+Box = Sequence[tuple[Expr, Expr]]
+"""A start and a stop for each axis."""
+
+
+@dataclass(frozen=True)
+class Runs:
+    """Evenly spaced runs of bytes."""
+
+    first_bytes: Expr
+    count: Expr
+    pitch_bytes: Expr
+    length_bytes: Expr
+
+
+def reach_of(
+    indices: Indices, op: ascv.AccessOperation, mask: SSAValue | None
+) -> tuple[list[Box | Runs], bool]:
+    """What `op` may touch under its own mask or else `mask`, and whether it surely touches all."""
+    count, exact = Expr.of(op.elements), True
+    if (mask := op.governing_mask or mask) is not None:
+        active = active_prefix(indices, mask, op.mask_lane_bytes)
+        exact = active is not None
+        count = count if active is None else indices.minimum(active, count, op)
+    if isinstance(op, ascv.ByteAccessOperation):
+        first, length = indices.expr(op.offset), count * op.register.lane_bytes
+        if op.stride is None:
+            return [Runs(first, ONE, ZERO, length)], exact
+        blocks = ceil_div(length, BLOCK_BYTES) if exact else Expr.of(REGISTER_BLOCKS)
+        pitch = indices.expr(op.stride) * BLOCK_BYTES
+        return [Runs(first, blocks, pitch, Expr.of(BLOCK_BYTES))], exact
+    assert isinstance(op, ascv.LogicalAccessOperation)
+    room = SymbolicLayout(indices, op.buffer).capacity[op.axis]
+    share, boxes = op.elements // len(op.starts), list[Box | Runs]()
+    for part, start in enumerate(op.starts):
+        box = [(index, index + 1) for index in map(indices.expr, start)]
+        first = box[op.axis][0]
+        lanes = indices.minimum(count - part * share, Expr.of(share), op)
+        box[op.axis] = first, indices.minimum(first + lanes, room, op)
+        boxes.append(box)
+    return boxes, exact

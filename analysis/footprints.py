@@ -11,17 +11,16 @@ from xdsl.ir import Block, Operation, SSAValue
 
 from ..dialects import asc, ascv
 from ..dialects.memory import memref_type
-from ..targets.chips import BLOCK_BYTES, REGISTER_BLOCKS
-from .addressing import SymbolicLayout, active_prefix
+from ..targets.chips import BLOCK_BYTES
+from .addressing import Box, Runs, reach_of
 from .buffers import layout_of, users_of
-from .expr import Expr, Leaf, Symbol, ceil_div
+from .expr import Expr, Leaf, Symbol
 from .indices import Indices, varies_in
+from .layouts import SymbolicLayout
 from .sets import EVERYTHING, NOTHING, Bounds, Set, difference, union
 from .structure import Loop, ancestors, blocks_of, counter_of, is_defined_in
 
 Cells = dict[SSAValue, Set]
-Box = Sequence[tuple[Expr, Expr]]
-"""A start and a stop for each axis."""
 
 _BYTE = Symbol("byte")
 _COORDINATES = [Symbol(f"axis{axis}") for axis in range(64)]
@@ -122,30 +121,15 @@ class Footprints:
 
         `mask` narrows a load to the lanes that matter to the caller.
         """
-        count, exact = Expr.of(op.elements), True
-        if (mask := op.governing_mask or mask) is not None:
-            active = active_prefix(self.indices, mask, op.mask_lane_bytes)
-            exact = active is not None
-            count = count if active is None else self.indices.minimum(active, count, op)
-        if isinstance(op, ascv.ByteAccessOperation):
-            first, length = self.indices.expr(op.offset), count * op.register.lane_bytes
-            if op.stride is None:
-                points, sure = self._runs(first, Expr.of(1), Expr(), length, op)
-            else:
-                pitch = self.indices.expr(op.stride) * BLOCK_BYTES
-                blocks = ceil_div(length, BLOCK_BYTES) if exact else Expr.of(REGISTER_BLOCKS)
-                points, sure = self._runs(first, blocks, pitch, Expr.of(BLOCK_BYTES), op)
-            return points, exact and sure
-        assert isinstance(op, ascv.LogicalAccessOperation)
-        room = SymbolicLayout(self.indices, op.buffer).capacity[op.axis]
-        share, parts = op.elements // len(op.starts), list[tuple[Set, bool]]()
-        for part, start in enumerate(op.starts):
-            box = [(index, index + 1) for index in map(self.indices.expr, start)]
-            first = box[op.axis][0]
-            lanes = self.indices.minimum(count - part * share, Expr.of(share), op)
-            box[op.axis] = first, self.indices.minimum(first + lanes, room, op)
-            parts.append(self._box(op.buffer, box, op))
-        return union(points for points, _ in parts), exact and all(sure for _, sure in parts)
+        shapes, exact = reach_of(self.indices, op, mask)
+        parts = [
+            self._runs(shape.first_bytes, shape.count, shape.pitch_bytes, shape.length_bytes, op)
+            if isinstance(shape, Runs)
+            else self._box(op.buffer, shape, op)
+            for shape in shapes
+        ]
+        points = parts[0][0] if len(parts) == 1 else union(points for points, _ in parts)
+        return points, exact and all(sure for _, sure in parts)
 
     def _of_copy(self, op: asc.CopyOp) -> Effects:
         def box(start: Sequence[SSAValue]) -> Box:

@@ -3,22 +3,20 @@
 from collections.abc import Iterator
 
 from xdsl.dialects import func, scf
-from xdsl.ir import Operation, SSAValue
+from xdsl.ir import Operation
 
 from ..dialects import asc, ascv
 from ..dialects.diagnostics import Diagnostic
-from ..dialects.memory import GLOBAL_MEMORY, element_bytes, name_of, space_of
-from ..targets.chips import BLOCK_BYTES
+from ..dialects.memory import name_of
 from .addressing import Address, address_of
 from .banks import strided_conflict_cycles
-from .buffers import is_private, overflows, place_buffers
-from .expr import Expr
+from .buffers import is_private
 from .hardware_loops import breaches
 from .indices import Indices
+from .memory_lint import alignment_rule, memory_rules
 from .registers import Pressure
 from .structure import (
     accesses_in,
-    counter_of,
     enclosing_vector_loops,
     functions_in,
     loops_in,
@@ -54,28 +52,13 @@ def _pressure(vf: asc.VectorFunctionOp) -> Iterator[Diagnostic]:
             yield Diagnostic.at(at, "warning", f"{name}-pressure", f"{message}; {remedy}")
 
 
-def _alignment(
-    indices: Indices, op: Operation, buffer: SSAValue, offset: Expr, alignment_bytes: int
-) -> Iterator[Diagnostic]:
-    if indices.is_multiple(offset, alignment_bytes, op):
-        return
-    counters = {counter_of(loop) for loop in enclosing_vector_loops(op)}
-    certain = offset.leaves <= counters or indices.at_most(1, offset % alignment_bytes, op)
-    message = (
-        f"the address in %{name_of(buffer)} {'is not always' if certain else 'may not be'} a "
-        f"multiple of {alignment_bytes} B, and the chip faults on such an address; round the "
-        "offset, or pad the pitch to whole blocks"
-    )
-    yield Diagnostic.at(op, "error" if certain else "warning", "misaligned", message)
-
-
 def _access_rules(indices: Indices, op: ascv.AccessOperation) -> Iterator[Diagnostic]:
     address = address_of(indices, op)
     if not isinstance(address, Address):
         message = f"no instruction makes this access: {address}; change the layout or the lane axis"
         yield Diagnostic.at(op, "error", "access-shape", message)
         return
-    yield from _alignment(indices, op, op.buffer, address.offset_bytes, op.alignment_bytes)
+    yield from alignment_rule(indices, op, op.buffer, address.offset_bytes, op.alignment_bytes)
 
     banks = asc.chip_of(op).ub_banks.banks
     for stride in range(banks):
@@ -99,18 +82,12 @@ def _access_rules(indices: Indices, op: ascv.AccessOperation) -> Iterator[Diagno
 
 def _function_rules(function: func.FuncOp) -> Iterator[Diagnostic]:
     indices = Indices(function)
-    yield from overflows(function, place_buffers(function))
+    yield from memory_rules(indices)
     for vf in vector_functions_in(function):
         yield from _loop_rules(indices, vf)
         yield from _pressure(vf)
         for access in accesses_in(vf):
             yield from _access_rules(indices, access)
-    for op in function.walk():
-        if isinstance(op, asc.DataCopyOp):
-            for buffer, offset in zip(op.operands[:2], op.operands[2:4], strict=True):
-                on_chip = space_of(buffer) != GLOBAL_MEMORY
-                alignment = BLOCK_BYTES if on_chip else element_bytes(buffer)
-                yield from _alignment(indices, op, buffer, indices.expr(offset), alignment)
 
 
 def lint_functions(root: Operation) -> list[Diagnostic]:

@@ -20,25 +20,10 @@ from .arguments import Signature
 from .buffers import BufferMaker
 from .hazards import Races
 from .machine import FaultError, Machine
-from .memory import Buffer, gather, per_element
-from .numerics import Array, is_float
-from .scalar_semantics import required_dtype
+from .numerics import Array
+from .outputs import Output, buffer_output, returned_output
 from .translate import Translator, check_assumption
-from .values import POISON_DTYPE, UNWRITTEN, PoisonScalar
-
-
-@dataclass(frozen=True)
-class Output:
-    """A result or a buffer argument after the run, in logical order."""
-
-    values: Array
-    poison: Array
-    buffer: Buffer | None = None
-    is_scratch: bool = False
-
-    @property
-    def undefined(self) -> Array:
-        return self.poison != 0
+from .values import UNWRITTEN
 
 
 @dataclass(frozen=True)
@@ -130,18 +115,6 @@ def element_name(name: str, index: tuple[int, ...]) -> str:
     return f"{name}{list(index)}" if index else name
 
 
-def _buffer_output(buffer: Buffer, is_scratch: bool = False) -> Output:
-    units, width, memory = buffer.all_elements, buffer.dtype.itemsize, buffer.memory
-    values = np.asarray(memory.data.view(buffer.dtype).take(units))
-    window = memory.poison[buffer.start_bytes : buffer.start_bytes + buffer.size_bytes]
-    if not window.max(initial=0):
-        return Output(values, np.zeros(values.shape, POISON_DTYPE), buffer, is_scratch)
-    poison = per_element(gather(memory.poison, units, width), width)[..., 0]
-    if is_float(buffer.dtype):
-        values = np.where(poison == UNWRITTEN, buffer.dtype.type(np.nan), values)
-    return Output(values, poison, buffer, is_scratch)
-
-
 def _reachable(entry: func.FuncOp) -> list[func.FuncOp]:
     """The entry, and then every function that it may call."""
     functions = [entry]
@@ -226,18 +199,6 @@ class Engine:
             raise InputError(self.function, "loops and calls nest too deeply to run") from None
         return machine, Execution(machine, outputs, faults, self._software_loops)
 
-    def _returned(self, machine: Machine, buffer: Buffer) -> Output:
-        """Returning a buffer reads it, so what nothing has written becomes poison."""
-        output = _buffer_output(buffer)
-        if not (unwritten := output.poison == UNWRITTEN).any():
-            return output
-        end, cause = (
-            terminator_of(self.function.body.block),
-            f"this returns %{buffer.name} with elements that nothing has written",
-        )
-        stamp = machine.new_poison(end, "uninitialised", np.ones(1, bool), lambda _: cause)
-        return replace(output, poison=np.where(unwritten, stamp[0], output.poison))
-
     def _execute(self, machine: Machine, bound: Mapping[str, Any]) -> dict[str, Output]:
         for name, op in self._assumptions:  # Before a value that breaks one sizes a buffer.
             check_assumption(op, machine, bound[name])
@@ -248,21 +209,11 @@ class Engine:
                 buffer.assign(bound[name].contents)
         results = self._callable(machine, *(values[name] for name in self.signature.names))
 
-        outputs: dict[str, Output] = {}
-        for position, (result, type_) in enumerate(
-            zip(results, self.function.function_type.outputs, strict=True)
-        ):
-            if isinstance(result, Buffer):
-                output = self._returned(machine, result)
-            else:
-                poison = result.poison if isinstance(result, PoisonScalar) else 0
-                array = (
-                    np.zeros((), required_dtype(type_, self.function))
-                    if poison
-                    else np.asarray(result)
-                )
-                output = Output(array, np.full(array.shape, poison))
-            outputs[f"result{position}"] = output
+        end = terminator_of(self.function.body.block)
+        outputs = {
+            f"result{position}": returned_output(machine, end, position, result)
+            for position, result in enumerate(results)
+        }
         for name in self._makers:
-            outputs[name] = _buffer_output(values[name], name in self._scratch)
+            outputs[name] = buffer_output(values[name], name in self._scratch)
         return outputs

@@ -1,35 +1,31 @@
-"""From IR to Python source that calls the executable form of each op.
+"""The executable form of each op, and of whole functions."""
 
-Each region becomes a nested function. The source holds only names that we make up; constants and
-ops reach it through its namespace.
-"""
-
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import Any
 
 from xdsl.dialects import arith, func, memref, scf
-from xdsl.ir import Block, Operation, Region, SSAValue
-from xdsl.traits import IsTerminator, SymbolTable
+from xdsl.ir import Operation, Region, SSAValue
+from xdsl.traits import SymbolTable
 
 from ..analysis.buffers import Placement
-from ..analysis.structure import Loop, accesses_in
+from ..analysis.structure import accesses_in
 from ..dialects import asc, ascv
-from ..dialects.diagnostics import InputError, Position
-from ..dialects.memory import is_buffer, name_of
+from ..dialects.diagnostics import InputError
+from ..dialects.memory import name_of
 from .batching import batched_steps, reduction_step
-from .buffers import buffer_instruction
+from .buffers import BufferMaker
 from .copies import data_copy, logical_copy
 from .loops import Body, LoopRunner
-from .machine import FaultError, Machine
-from .scalar_semantics import Function, UndefinedError, constant_value, scalar_function
+from .machine import Machine
+from .memrefs import stock_instruction
+from .scalar_semantics import Function, UndefinedError, scalar_function
+from .source import Source, is_handle
 from .values import PoisonScalar
-from .vector_access import Access
+from .vector_access import access_instruction
 from .vector_compute import Instruction, compute_instruction
 
 MAX_CALL_DEPTH = 32
-
-_NEVER_UNDEFINED = ("arith.addi", "arith.subi", "arith.muli", "arith.addf", "arith.mulf")
 
 
 def _scalar_instruction(op: Operation, function: Function) -> Instruction:
@@ -53,19 +49,6 @@ def _choose(_: Machine, condition: Any, a: Any, b: Any) -> Any:
     if condition.ndim:
         raise UndefinedError("each trip makes its own choice")
     return a if condition else b
-
-
-def _definite(op: Operation) -> Instruction:
-    def definite(machine: Machine, value: Any) -> Any:
-        if type(value) is PoisonScalar:
-            raise FaultError(
-                machine.poison_finding(
-                    value.poison, f"it steers {op.name} on line {Position.of(op).line}"
-                )
-            )
-        return value
-
-    return definite
 
 
 def _if(op: scf.IfOp) -> Instruction:
@@ -149,7 +132,7 @@ class Translator:
                 )
 
             self._functions[function] = run  # Before its body, which may call it.
-            compiled.append(_Source(self.instruction).compile(function))
+            compiled.append(Source(self.instruction).compile(function))
         return self._functions[function]
 
     def _call(self, op: func.CallOp) -> Instruction:
@@ -172,7 +155,7 @@ class Translator:
         """The executable form of `op`. Ask for an op before those within it."""
         match op:
             case ascv.AccessOperation():
-                found = Access(op, op in self._overtakeable)
+                found = access_instruction(op, op in self._overtakeable)
             case ascv.VectorOperation():
                 found = compute_instruction(op)
                 if found and op in self._steps and isinstance(op, ascv.LanewiseOperation):
@@ -202,13 +185,15 @@ class Translator:
                 found = partial(_run_region, op.region)
             case func.CallOp():
                 found = self._call(op)
-            case arith.SelectOp() if _is_handle(op.result):
+            case arith.SelectOp() if is_handle(op.result):
                 found = _choose
             case _ if op.dialect_name() in ("arith", "math"):
                 function = scalar_function(op)
                 found = function and _scalar_instruction(op, function)
+            case asc.AllocOp() | memref.AllocOp() | memref.AllocaOp():
+                found = BufferMaker(op.results[0], self._placements.get(op.results[0]), op).make
             case _:
-                found = buffer_instruction(op, self._placements)
+                found = stock_instruction(op)
         if found is None:
             raise InputError(op, f"the interpreter can't run {op.name}")
         return found
@@ -223,95 +208,3 @@ def check_assumption(op: asc.AssumeOp, machine: Machine, value: Any) -> None:
     if not least <= value.item() <= greatest:
         message = f"%{name_of(op.value)} is {value}, and the kernel assumes [{least}, {greatest}]"
         machine.fault(op, "assumption", message)
-
-
-def _is_handle(value: SSAValue) -> bool:
-    return is_buffer(value) or isinstance(value.type, ascv.RegisterType | ascv.MaskType)
-
-
-def _passes_poison_on(op: Operation, position: int) -> bool:
-    """Whether `op` can take a poisoned scalar as this operand. If not, poison there is a fault."""
-    if isinstance(op, scf.ForOp | ascv.LoopOp):
-        return position >= len(op.operands) - len(op.results)
-    if isinstance(op, scf.ConditionOp):
-        return position > 0
-    if isinstance(op, memref.StoreOp):
-        return position == 0
-    if op.dialect_name() in ("arith", "math"):
-        return not _is_handle(op.results[0])
-    return isinstance(op, scf.WhileOp | func.CallOp) or op.has_trait(IsTerminator)
-
-
-class _Source:
-    def __init__(self, instruction: Callable[[Operation], Instruction]):
-        self._instruction = instruction
-        self._lines: list[str] = []
-        self._namespace: dict[str, Any] = {}
-        self._names: dict[SSAValue, str] = {}
-        self._sound: set[SSAValue] = set()
-        """The values that can't be a poisoned scalar."""
-
-    def compile(self, function: func.FuncOp) -> Instruction:
-        self._region("function", function.body, 0, "m, ")
-        exec(compile("\n".join(self._lines), "<kernel>", "exec"), self._namespace)
-        return self._namespace["function"]
-
-    def _bind(self, value: Any) -> str:
-        self._namespace[name := f"k{len(self._namespace)}"] = value
-        return name
-
-    def _define(self, values: Iterable[SSAValue]) -> str:
-        return "".join(
-            self._names.setdefault(value, f"v{len(self._names)}") + ", " for value in values
-        )
-
-    def _operands(self, op: Operation) -> str:
-        def operand(position: int, value: SSAValue) -> str:
-            if value in self._sound or _is_handle(value) or _passes_poison_on(op, position):
-                return self._names[value]
-            return f"{self._bind(_definite(op))}(m, {self._names[value]})"
-
-        return "".join(
-            f"{operand(position, value)}, " for position, value in enumerate(op.operands)
-        )
-
-    def _region(self, name: str, region: Region, depth: int, first_parameters: str = "") -> None:
-        if len(region.blocks) > 1:
-            raise InputError(
-                region.parent,
-                "the interpreter runs structured control flow, not branches between blocks",
-            )
-        block = region.first_block or Block()
-        if isinstance(region.parent, Loop):
-            self._sound.add(block.args[0])
-        self._lines.append(
-            f"{' ' * depth}def {name}({first_parameters}{self._define(block.args)}):"
-        )
-        returned = ""
-        for op in block.ops:
-            if op.has_trait(IsTerminator):
-                returned = self._operands(op)
-            else:
-                self._op(op, depth + 1)
-        self._lines.append(f"{' ' * (depth + 1)}return ({returned})")
-
-    def _op(self, op: Operation, depth: int) -> None:
-        if isinstance(op, arith.ConstantOp):
-            self._names[op.result] = self._bind(constant_value(op))
-            self._sound.add(op.result)
-            return
-        instruction, sound = self._instruction(op), self._sound.issuperset(op.operands)
-        regions = ""
-        for region in op.regions:
-            self._region(name := f"r{len(self._lines)}", region, depth)
-            regions += f"{name}, "
-        if sound and op.name in _NEVER_UNDEFINED:
-            call = f"{self._bind(scalar_function(op))}({self._operands(op)})"
-        else:
-            call = f"{self._bind(instruction)}(m, {regions}{self._operands(op)})"
-        if sound and op.dialect_name() in ("arith", "math"):
-            self._sound.update(op.results)
-        targets = self._define(op.results)
-        if len(op.results) == 1 and not op.regions and not isinstance(op, func.CallOp):
-            targets = targets.removesuffix(", ")
-        self._lines.append(" " * depth + (f"{targets} = {call}" if targets else call))

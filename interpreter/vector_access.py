@@ -263,3 +263,7 @@ class Access(Locator):
                 machine.bank_conflict_cycles += lost * trips // len(patterns)
 
             machine.commit(count)
+
+
+def access_instruction(op: ascv.AccessOperation, later_store: bool) -> Callable[..., Any]:
+    return Access(op, later_store)

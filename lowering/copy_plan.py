@@ -9,10 +9,10 @@ from dataclasses import dataclass, replace
 from itertools import accumulate, permutations, product
 from math import prod
 
-from ..analysis.addressing import Modes, SymbolicLayout
 from ..analysis.expr import ONE, ZERO, Expr, Symbol, ceil_div, round_up
 from ..analysis.expr import product as multiply
 from ..analysis.indices import Indices
+from ..analysis.layouts import Modes, SymbolicLayout
 from ..dialects import asc
 from ..targets.chips import BLOCK_BYTES, MAX_COPY_BURSTS, MAX_COPY_FIELD_BLOCKS
 

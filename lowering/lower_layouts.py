@@ -6,18 +6,14 @@ These no longer happen in program order, so run `asc-insert-barriers` first.
 from dataclasses import dataclass
 
 from xdsl.dialects import func
-from xdsl.dialects.builtin import MemRefType, i8
 from xdsl.ir import SSAValue
-from xdsl.rewriter import Rewriter
 
 from ..analysis.addressing import Address, active_prefix, address_of
-from ..analysis.buffers import place_buffers
 from ..analysis.expr import Expr
 from ..analysis.indices import Indices, is_affine_in, varies_in
 from ..analysis.structure import enclosing_vector_loops
-from ..dialects import asc, ascv
+from ..dialects import ascv
 from ..dialects.diagnostics import InputError
-from ..dialects.memory import memref_type
 from ..passes.base import FunctionPass
 from ..passes.emitter import (
     Emitter,
@@ -28,7 +24,7 @@ from ..passes.emitter import (
     zero_register,
 )
 from ..targets.chips import BLOCK_BYTES
-from .open_layouts import settle_open_layouts
+from .open_layouts import erase_unused_layouts, settle_open_layouts
 
 
 def _first_lanes(emitter: Emitter, count: Expr, op: ascv.AccessOperation) -> SSAValue:
@@ -110,16 +106,5 @@ class LowerLayoutsPass(FunctionPass):
             else:
                 _lower_store(emitter, op, offset, address)
                 replace_op(op)
-
-        # A buffer that only byte offsets reach has no further use for its layout.
-        for placement in place_buffers(function):
-            buffer, by_byte = placement.buffer, ascv.ByteAccessOperation | asc.DataCopyOp
-            if isinstance(alloc := buffer.owner, asc.AllocOp) and all(
-                isinstance(use.operation, by_byte) for use in buffer.uses
-            ):
-                alloc.operands = []
-                space = memref_type(buffer).memory_space
-                Rewriter.replace_value_with_new_type(
-                    buffer, MemRefType(i8, [placement.size_bytes], memory_space=space)
-                )
+        erase_unused_layouts(function)
         return bool(accesses)

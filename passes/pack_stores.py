@@ -17,10 +17,10 @@ from typing import Literal
 
 from xdsl.dialects import func
 
-from ..analysis.addressing import SymbolicLayout
 from ..analysis.expr import Expr
 from ..analysis.footprints import Footprints
 from ..analysis.indices import Indices
+from ..analysis.layouts import SymbolicLayout
 from ..analysis.structure import (
     Loop,
     ancestors,

@@ -211,5 +211,5 @@ def test_every_op_round_trips_has_semantics_and_is_documented(dialect, file):
     Engine(entry_function(module))  # Refuses an op without semantics.
     names = {op.name for op in dialect.operations}
     assert names <= {op.name for op in module.walk()}
-    manual = (ROOT / "docs" / "dialects.md").read_text()
+    manual = "".join((ROOT / "docs" / page).read_text() for page in ("dialects.md", "ascv.md"))
     assert [name for name in names if name not in manual] == []

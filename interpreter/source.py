@@ -1,0 +1,128 @@
+"""From IR to Python source that calls the executable form of each op.
+
+Each region becomes a nested function. The source holds only names that we make up; constants and
+ops reach it through its namespace.
+"""
+
+from collections.abc import Callable, Iterable
+from typing import Any
+
+from xdsl.dialects import arith, func, memref, scf
+from xdsl.ir import Block, Operation, Region, SSAValue
+from xdsl.traits import IsTerminator
+
+from ..analysis.structure import Loop
+from ..dialects import ascv
+from ..dialects.diagnostics import InputError, Position
+from ..dialects.memory import is_buffer
+from .machine import FaultError, Machine
+from .scalar_semantics import constant_value, scalar_function
+from .values import PoisonScalar
+from .vector_compute import Instruction
+
+_NEVER_UNDEFINED = ("arith.addi", "arith.subi", "arith.muli", "arith.addf", "arith.mulf")
+
+
+def _definite(op: Operation) -> Instruction:
+    def definite(machine: Machine, value: Any) -> Any:
+        if type(value) is PoisonScalar:
+            raise FaultError(
+                machine.poison_finding(
+                    value.poison, f"it steers {op.name} on line {Position.of(op).line}"
+                )
+            )
+        return value
+
+    return definite
+
+
+def is_handle(value: SSAValue) -> bool:
+    return is_buffer(value) or isinstance(value.type, ascv.RegisterType | ascv.MaskType)
+
+
+def _passes_poison_on(op: Operation, position: int) -> bool:
+    """Whether `op` can take a poisoned scalar as this operand. If not, poison there is a fault."""
+    if isinstance(op, scf.ForOp | ascv.LoopOp):
+        return position >= len(op.operands) - len(op.results)
+    if isinstance(op, scf.ConditionOp):
+        return position > 0
+    if isinstance(op, memref.StoreOp):
+        return position == 0
+    if op.dialect_name() in ("arith", "math"):
+        return not is_handle(op.results[0])
+    return isinstance(op, scf.WhileOp | func.CallOp) or op.has_trait(IsTerminator)
+
+
+class Source:
+    def __init__(self, instruction: Callable[[Operation], Instruction]):
+        self._instruction = instruction
+        self._lines: list[str] = []
+        self._namespace: dict[str, Any] = {}
+        self._names: dict[SSAValue, str] = {}
+        self._sound: set[SSAValue] = set()
+        """The values that can't be a poisoned scalar."""
+
+    def compile(self, function: func.FuncOp) -> Instruction:
+        self._region("function", function.body, 0, "m, ")
+        exec(compile("\n".join(self._lines), "<kernel>", "exec"), self._namespace)
+        return self._namespace["function"]
+
+    def _bind(self, value: Any) -> str:
+        self._namespace[name := f"k{len(self._namespace)}"] = value
+        return name
+
+    def _define(self, values: Iterable[SSAValue]) -> str:
+        return "".join(
+            self._names.setdefault(value, f"v{len(self._names)}") + ", " for value in values
+        )
+
+    def _operands(self, op: Operation) -> str:
+        def operand(position: int, value: SSAValue) -> str:
+            if value in self._sound or is_handle(value) or _passes_poison_on(op, position):
+                return self._names[value]
+            return f"{self._bind(_definite(op))}(m, {self._names[value]})"
+
+        return "".join(
+            f"{operand(position, value)}, " for position, value in enumerate(op.operands)
+        )
+
+    def _region(self, name: str, region: Region, depth: int, first_parameters: str = "") -> None:
+        if len(region.blocks) > 1:
+            raise InputError(
+                region.parent,
+                "the interpreter runs structured control flow, not branches between blocks",
+            )
+        block = region.first_block or Block()
+        if isinstance(region.parent, Loop):
+            self._sound.add(block.args[0])
+        self._lines.append(
+            f"{' ' * depth}def {name}({first_parameters}{self._define(block.args)}):"
+        )
+        returned = ""
+        for op in block.ops:
+            if op.has_trait(IsTerminator):
+                returned = self._operands(op)
+            else:
+                self._op(op, depth + 1)
+        self._lines.append(f"{' ' * (depth + 1)}return ({returned})")
+
+    def _op(self, op: Operation, depth: int) -> None:
+        if isinstance(op, arith.ConstantOp):
+            self._names[op.result] = self._bind(constant_value(op))
+            self._sound.add(op.result)
+            return
+        instruction, sound = self._instruction(op), self._sound.issuperset(op.operands)
+        regions = ""
+        for region in op.regions:
+            self._region(name := f"r{len(self._lines)}", region, depth)
+            regions += f"{name}, "
+        if sound and op.name in _NEVER_UNDEFINED:
+            call = f"{self._bind(scalar_function(op))}({self._operands(op)})"
+        else:
+            call = f"{self._bind(instruction)}(m, {regions}{self._operands(op)})"
+        if sound and op.dialect_name() in ("arith", "math"):
+            self._sound.update(op.results)
+        targets = self._define(op.results)
+        if len(op.results) == 1 and not op.regions and not isinstance(op, func.CallOp):
+            targets = targets.removesuffix(", ")
+        self._lines.append(" " * depth + (f"{targets} = {call}" if targets else call))
