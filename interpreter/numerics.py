@@ -1,24 +1,51 @@
 """Element types as NumPy dtypes, and rounding between them."""
 
 from functools import cache
-from typing import Any, TypeAlias, cast
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
-from xdsl.dialects.builtin import IndexType, IntegerType, Signedness, bf16, f16, f32, f64
+from xdsl.dialects.builtin import (
+    Float8E4M3FNType,
+    Float8E5M2Type,
+    Float8E8M0FNUType,
+    IndexType,
+    IntegerType,
+    Signedness,
+    bf16,
+    f16,
+    f32,
+    f64,
+)
 from xdsl.ir import Attribute
 
 Array: TypeAlias = NDArray[Any]
 DType: TypeAlias = np.dtype[Any]
 
+_NOT_IN_NUMPY: dict[Attribute, str] = {
+    bf16: "bfloat16",
+    Float8E4M3FNType(): "float8_e4m3fn",
+    Float8E5M2Type(): "float8_e5m2",
+    Float8E8M0FNUType(): "float8_e8m0fnu",
+}
+
+
+def _ml_dtypes() -> Any:
+    import ml_dtypes  # Slow to import, so only kernels with its types pay for it.
+
+    return ml_dtypes
+
+
+def is_native(dtype: DType) -> bool:
+    """Whether NumPy itself has the type, so that a file can hold it."""
+    return dtype.type.__module__ == "numpy"
+
 
 @cache
 def dtype_of(element: Attribute) -> DType | None:
     """None for a type that the interpreter does not compute with."""
-    if element == bf16:
-        import ml_dtypes  # Slow to import, so only kernels with bf16 pay for it.
-
-        return np.dtype(ml_dtypes.bfloat16)
+    if element in _NOT_IN_NUMPY:
+        return np.dtype(getattr(_ml_dtypes(), _NOT_IN_NUMPY[element]))
     if isinstance(element, IndexType):
         return np.dtype(np.int64)
     if isinstance(element, IntegerType) and element.bitwidth in (1, 8, 16, 32, 64):
@@ -38,16 +65,13 @@ def real_array(value: Any) -> Array | None:
         array = np.asarray(value)
     except ValueError:  # It is ragged.
         return None
-    return array if array.dtype.kind in "biuf" or array.dtype.name == "bfloat16" else None
+    is_real = array.dtype.kind in "biuf" or array.dtype.name in _NOT_IN_NUMPY.values()
+    return array if is_real else None
 
 
 @cache
 def float_info(dtype: DType) -> Any:
-    if dtype.name != "bfloat16":
-        return np.finfo(dtype)
-    import ml_dtypes
-
-    return cast(Any, ml_dtypes).finfo(dtype)
+    return np.finfo(dtype) if is_native(dtype) else _ml_dtypes().finfo(dtype)
 
 
 def bits_of(values: Array) -> Array:
@@ -63,9 +87,9 @@ def _to_odd(rounded: Array, error: Array) -> Array:
 
 def round_once(values: Array, dtype: DType) -> Array:
     """Convert to a float type, to nearest even."""
-    if dtype.name == "bfloat16" and values.dtype.itemsize > 4:  # ml_dtypes goes through float32.
+    if not is_native(dtype):  # ml_dtypes goes through float32, and joins few of its own types.
         single = values.astype(np.float32)
-        values = _to_odd(single, values - single)
+        values = _to_odd(single, values - single) if values.dtype.itemsize > 4 else single
     return values.astype(dtype)
 
 
