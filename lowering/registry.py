@@ -11,19 +11,26 @@ def _lazy(module: str, name: str) -> Callable[[], Any]:
     return lambda: getattr(import_module(f"..{module}", __package__), name)
 
 
+_PASSES = {
+    "lowering": (*("lower_copies", "lower_layouts", "lower_loops", "tile", "vectorize"),),
+    "passes": (
+        *("expand_math", "fuse", "generalize", "insert_barriers", "insert_sync", "multi_buffer"),
+        *("nest_loops", "pack_stores", "pad_layout", "plan_memory", "prune_tail", "set_chip"),
+        "unroll_jam",
+    ),
+}
+"""By folder. The file `pad_layout.py` holds `PadLayoutPass`, which is `asc-pad-layout`."""
+
 UNIVERSE = Universe(
     all_dialects={"asc": _lazy("dialects.asc", "ASC"), "ascv": _lazy("dialects.ascv", "ASCV")},
     all_passes={
         "asc-compile": _lazy("lowering.asc_compile", "CompilePass"),
-        "asc-insert-barriers": _lazy("passes.insert_barriers", "InsertBarriersPass"),
-        "asc-lower-copies": _lazy("lowering.lower_copies", "LowerCopiesPass"),
-        "asc-lower-layouts": _lazy("lowering.lower_layouts", "LowerLayoutsPass"),
-        "asc-lower-loops": _lazy("lowering.lower_loops", "LowerLoopsPass"),
-        "asc-nest-loops": _lazy("passes.nest_loops", "NestLoopsPass"),
-        "asc-pack-stores": _lazy("passes.pack_stores", "PackStoresPass"),
-        "asc-pad-layout": _lazy("passes.pad_layout", "PadLayoutPass"),
-        "asc-prune-tail": _lazy("passes.prune_tail", "PruneTailPass"),
-        "asc-set-chip": _lazy("passes.set_chip", "SetChipPass"),
-        "asc-unroll-jam": _lazy("passes.unroll_jam", "UnrollJamPass"),
+        **{
+            f"asc-{file.replace('_', '-')}": _lazy(
+                f"{folder}.{file}", f"{file.title().replace('_', '')}Pass"
+            )
+            for folder, files in _PASSES.items()
+            for file in files
+        },
     },
 )

@@ -34,6 +34,10 @@ _MAX_ROUNDS = 6
 """Each round may triple a loop's code, so this bounds the growth."""
 
 
+def _is_coarse(loop: scf.ForOp) -> bool:
+    return any(isinstance(op, asc.VectorFunctionOp | asc.CopyOperation) for op in loop.walk())
+
+
 @dataclass(frozen=True)
 class _Digit:
     """An op that divides `slope` * counter + `offset`, the offset being loop-invariant."""
@@ -121,7 +125,8 @@ class _Nester:
 
     def nest(self, loop: scf.ForOp) -> bool:
         indices, emitter = self.indices, self.emitter
-        if not (digits := _digits(indices, loop)):
+        # The main scalar unit divides well, and steers whole copies and vector functions.
+        if _is_coarse(loop) or not (digits := _digits(indices, loop)):
             return False
         period, phase = self._period_and_phase(loop, digits)
         unsure = [d for d in digits if indices.expr(d.op.results[0]) == Expr.of(d.op.results[0])]
