@@ -1,9 +1,10 @@
 """The layout, size and place of each on-chip buffer."""
 
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
-from xdsl.dialects import func, memref
+from xdsl.dialects import func, memref, scf
 from xdsl.ir import Operation, SSAValue
 
 from ..dialects import asc, ascv
@@ -19,6 +20,8 @@ from ..dialects.memory import (
     space_of,
 )
 from ..targets.chips import BLOCK_BYTES
+
+_ALTERNATIVES = scf.IfOp | scf.IndexSwitchOp | asc.LaunchOp
 
 
 def users_of(buffer: SSAValue) -> list[Operation]:
@@ -58,32 +61,70 @@ class Placement:
     space: str
     address_bytes: int
     size_bytes: int
+    """Of all its slots."""
+    slots: int = 1
 
     @property
     def name(self) -> str:
         return name_of(self.buffer)
 
     @property
+    def slot_bytes(self) -> int:
+        return self.size_bytes // self.slots
+
+    @property
     def end_bytes(self) -> int:
         return self.address_bytes + self.size_bytes
 
 
+def _placement(buffer: SSAValue, address_bytes: int) -> Placement | None:
+    if (space := space_of(buffer)) == GLOBAL_MEMORY or (layout := layout_of(buffer)) is None:
+        return None
+    slots = buffer.owner.slot_count if isinstance(buffer.owner, asc.AllocOp) else 1
+    size_bytes = slots * layout.size_bytes(element_bytes(buffer))
+    return Placement(buffer, space, address_bytes, size_bytes, slots)
+
+
 def place_buffers(function: func.FuncOp) -> list[Placement]:
-    """Lay the on-chip arguments, then the allocations, end to end in each space."""
-    allocations = [op.buffer for op in function.walk() if isinstance(op, asc.AllocOp)]
-    ends: dict[str, int] = {}
-    placements: list[Placement] = []
-    for buffer in (*filter(is_buffer, function.args), *allocations):
-        space = space_of(buffer)
-        if space != GLOBAL_MEMORY and (layout := layout_of(buffer)) is not None:
-            size = layout.size_bytes(element_bytes(buffer))
-            placements.append(Placement(buffer, space, ends.get(space, 0), size))
-            ends[space] = placements[-1].end_bytes
-    return placements
+    """The on-chip arguments lie end to end from 0, and an allocation where it says.
+
+    Those that do not say follow, end to end, except that launches share memory, as do the arms of
+    a branch.
+    """
+    found: dict[SSAValue, Placement] = {}
+
+    def put(buffer: SSAValue, ends: Counter[str], address_bytes: int | None = None) -> None:
+        start = ends[space_of(buffer)] if address_bytes is None else address_bytes
+        if (placement := _placement(buffer, start)) is not None:
+            found[buffer] = placement
+            ends[placement.space] = max(ends[placement.space], placement.end_bytes)
+
+    def put_within(op: Operation, ends: Counter[str]) -> None:
+        before = ends.copy()
+        for region in op.regions:
+            own = before.copy() if isinstance(op, _ALTERNATIVES) else ends
+            for inner in (inner for block in region.blocks for inner in block.ops):
+                if isinstance(inner, asc.AllocOp) and inner.buffer not in found:
+                    put(inner.buffer, own)
+                elif inner.regions and not isinstance(inner, asc.VectorFunctionOp):
+                    put_within(inner, own)
+            if not isinstance(op, asc.LaunchOp):
+                ends |= own
+
+    ends, arguments = Counter[str](), list(filter(is_buffer, function.args))
+    allocations = [op for op in function.walk() if isinstance(op, asc.AllocOp)]
+    for argument in arguments:
+        put(argument, ends)
+    for alloc in allocations:
+        if alloc.address_bytes is not None:
+            put(alloc.buffer, ends, alloc.address_bytes)
+    put_within(function, ends)
+    buffers = (*arguments, *(alloc.buffer for alloc in allocations))
+    return [found[buffer] for buffer in buffers if buffer in found]
 
 
-def used_bytes(placements: Sequence[Placement], space: str) -> int:
-    return sum(placement.size_bytes for placement in placements if placement.space == space)
+def used_bytes(placements: Iterable[Placement], space: str) -> int:
+    return max((each.end_bytes for each in placements if each.space == space), default=0)
 
 
 def overflows(function: func.FuncOp, placements: Sequence[Placement]) -> list[Diagnostic]:

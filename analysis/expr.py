@@ -7,6 +7,8 @@ from typing import Literal, TypeAlias
 
 from xdsl.ir import SSAValue
 
+CallKind: TypeAlias = Literal["div", "mod", "min", "max", "select", "dim"]
+
 
 @dataclass(frozen=True, eq=False)
 class Symbol:
@@ -17,9 +19,10 @@ class Symbol:
 
 @dataclass(frozen=True)
 class Call:
-    """`div` and `mod` round down; `select(c, a, b)` is a if c >= 0, else b."""
+    """`div` and `mod` round down; `select(c, a, b)` is a if c >= 0, else b; `dim(buffer, axis)`
+    is an extent that no operand gives."""
 
-    kind: Literal["div", "mod", "min", "max", "select"]
+    kind: CallKind
     arguments: tuple["Expr", ...]
 
 
@@ -148,7 +151,7 @@ def product(factors: Iterable[Expr]) -> Expr:
     return result
 
 
-def call(kind: Literal["div", "mod", "min", "max", "select"], *arguments: Expr) -> Expr:
+def call(kind: CallKind, *arguments: Expr) -> Expr:
     """A call, folded as far as that needs no knowledge of ranges."""
     first, second = arguments[:2]
     if kind == "select":
@@ -157,7 +160,7 @@ def call(kind: Literal["div", "mod", "min", "max", "select"], *arguments: Expr) 
     elif kind in ("min", "max"):
         if (difference := (first - second).constant) is not None:
             return first if (difference <= 0) == (kind == "min") else second
-    elif (divisor := second.constant) is not None and divisor > 0:
+    elif kind != "dim" and (divisor := second.constant) is not None and divisor > 0:
         quotient, rest = first.split_multiples(divisor)
         if rest.constant is not None:
             return quotient if kind == "div" else rest

@@ -10,10 +10,11 @@ from xdsl.dialects import scf
 from xdsl.ir import Block, Operation, SSAValue
 
 from ..dialects import asc, ascv
-from ..dialects.memory import memref_type
+from ..dialects.memory import GLOBAL_MEMORY, memref_type, space_of
 from ..targets.chips import BLOCK_BYTES
 from .addressing import Box, Runs, reach_of
 from .buffers import layout_of, users_of
+from .bursts import bursts_of
 from .expr import Expr, Leaf, Symbol
 from .indices import Indices, varies_in
 from .layouts import SymbolicLayout
@@ -66,12 +67,19 @@ class Footprints:
         if buffer not in self._tracked:
             ours = ascv.AccessOperation | asc.CopyOperation
             users = users_of(buffer)
-            self._tracked[buffer] = bool(users) and all(isinstance(op, ours) for op in users)
+            is_view = isinstance(buffer.owner, asc.ViewOp)
+            self._tracked[buffer] = (
+                bool(users) and not is_view and all(isinstance(op, ours) for op in users)
+            )
         return self._tracked[buffer]
+
+    def _matters(self, buffer: SSAValue) -> bool:
+        """Nothing follows from some of the accesses to a GM buffer, so they are left out."""
+        return space_of(buffer) != GLOBAL_MEMORY or self.is_tracked(buffer)
 
     def _counts_elements(self, buffer: SSAValue) -> bool:
         if buffer not in self._by_element:
-            by_byte = ascv.ByteAccessOperation | asc.DataCopyOp
+            by_byte = ascv.ByteAccessOperation | asc.BurstCopyOperation
             self._by_element[buffer] = not any(isinstance(op, by_byte) for op in users_of(buffer))
         return self._by_element[buffer]
 
@@ -92,15 +100,13 @@ class Footprints:
         points = self.solver.in_range(Expr.of(_BYTE), first, first + layout.element_bytes, points)
         return self._eliminate(points, coordinates)
 
-    def _runs(
-        self, first: Expr, count: Expr, pitch: Expr, length: Expr, at: Operation
-    ) -> tuple[Set, bool]:
-        """`count` runs of `length` bytes, `pitch` bytes apart."""
+    def of_runs(self, runs: Runs, at: Operation) -> tuple[Set, bool]:
+        """The bytes of the runs, and whether the set holds no others."""
         run = Symbol("run")
-        points = self.solver.in_range(Expr.of(run), 0, count, self.indices.context(at))
-        start = first if count == 1 else first + pitch * Expr.of(run)
+        points = self.solver.in_range(Expr.of(run), 0, runs.count, self.indices.context(at))
+        start = runs.first_bytes + (0 if runs.count == 1 else runs.pitch_bytes * Expr.of(run))
         return self._eliminate(
-            self.solver.in_range(Expr.of(_BYTE), start, start + length, points), [run]
+            self.solver.in_range(Expr.of(_BYTE), start, start + runs.length_bytes, points), [run]
         )
 
     def elements_of(self, buffer: SSAValue, at: Operation) -> Set:
@@ -123,9 +129,7 @@ class Footprints:
         """
         shapes, exact = reach_of(self.indices, op, mask)
         parts = [
-            self._runs(shape.first_bytes, shape.count, shape.pitch_bytes, shape.length_bytes, op)
-            if isinstance(shape, Runs)
-            else self._box(op.buffer, shape, op)
+            self.of_runs(shape, op) if isinstance(shape, Runs) else self._box(op.buffer, shape, op)
             for shape in shapes
         ]
         points = parts[0][0] if len(parts) == 1 else union(points for points, _ in parts)
@@ -138,35 +142,34 @@ class Footprints:
             )
             return [(first, first + size) for first, size in pairs]
 
-        layout, target = SymbolicLayout(self.indices, op.destination), box(op.destination_start)
-        with_padding = [
-            (start, stop if self.indices.at_most(stop + 1, extent, op) else room)
-            for (start, stop), extent, room in zip(
-                target, layout.shape, layout.capacity, strict=True
-            )
-        ]
-        written, exact = self._box(op.destination, target, op)
-        return Effects(
-            {op.source: self._box(op.source, box(op.source_start), op)[0]},
-            {op.destination: self._box(op.destination, with_padding, op)[0]},
-            {op.destination: written} if exact else {},
-        )
+        effects = Effects({}, {}, {})
+        if self._matters(op.source):
+            effects.reads[op.source] = self._box(op.source, box(op.source_start), op)[0]
+        if self._matters(op.destination):
+            layout = SymbolicLayout(self.indices, op.destination)
+            target = box(op.destination_start)
+            with_padding = [
+                (start, stop if self.indices.at_most(stop + 1, extent, op) else room)
+                for (start, stop), extent, room in zip(
+                    target, layout.shape, layout.capacity, strict=True
+                )
+            ]
+            effects.writes[op.destination] = self._box(op.destination, with_padding, op)[0]
+            written, exact = self._box(op.destination, target, op)
+            if exact:
+                effects.overwrites[op.destination] = written
+        return effects
 
-    def _bursts(self, op: asc.DataCopyOp, is_source: bool) -> tuple[Expr, Expr]:
-        """The first byte and the pitch on one side of a copy."""
-        offset = op.source_offset_bytes if is_source else op.destination_offset_bytes
-        gap = op.source_gap_blocks if is_source else op.destination_gap_blocks
-        pitch = (self.indices.expr(op.length_blocks) + self.indices.expr(gap)) * BLOCK_BYTES
-        return self.indices.expr(offset), pitch
-
-    def _of_data_copy(self, op: asc.DataCopyOp) -> Effects:
-        count, length = self.indices.expr(op.bursts), self.indices.expr(op.length_blocks)
-        (read, _), (written, exact) = (
-            self._runs(first, count, pitch, length * BLOCK_BYTES, op)
-            for first, pitch in (self._bursts(op, True), self._bursts(op, False))
-        )
-        destination = {op.destination: written}
-        return Effects({op.source: read}, destination, destination if exact else {})
+    def _of_bursts(self, op: asc.BurstCopyOperation) -> Effects:
+        effects, (source, destination) = Effects({}, {}, {}), bursts_of(self.indices, op)
+        if self._matters(op.source):
+            effects.reads[op.source] = self.of_runs(source, op)[0]
+        if self._matters(op.destination):
+            effects.writes[op.destination], exact = self.of_runs(destination, op)
+            # With a length of 0, the pads are not written either.
+            if exact and not (isinstance(op, asc.DataCopyPadOp) and op.padding):
+                effects.overwrites.update(effects.writes)
+        return effects
 
     def sources_of(self, op: asc.DataCopyOp, wanted: Set) -> Set:
         """The bytes that `op` carries to the `wanted` bytes of its destination."""
@@ -175,11 +178,8 @@ class Footprints:
         points = self.solver.rename(wanted, _BYTE, target).intersect(self.indices.context(op))
         points = self.solver.in_range(Expr.of(burst), 0, self.indices.expr(op.bursts), points)
         points = self.solver.in_range(Expr.of(within), 0, length, points)
-        for byte, (first, pitch) in (
-            (_BYTE, self._bursts(op, True)),
-            (target, self._bursts(op, False)),
-        ):
-            place = first + pitch * Expr.of(burst) + Expr.of(within)
+        for byte, runs in zip((_BYTE, target), bursts_of(self.indices, op), strict=True):
+            place = runs.first_bytes + runs.pitch_bytes * Expr.of(burst) + Expr.of(within)
             points = self.solver.equal(Expr.of(byte), place, points)
         return self._eliminate(points, (burst, within, target))[0]
 
@@ -208,8 +208,10 @@ class Footprints:
             )
         if isinstance(op, asc.CopyOp):
             return self._of_copy(op)
-        if isinstance(op, asc.DataCopyOp):
-            return self._of_data_copy(op)
+        if isinstance(op, asc.BurstCopyOperation):
+            return self._of_bursts(op)
+        if isinstance(op, asc.AllocOp):
+            return Effects({}, {}, {op.buffer: EVERYTHING})
         total = Effects({}, {}, {})
         for block in blocks_of(op):
             inner = self.of_block(block)

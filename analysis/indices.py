@@ -6,12 +6,21 @@ from functools import cache
 from typing import Literal
 
 from xdsl.dialects import arith, func, memref, scf
-from xdsl.dialects.builtin import IndexType, IntegerAttr, IntegerType, i8, i16, i32, i64
+from xdsl.dialects.builtin import (
+    DYNAMIC_INDEX,
+    IndexType,
+    IntegerAttr,
+    IntegerType,
+    i8,
+    i16,
+    i32,
+    i64,
+)
 from xdsl.ir import Block, Operation, SSAValue
 from xdsl.utils.hints import isa
 
 from ..dialects import asc, ascv
-from ..dialects.memory import argument_named, declared_layout, is_buffer
+from ..dialects.memory import argument_named, declared_layout, function_of, is_buffer, memref_type
 from .buffers import layout_of
 from .expr import ONE, ZERO, Call, Expr, ExprLike, Leaf, call
 from .sets import EVERYTHING, Bounds, Set, Solver, intersection
@@ -50,6 +59,8 @@ def _limits(leaf: Leaf) -> Bounds:
     if not isinstance(leaf, SSAValue):
         return None, None
     op = leaf.owner
+    if isinstance(op, asc.BoundOp):
+        return op.limits
     if isinstance(op, arith.ExtUIOp) and isa(op.input.type, IntegerType):
         return 0, 2**op.input.type.bitwidth - 1
     if isinstance(op, memref.DimOp | ascv.UpdateMaskOp):
@@ -82,6 +93,8 @@ class Indices:
             op = (top := pending[-1]).owner
             if top in self._expressions:
                 pending.pop()
+            elif isinstance(op, memref.DimOp):
+                self._expressions[top] = self._dim(op)
             elif not (isinstance(op, Operation) and op.dialect_name() == "arith"):
                 self._expressions[top] = Expr.of(top)
             elif missing := [v for v in op.operands if v not in self._expressions]:
@@ -89,6 +102,33 @@ class Indices:
             else:
                 self._expressions[top] = self._checked(top, op)
         return self._expressions[value]
+
+    def _dim(self, op: memref.DimOp) -> Expr:
+        shape = self.shape(op.source) if is_buffer(op.source) else []
+        axis = self.expr(op.index).constant
+        return shape[axis] if axis is not None and 0 <= axis < len(shape) else Expr.of(op.result)
+
+    def symbols(self, buffer: SSAValue) -> list[Expr]:
+        """The values of the symbols of the buffer's layout, or else of its dynamic extents."""
+        if isinstance(owner := buffer.owner, asc.AllocOp | asc.ViewOp):
+            return list(map(self.expr, owner.symbols))
+        if isinstance(owner, memref.AllocOp | memref.AllocaOp):
+            return list(map(self.expr, owner.dynamic_sizes))
+        if function_of(buffer) is not None and (layout := declared_layout(buffer)) is not None:
+            named = (argument_named(self.function, name) for name in layout.symbols)
+            return [self.expr(value) for value in named if value is not None]
+        return [
+            call("dim", Expr.of(buffer), Expr.of(axis))
+            for axis, extent in enumerate(memref_type(buffer).get_shape())
+            if extent == DYNAMIC_INDEX
+        ]
+
+    def shape(self, buffer: SSAValue) -> list[Expr]:
+        dynamic = iter(self.symbols(buffer))
+        return [
+            next(dynamic) if extent == DYNAMIC_INDEX else Expr.of(extent)
+            for extent in memref_type(buffer).get_shape()
+        ]
 
     def _checked(self, value: SSAValue, op: Operation) -> Expr:
         result = self._evaluate(op) if is_integer(value) and len(op.results) == 1 else None
@@ -140,8 +180,9 @@ class Indices:
             case _:
                 return None
 
-    def _select(self, op: arith.SelectOp) -> Expr | None:
-        test = op.cond.owner
+    def condition(self, value: SSAValue, op: Operation) -> Expr | None:
+        """An expression that is >= 0 exactly where the comparison `value` holds, at `op`."""
+        test = value.owner
         if not isinstance(test, arith.CmpiOp) or not is_integer(test.lhs):
             return None
         left, right = self.expr(test.lhs), self.expr(test.rhs)
@@ -149,7 +190,7 @@ class Indices:
         if predicate[0] == "u" and not (self.at_most(0, left, op) and self.at_most(0, right, op)):
             return None
         gap = left - right
-        condition = {
+        return {
             "ge": gap,
             "gt": gap - 1,
             "le": -gap,
@@ -157,6 +198,10 @@ class Indices:
             "eq": self.minimum(gap, -gap, op),
             "ne": self.maximum(gap, -gap, op) - 1,
         }[predicate[-2:]]
+
+    def _select(self, op: arith.SelectOp) -> Expr | None:
+        if (condition := self.condition(op.cond, op)) is None:
+            return None
         a, b = self.expr(op.lhs), self.expr(op.rhs)
         if self.at_most(0, condition, op):
             return a
@@ -221,9 +266,12 @@ class Indices:
                 context = self._assumptions()
             else:
                 context = self.context(owner)
-            self._contexts[block] = (
-                self.counter_values(owner, context) if isinstance(owner, Loop) else context
-            )
+            if isinstance(owner, Loop):
+                context = self.counter_values(owner, context)
+            elif isinstance(owner, asc.LaunchOp):
+                count = self.expr(owner.count)
+                context = self.solver.in_range(Expr.of(owner.core), 0, count, context)
+            self._contexts[block] = context
         return self._contexts[block]
 
     def _assumptions(self) -> Set:

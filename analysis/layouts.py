@@ -2,12 +2,11 @@
 
 from collections.abc import Sequence
 
-from xdsl.dialects.builtin import DYNAMIC_INDEX
 from xdsl.ir import Operation, SSAValue
 
 from ..dialects import asc
 from ..dialects.layout import Layout, Size
-from ..dialects.memory import argument_named, element_bytes, memref_type, name_of
+from ..dialects.memory import element_bytes, name_of
 from .expr import ONE, ZERO, Expr, product, round_up
 from .indices import Indices
 
@@ -15,39 +14,40 @@ Modes = list[tuple[Expr, Expr]]
 """The (extent, stride in bytes) pairs of one axis, least significant first."""
 
 
+def _row_major(shape: Sequence[Expr], width: int) -> list[Modes]:
+    return [[(extent, product(shape[axis + 1 :]) * width)] for axis, extent in enumerate(shape)]
+
+
+def _bound(layout: Layout, values: Sequence[Expr]) -> list[Modes]:
+    symbols = dict(zip(layout.symbols, values, strict=False))
+
+    def bound(size: Size) -> Expr:
+        unit = ONE if size.symbol is None else round_up(symbols[size.symbol], size.granule)
+        return unit * size.scale
+
+    return [[(bound(m.extent), bound(m.stride_bytes)) for m in axis] for axis in layout.axes]
+
+
 class SymbolicLayout:
-    """A buffer's layout with its symbols bound; `layout` tries another in place of its own."""
+    """A buffer's layout with its symbols bound; `layout` tries another in place of its own.
+
+    Offsets count from the start of the buffer, or of its root if it is a view.
+    """
 
     def __init__(self, indices: Indices, buffer: SSAValue, layout: Layout | None = None):
-        layout = layout or indices.layout_of(buffer)
-        assert layout is not None
-        if isinstance(buffer.owner, asc.AllocOp):
-            values = list(buffer.owner.symbols)
-        else:
-            values = [argument_named(indices.function, name) for name in layout.symbols]
-        symbols = {
-            name: indices.expr(value)
-            for name, value in zip(layout.symbols, values, strict=True)
-            if value is not None
-        }
-
-        def bound(size: Size) -> Expr:
-            unit = ONE if size.symbol is None else round_up(symbols[size.symbol], size.granule)
-            return unit * size.scale
-
-        dynamic = iter(symbols.values())
         self._indices = indices
         self.name = f"%{name_of(buffer)}"
         self.element_bytes = element_bytes(buffer)
-        self.axes: list[Modes] = [
-            [(bound(mode.extent), bound(mode.stride_bytes)) for mode in axis]
-            for axis in layout.axes
-        ]
-        self.shape = [
-            next(dynamic) if extent == DYNAMIC_INDEX else Expr.of(extent)
-            for extent in memref_type(buffer).get_shape()
-        ]
+        self.shape = indices.shape(buffer)
+        self.axes: list[Modes] = (
+            _row_major(self.shape, self.element_bytes)
+            if (layout := layout or indices.layout_of(buffer)) is None
+            else _bound(layout, indices.symbols(buffer))
+        )
         self.capacity = [product(extent for extent, _ in axis) for axis in self.axes]
+        self.base_bytes = ZERO
+        if isinstance(view := buffer.owner, asc.ViewOp):
+            self.capacity, self.base_bytes = self.shape, indices.expr(view.offset_bytes)
 
     def axis_offset(self, axis: int, index: Expr, at: Operation) -> Expr:
         *inner, (_, outer_stride) = self.axes[axis]
@@ -58,4 +58,4 @@ class SymbolicLayout:
         return offset + index * outer_stride
 
     def offset(self, index: Sequence[Expr], at: Operation) -> Expr:
-        return sum((self.axis_offset(axis, i, at) for axis, i in enumerate(index)), ZERO)
+        return sum((self.axis_offset(axis, i, at) for axis, i in enumerate(index)), self.base_bytes)

@@ -36,7 +36,7 @@ def memory_rules(indices: Indices) -> Iterator[Diagnostic]:
     function = indices.function
     yield from overflows(function, place_buffers(function))
     for op in function.walk():
-        if isinstance(op, asc.DataCopyOp):
+        if isinstance(op, asc.BurstCopyOperation):
             for buffer, offset in zip(op.operands[:2], op.operands[2:4], strict=True):
                 on_chip = space_of(buffer) != GLOBAL_MEMORY
                 alignment = BLOCK_BYTES if on_chip else element_bytes(buffer)

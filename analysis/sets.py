@@ -125,6 +125,9 @@ class Solver:
         return result
 
     def _call(self, atom: Call, within: Set) -> isl.PwAff:
+        if atom.kind == "dim":
+            extent = self._variable(Expr.of(atom))
+            return extent.intersect_params(extent.nonneg_set())
         divisor = atom.arguments[1].constant
         if atom.kind in ("div", "mod") and (divisor is None or divisor < 1):
             return self._variable(Expr.of(atom))

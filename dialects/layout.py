@@ -14,6 +14,9 @@ from xdsl.printer import Printer
 
 from ..targets.chips import BLOCK_BYTES
 
+UNBOUNDED = 2**63 - 1
+"""The bound of a symbol that declares none, as those of a view may."""
+
 
 def align_up(value: int, granule: int) -> int:
     return -(-value // granule) * granule
@@ -57,6 +60,8 @@ class Layout:
     axes: tuple[tuple[Mode, ...], ...]
     bounds: tuple[tuple[str, int], ...] = ()
     """Each symbol with its greatest value. The first ones are the buffer's dynamic extents."""
+    within_bytes: int | None = None
+    """The room to reserve, where the symbols are never all at their bounds at once."""
 
     @staticmethod
     def strided(shape: Sequence[int], strides_bytes: Sequence[int]) -> "Layout":
@@ -79,19 +84,24 @@ class Layout:
         return align_up(self.span_bytes(element_bytes), BLOCK_BYTES)
 
     def span_bytes(self, element_bytes: int) -> int:
-        """The bytes covered with every symbol at its bound, the last padding included."""
-        largest = dict(self.bounds)
-        pairs = [(m.extent.value(largest), m.stride_bytes.value(largest)) for m in self.modes()]
+        """The most bytes that the layout may cover, the last padding included."""
+        return self.within_bytes or self.covered_bytes(element_bytes, dict(self.bounds))
+
+    def covered_bytes(self, element_bytes: int, symbols: Mapping[str, int]) -> int:
+        pairs = [(m.extent.value(symbols), m.stride_bytes.value(symbols)) for m in self.modes()]
         span = element_bytes + sum((extent - 1) * stride for extent, stride in pairs)
         return max(span, 0, *(extent * stride for extent, stride in pairs))
 
     def __str__(self) -> str:
-        bounds = ", ".join(f"{name} <= {bound}" for name, bound in self.bounds)
+        bounds = ", ".join(
+            name if bound == UNBOUNDED else f"{name} <= {bound}" for name, bound in self.bounds
+        )
         axes = ", ".join(
             "(" + ", ".join(f"{mode.extent}:{mode.stride_bytes}" for mode in axis) + ")"
             for axis in self.axes
         )
-        return f"[{bounds}] {axes}" if bounds else axes
+        within = "" if self.within_bytes is None else f" within {self.within_bytes}"
+        return (f"[{bounds}] {axes}" if bounds else axes) + within
 
 
 def _parse_positive(parser: AttrParser, what: str) -> int:
@@ -104,7 +114,8 @@ def _parse_positive(parser: AttrParser, what: str) -> int:
 
 def _parse_bound(parser: AttrParser) -> tuple[str, int]:
     name = parser.parse_identifier()
-    parser.parse_punctuation("<")
+    if parser.parse_optional_punctuation("<") is None:
+        return name, UNBOUNDED
     parser.parse_punctuation("=")
     return name, _parse_positive(parser, f"the bound of {name}")
 
@@ -154,7 +165,9 @@ class LayoutAttr(MemRefLayoutAttr, Data[Layout]):
             if len(symbols) != len(bounds or ()):
                 parser.raise_error("a layout symbol is declared twice")
             axes = parser.parse_comma_separated_list(parser.Delimiter.NONE, parse_axis)
-        return Layout(tuple(axes), tuple(symbols.items()))
+            has_limit = parser.parse_optional_keyword("within") is not None
+            within = _parse_positive(parser, "a size in bytes") if has_limit else None
+        return Layout(tuple(axes), tuple(symbols.items()), within)
 
     def print_parameter(self, printer: Printer) -> None:
         with printer.in_angle_brackets():

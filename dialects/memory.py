@@ -19,7 +19,7 @@ from xdsl.ir import Attribute, BlockArgument, ParametrizedAttribute, SSAValue
 from xdsl.irdl import irdl_attr_definition
 from xdsl.utils.exceptions import VerifyException
 
-from .layout import Layout, LayoutAttr
+from .layout import UNBOUNDED, Layout, LayoutAttr
 
 NAME_ATTR = "asc.name"
 """On an argument: its name in the source, where xDSL would print another."""
@@ -100,6 +100,12 @@ def declared_layout(buffer: SSAValue) -> Layout | None:
             return None
 
 
+def is_dynamic_row_major(buffer: SSAValue) -> bool:
+    type_ = memref_type(buffer)
+    is_plain = isinstance(type_.layout, NoneAttr) and _is_number(type_.element_type)
+    return is_plain and DYNAMIC_INDEX in type_.get_shape()
+
+
 def function_of(value: SSAValue) -> func.FuncOp | None:
     """The function that takes `value` as an argument."""
     owner = value.block.parent_op() if isinstance(value, BlockArgument) else None
@@ -128,8 +134,7 @@ def argument_named(function: func.FuncOp, name: str) -> SSAValue | None:
     return next((arg for arg in function.args if name_of(arg) == name), None)
 
 
-def verify_layout(buffer: SSAValue) -> None:
-    """Check that the layout of `buffer` is one that xasc can size, and that it fits the shape."""
+def _fitting_layout(buffer: SSAValue) -> Layout:
     name, shape = f"%{name_of(buffer)}", memref_type(buffer).get_shape()
     if not _is_number(element := memref_type(buffer).element_type):
         raise VerifyException(f"{name} must hold numbers of up to 8 bytes, not {element}")
@@ -143,6 +148,29 @@ def verify_layout(buffer: SSAValue) -> None:
         raise VerifyException(f"{name} has {len(shape)} axes but its layout has {len(layout.axes)}")
     if len(layout.bounds) < shape.count(DYNAMIC_INDEX):
         raise VerifyException(f"the layout of {name} must declare a symbol for each dynamic extent")
+    return layout
+
+
+def verify_view_layout(view: SSAValue) -> None:
+    """What depends on the symbols of a view is checked when it runs."""
+    width = element_bytes(view)
+    for mode in _fitting_layout(view).modes():
+        if mode.stride_bytes.scale * mode.stride_bytes.granule % width:
+            raise VerifyException(
+                f"stride {mode.stride_bytes} in the layout of %{name_of(view)} is no multiple of "
+                f"its {width}-byte elements; strides count bytes"
+            )
+
+
+def verify_layout(buffer: SSAValue) -> None:
+    """Check that the layout of `buffer` is one that xasc can size, and that it fits the shape."""
+    name, shape = f"%{name_of(buffer)}", memref_type(buffer).get_shape()
+    layout = _fitting_layout(buffer)
+    for symbol, bound in layout.bounds:
+        if bound == UNBOUNDED:
+            raise VerifyException(
+                f"only a view may leave {symbol} without a bound; declare [{symbol} <= ...]"
+            )
     largest, bounds = dict(layout.bounds), iter(layout.bounds)
     for axis, (extent, room) in enumerate(zip(shape, layout.capacity(largest), strict=True)):
         needed = next(bounds)[1] if extent == DYNAMIC_INDEX else extent

@@ -1,19 +1,20 @@
 """Making the run-time buffer of an argument or allocation."""
 
-from collections.abc import Sequence
-from copy import copy
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from xdsl.dialects.builtin import DYNAMIC_INDEX
 from xdsl.ir import Operation, SSAValue
 
 from ..analysis.buffers import Placement, layout_of
+from ..dialects import asc
 from ..dialects.diagnostics import InputError
-from ..dialects.layout import align_up
+from ..dialects.layout import UNBOUNDED, Layout, align_up
 from ..dialects.memory import memref_type, name_of, row_major
 from ..targets.chips import BLOCK_BYTES
 from .machine import Machine
 from .memory import MAX_BUFFER_BYTES, Buffer, Memory, axis_offsets
+from .numerics import Array
 from .scalar_semantics import required_dtype
 
 
@@ -21,6 +22,29 @@ def merged(static: Sequence[int], dynamic: Sequence[Any]) -> list[int]:
     """MLIR's way to list numbers: each dynamic entry takes the next operand."""
     operands = iter(dynamic)
     return [int(next(operands)) if entry == DYNAMIC_INDEX else entry for entry in static]
+
+
+def _check_symbols(
+    machine: Machine,
+    op: Operation,
+    name: str,
+    layout: Layout,
+    symbols: Mapping[str, int],
+    width: int,
+) -> None:
+    for symbol, bound in layout.bounds:
+        if not 0 <= symbols[symbol] <= bound:
+            allowed = "no negative value" if bound == UNBOUNDED else f"0..{bound}"
+            message = f"{symbol} is {symbols[symbol]}, and the layout of %{name} allows {allowed}"
+            machine.fault(op, "out-of-bounds", message)
+    if (room := layout.within_bytes) is None or 0 in layout.capacity(symbols):
+        return
+    if (needed := layout.covered_bytes(width, symbols)) > room:
+        values = ", ".join(f"{symbol} = {value}" for symbol, value in symbols.items())
+        message = (
+            f"%{name} takes {needed:,} B{values and ' with '}{values}, and reserves {room:,} B"
+        )
+        machine.fault(op, "out-of-bounds", message)
 
 
 class BufferMaker:
@@ -35,7 +59,7 @@ class BufferMaker:
         )
         self.static_shape = memref_type(value).get_shape()
         self.dtype = required_dtype(value.type, op)
-        self._last: tuple[tuple[int, ...], Buffer] | None = None
+        self._last: tuple[tuple[int, ...], list[Array]] | None = None
         if self.layout is not None:
             self._check_size(self.layout.size_bytes(self.dtype.itemsize))
 
@@ -48,7 +72,7 @@ class BufferMaker:
     def shape(self, numbers: Sequence[Any]) -> tuple[int, ...]:
         return tuple(merged(self.static_shape, numbers))
 
-    def make(self, machine: Machine, *numbers: Any) -> Buffer:
+    def make(self, machine: Machine, *numbers: Any, slot: int = 0) -> Buffer:
         """`numbers` are the layout's symbols or, if there is no layout, the dynamic extents."""
         shape, width = self.shape(numbers), self.dtype.itemsize
         if min(shape, default=0) < 0:
@@ -57,26 +81,53 @@ class BufferMaker:
             )
         layout = self.layout or row_major(shape, width)
         symbols = dict(zip(layout.symbols, map(int, numbers), strict=False))
-        for name, bound in layout.bounds:
-            if not 0 <= symbols[name] <= bound:
-                message = (
-                    f"{name} is {symbols[name]}, and the layout of %{self.name} allows 0..{bound}"
-                )
-                machine.fault(self._op, "out-of-bounds", message)
+        _check_symbols(machine, self._op, self.name, layout, symbols, width)
         if self._placement is None:
             size_bytes = layout.span_bytes(width)
             self._check_size(max(size_bytes, *shape, 0))
             memory, start_bytes = Memory(align_up(size_bytes + 1, BLOCK_BYTES)), 0
         else:
-            memory = machine.spaces[self._placement.space]
-            start_bytes, size_bytes = self._placement.address_bytes, self._placement.size_bytes
+            memory, size_bytes = machine.spaces[self._placement.space], self._placement.slot_bytes
+            start_bytes = self._placement.address_bytes + slot * size_bytes
         if self._last is not None and self._last[0] == numbers:
-            buffer = copy(self._last[1])  # The address tables are the costly part.
-            buffer.memory = memory
+            offsets = self._last[1]  # The address tables are the costly part.
         else:
             offsets = axis_offsets(layout, symbols)
-            buffer = Buffer(self.name, memory, start_bytes, size_bytes, self.dtype, shape, offsets)
-        self._last = numbers, buffer
+        self._last = numbers, offsets
+        buffer = Buffer(self.name, memory, start_bytes, size_bytes, self.dtype, shape, offsets)
         if machine.sanitize:
             buffer.clear()
         return buffer
+
+    def make_in_slot(self, machine: Machine, *numbers: Any) -> Buffer:
+        """The last number chooses the slot."""
+        slot, slots = int(numbers[-1]), self._placement.slots if self._placement else 1
+        if not 0 <= slot < slots:
+            message = f"the slot is {slot}, and %{self.name} has slots 0..{slots - 1}"
+            machine.fault(self._op, "out-of-bounds", message)
+        return self.make(machine, *numbers[:-1], slot=slot)
+
+
+def view_instruction(op: asc.ViewOp) -> Callable[..., Buffer]:
+    name, layout = name_of(op.buffer), layout_of(op.buffer)
+    static_shape = memref_type(op.buffer).get_shape()
+    assert layout is not None
+
+    def view(machine: Machine, root: Buffer, offset: Any, *numbers: Any) -> Buffer:
+        symbols = dict(zip(layout.symbols, map(int, numbers), strict=True))
+        shape, width = tuple(merged(static_shape, numbers)), root.dtype.itemsize
+        _check_symbols(machine, op, name, layout, symbols, width)
+        if offset % width:
+            message = f"byte {offset:,} of %{root.name} is not aligned to {width} B"
+            machine.fault(op, "misaligned", message)
+        room = layout.capacity(symbols)
+        if any(extent > limit for extent, limit in zip(shape, room, strict=True)):
+            message = f"%{name} has shape {list(shape)}, and its layout has room for {list(room)}"
+            machine.fault(op, "out-of-bounds", message)
+        if max(shape, default=0) > MAX_BUFFER_BYTES:
+            raise InputError(op, f"%{name} has shape {list(shape)}, too large for the interpreter")
+        offsets = axis_offsets(layout, symbols, shape)
+        start_bytes, size_bytes = root.start_bytes + int(offset), root.size_bytes - int(offset)
+        return Buffer(name, root.memory, start_bytes, size_bytes, root.dtype, shape, offsets, root)
+
+    return view

@@ -1,17 +1,25 @@
 """Executable forms of the copies. A copy carries poison along, and reports none."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Any
+from math import gcd
+from typing import Any, NamedTuple
 
 import numpy as np
 from xdsl.ir import Operation
 
 from ..dialects import asc
-from ..dialects.memory import GLOBAL_MEMORY, space_of
-from ..targets.chips import BLOCK_BYTES, MAX_COPY_BURSTS, MAX_COPY_FIELD_BLOCKS
+from ..dialects.layout import align_up
+from ..dialects.memory import GLOBAL_MEMORY
+from ..targets.chips import (
+    BLOCK_BYTES,
+    MAX_COPY_BURSTS,
+    MAX_COPY_FIELD_BLOCKS,
+    MAX_PADDED_COPY_BYTES,
+    MAX_PADDED_COPY_GAP_BYTES,
+)
 from .machine import Machine
-from .memory import Buffer, gather
+from .memory import Buffer, as_bytes, gather
 from .numerics import Array
 from .values import UNWRITTEN, if_any
 from .vector_compute import Instruction
@@ -43,6 +51,26 @@ def _move(
     target.memory.write(written, unit_bytes, data, 0 if poison is None else poison, number)
 
 
+def _check_view(
+    machine: Machine, op: Operation, view: Buffer, units: Array, is_written: bool
+) -> None:
+    root, width = view.root or view, view.dtype.itemsize
+    first, last = (int(unit) * width - root.start_bytes for unit in (units.min(), units.max()))
+    _check_bounds(machine, op, root, first, last + width)
+    flat = units.ravel()
+    if is_written and (flat[1:] <= flat[:-1]).any() and (np.diff(np.sort(flat)) == 0).any():
+        machine.fault(op, "overlap", f"the elements of %{view.name} that this copy writes overlap")
+
+
+def _check_bounds(machine: Machine, op: Operation, buffer: Buffer, start: int, stop: int) -> None:
+    if start < 0 or stop > buffer.size_bytes:
+        message = (
+            f"this copy covers bytes {start:,}..{stop:,} of %{buffer.name}, "
+            f"which has {buffer.size_bytes:,} B"
+        )
+        machine.fault(op, "out-of-bounds", message)
+
+
 def copy_box(
     machine: Machine,
     op: Operation,
@@ -69,6 +97,8 @@ def copy_box(
             machine.fault(op, "out-of-bounds", message)
         box = [slice(first, first + size) for first, size in zip(start, sizes, strict=True)]
         sides.append((buffer, buffer.elements(box)))
+        if buffer.root is not None:
+            _check_view(machine, op, *sides[-1], is_written=len(sides) == 2)
     width = source.dtype.itemsize
 
     def describe(byte: int) -> str:
@@ -85,7 +115,7 @@ def logical_copy(op: asc.CopyOp) -> Instruction:
         numbers = [int(value) for value in values]
         start, sizes = numbers[rank : 2 * rank], numbers[2 * rank :]
         copy_box(machine, op, source, destination, [numbers[:rank], start], sizes)
-        if 0 in sizes:
+        if 0 in sizes or destination.root is not None:
             return
         # Lowering may widen the copy into the destination's padding.
         ends = [first + size for first, size in zip(start, sizes, strict=True)]
@@ -102,56 +132,122 @@ def logical_copy(op: asc.CopyOp) -> Instruction:
     return copy
 
 
+class _Bursts(NamedTuple):
+    """One side of a copy instruction."""
+
+    buffer: Buffer
+    offset_bytes: int
+    bursts: int
+    pitch_bytes: int
+    length_bytes: int
+
+    def check(self, machine: Machine, op: Operation, space: str) -> None:
+        buffer, offset = self.buffer, self.offset_bytes
+        alignment = buffer.dtype.itemsize if space == GLOBAL_MEMORY else BLOCK_BYTES
+        if offset % alignment:
+            message = f"byte {offset:,} of %{buffer.name} is not aligned to {alignment} B"
+            machine.fault(op, "misaligned", message)
+        stop = offset + (self.bursts - 1) * self.pitch_bytes + self.length_bytes
+        _check_bounds(machine, op, buffer, offset, stop)
+
+    def units(self, unit_bytes: int) -> Array:
+        first = (self.buffer.start_bytes + self.offset_bytes) // unit_bytes
+        firsts = np.arange(self.bursts)[:, None] * (self.pitch_bytes // unit_bytes)
+        return firsts + np.arange(first, first + self.length_bytes // unit_bytes)
+
+
+def _move_bursts(machine: Machine, op: Operation, source: _Bursts, destination: _Bursts) -> None:
+    sizes = (
+        size for side in (source, destination) for size in (side.offset_bytes, side.pitch_bytes)
+    )
+    unit_bytes = gcd(BLOCK_BYTES, source.length_bytes, *sizes)
+    read, written = source.units(unit_bytes), destination.units(unit_bytes)
+    machine.copy_bursts.append(source.bursts)
+    describe = partial(source.buffer.name_byte, read, unit_bytes)
+    _move(machine, op, (source.buffer, read), (destination.buffer, written), unit_bytes, describe)
+
+
+def _check_fields(
+    machine: Machine,
+    op: asc.BurstCopyOperation,
+    values: Sequence[int],
+    ranges: Sequence[tuple[int, int]],
+) -> None:
+    for name, value, (least, most) in zip(op.FIELDS, values, ranges, strict=False):
+        if not least <= value <= most:
+            call = "DataCopy" if isinstance(op, asc.DataCopyOp) else "DataCopyPad"
+            machine.fault(op, "field-range", f"{name} is {value}, and {call} takes {least}..{most}")
+
+
 def data_copy(op: asc.DataCopyOp) -> Instruction:
-    on_chip = [space_of(buffer) != GLOBAL_MEMORY for buffer in (op.source, op.destination)]
+    path, ranges = op.path, [(0, MAX_COPY_BURSTS), *[(0, MAX_COPY_FIELD_BLOCKS)] * 3]
 
     def copy(machine: Machine, source: Buffer, destination: Buffer, *values: Any) -> None:
-        *offsets, bursts, length, source_gap, destination_gap = map(int, values)
-        for name, value in zip(
-            op.FIELDS, (bursts, length, source_gap, destination_gap), strict=True
-        ):
-            if (
-                not 0
-                <= value
-                <= (limit := MAX_COPY_BURSTS if name == "bursts" else MAX_COPY_FIELD_BLOCKS)
-            ):
-                machine.fault(
-                    op, "field-range", f"{name} is {value}, and DataCopy takes 0..{limit}"
-                )
+        numbers = list(map(int, values))
+        _check_fields(machine, op, numbers[2:], ranges)
+        offsets, (bursts, length, *gaps) = numbers[:2], numbers[2:]
         if bursts == 0 or length == 0:
             return
-        machine.copy_bursts.append(bursts)
-        unit_bytes = BLOCK_BYTES if not any(offset % BLOCK_BYTES for offset in offsets) else 1
-        sides: list[tuple[Buffer, Array]] = []
-        for buffer, offset, gap, is_on_chip in zip(
-            (source, destination), offsets, (source_gap, destination_gap), on_chip, strict=True
-        ):
-            if offset % (alignment := BLOCK_BYTES if is_on_chip else buffer.dtype.itemsize):
-                machine.fault(
-                    op,
-                    "misaligned",
-                    f"byte {offset:,} of %{buffer.name} is not aligned to {alignment} B",
-                )
-            end = offset + ((bursts - 1) * (length + gap) + length) * BLOCK_BYTES
-            if offset < 0 or end > buffer.size_bytes:
-                message = (
-                    f"this copy covers bytes {offset:,}..{end:,} of %{buffer.name}, "
-                    f"which has {buffer.size_bytes:,} B"
-                )
-                machine.fault(op, "out-of-bounds", message)
-            first, per_block = (
-                (buffer.start_bytes + offset) // unit_bytes,
-                BLOCK_BYTES // unit_bytes,
-            )
-            firsts = np.arange(bursts)[:, None] * ((length + gap) * per_block)
-            sides.append(
-                (
-                    buffer,
-                    firsts + np.arange(first, first + length * per_block),
-                )
-            )
+        sides = [
+            _Bursts(buffer, offset, bursts, (length + gap) * BLOCK_BYTES, length * BLOCK_BYTES)
+            for buffer, offset, gap in zip((source, destination), offsets, gaps, strict=True)
+        ]
+        for side, space in zip(sides, path, strict=True):
+            side.check(machine, op, space)
+        _move_bursts(machine, op, *sides)
 
-        describe = partial(source.name_byte, sides[0][1], unit_bytes)
-        _move(machine, op, sides[0], sides[1], unit_bytes, describe)
+    return copy
+
+
+def _write_pads(
+    machine: Machine, op: Operation, room: _Bursts, data: _Bursts, has_pads: bool, fill: Any
+) -> None:
+    """Fill what `data` leaves of `room`."""
+    memory, width = room.buffer.memory, fill[1]
+    units, left = room.units(width), (data.offset_bytes - room.offset_bytes) // width
+    pads = np.delete(units, np.s_[left : left + data.length_bytes // width], axis=1)
+    if not has_pads:
+        firsts = np.broadcast_to(units[:, :1], pads.shape)
+        values, poison = gather(memory.data, firsts, width), gather(memory.poison, firsts, width)
+    elif fill[0] is None:
+        values, poison = gather(memory.data, pads, width), UNWRITTEN
+    else:
+        values, poison = as_bytes(np.full(pads.shape, fill[0])), 0
+    memory.write(pads, width, values, poison, len(machine.accesses) - 1)
+
+
+def data_copy_pad(op: asc.DataCopyPadOp) -> Instruction:
+    path = op.path
+    is_inward = path[0] == GLOBAL_MEMORY
+
+    def copy(machine: Machine, source: Buffer, destination: Buffer, *values: Any) -> None:
+        numbers, fill = [*map(int, values[:8]), 0, 0][:8], values[8] if values[8:] else None
+        offsets, (bursts, length, *gaps, left, right) = numbers[:2], numbers[2:]
+        gm, ub = (0, 1) if is_inward else (1, 0)
+        width = (source, destination)[gm].dtype.itemsize
+        gap_ranges = [(0, MAX_COPY_FIELD_BLOCKS)] * 2
+        gap_ranges[gm] = -length if is_inward else 0, MAX_PADDED_COPY_GAP_BYTES
+        pad_ranges = [(0, BLOCK_BYTES // width)] * 2
+        ranges = [(0, MAX_COPY_BURSTS), (0, MAX_PADDED_COPY_BYTES), *gap_ranges, *pad_ranges]
+        _check_fields(machine, op, numbers[2:], ranges)
+        if length % width:
+            message = f"length is {length} B, and DataCopyPad takes whole {width}-byte elements"
+            machine.fault(op, "field-range", message)
+        if fill and width == 8:
+            machine.fault(op, "field-range", f"fill is {fill}, and must be 0 for 64-bit elements")
+        if bursts == 0 or length == 0:
+            return
+        buffers, whole = (
+            (source, destination),
+            align_up(length + (left + right) * width, BLOCK_BYTES),
+        )
+        outside = _Bursts(buffers[gm], offsets[gm], bursts, length + gaps[gm], length)
+        room = _Bursts(buffers[ub], offsets[ub], bursts, whole + gaps[ub] * BLOCK_BYTES, whole)
+        outside.check(machine, op, path[gm])
+        room.check(machine, op, path[ub])
+        data = room._replace(offset_bytes=room.offset_bytes + left * width, length_bytes=length)
+        _move_bursts(machine, op, *((outside, data) if is_inward else (data, outside)))
+        if is_inward and whole > length:
+            _write_pads(machine, op, room, data, left + right > 0, (fill, width))
 
     return copy

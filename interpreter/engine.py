@@ -32,7 +32,7 @@ class Statistics:
     bank_conflict_cycles: int
     software_loops: int
     copy_calls: int
-    """The `DataCopy` calls that moved anything."""
+    """The `DataCopy` and `DataCopyPad` calls that moved anything."""
     copy_bursts: int
 
     @cached_property
@@ -131,7 +131,7 @@ def _placements(functions: list[func.FuncOp]) -> dict[SSAValue, Placement]:
     placements = {placement.buffer: placement for placement in place_buffers(functions[0])}
     for local in (each for function in functions[1:] for each in place_buffers(function)):
         if isinstance(local.buffer.owner, asc.AllocOp):
-            end = used_bytes(list(placements.values()), local.space)
+            end = used_bytes(placements.values(), local.space)
             placements[local.buffer] = replace(local, address_bytes=end)
     return placements
 
@@ -146,7 +146,9 @@ class Engine:
         functions = _reachable(function)
         placements = _placements(functions)
         self._overflows = overflows(function, list(placements.values()))
-        self._used_bytes = {each.space: each.end_bytes for each in placements.values()}
+        self._used_bytes = {
+            each.space: used_bytes(placements.values(), each.space) for each in placements.values()
+        }
         self._callable = Translator(placements).callable_for(function)
         self._makers = {
             name_of(argument): BufferMaker(argument, placements.get(argument), function)

@@ -4,6 +4,7 @@ from bisect import bisect_right
 from collections import Counter
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
@@ -84,6 +85,8 @@ class Machine:
         """The op of each access so far, by number."""
         self.trips: list[Trip] = []
         self.batch: Batch | None = None
+        self.touches: list[Touch] = []
+        """Those of the running vector function."""
         self.may_batch = True
         self.hazards = Hazards(self.accesses, races or {})
         self.block_runs: Counter[Block] = Counter()
@@ -103,6 +106,12 @@ class Machine:
             effect()
         else:
             self.batch.effects.append(effect)
+
+    def touch(self, touch: Touch) -> None:
+        """Note what a vector load or store reaches within its buffer."""
+        if self.batch is not None:
+            self.batch.touches.append(touch)
+        self.commit(partial(self.touches.append, touch))
 
     def fault(self, op: Operation, rule: str, message: str) -> NoReturn:
         trips = _in_trips([(trip.loop, trip.counter) for trip in self.trips])

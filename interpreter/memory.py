@@ -6,7 +6,7 @@ from functools import cache, cached_property, reduce
 
 import numpy as np
 
-from ..dialects.layout import Layout
+from ..dialects.layout import Layout, Mode
 from ..targets.chips import BLOCK_BYTES
 from .numerics import Array, DType
 from .values import POISON_DTYPE, UNWRITTEN
@@ -58,17 +58,19 @@ def as_bytes(values: Array) -> Array:
     return np.ascontiguousarray(values[..., None]).view(np.uint8)
 
 
-def axis_offsets(layout: Layout, symbols: Mapping[str, int]) -> list[Array]:
-    """For each axis, the offset in bytes of each index that it has room for."""
+def axis_offsets(
+    layout: Layout, symbols: Mapping[str, int], shape: Sequence[int] | None = None
+) -> list[Array]:
+    """For each axis, the offset in bytes of each index in `shape`, or that it has room for."""
 
-    def offsets(axis: int) -> Array:
-        digits = (
-            np.arange(mode.extent.value(symbols)) * mode.stride_bytes.value(symbols)
-            for mode in reversed(layout.axes[axis])
-        )
-        return reduce(np.add.outer, digits).ravel()
+    def offsets(modes: Sequence[Mode], count: int) -> Array:
+        index, total = np.arange(count), 0
+        for mode in modes[:-1]:
+            index, digit = np.divmod(index, mode.extent.value(symbols) or 1)
+            total += digit * mode.stride_bytes.value(symbols)
+        return total + index * modes[-1].stride_bytes.value(symbols)
 
-    return [offsets(axis) for axis in range(len(layout.axes))]
+    return list(map(offsets, layout.axes, layout.capacity(symbols) if shape is None else shape))
 
 
 @dataclass(eq=False)
@@ -81,6 +83,8 @@ class Buffer:
     shape: tuple[int, ...]
     offsets: list[Array]
     """The byte offset of each index of each axis, padding included."""
+    root: "Buffer | None" = None
+    """The buffer that an `asc.view` is a window on."""
 
     def clear(self) -> None:
         window = slice(self.start_bytes, self.start_bytes + self.size_bytes)

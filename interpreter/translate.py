@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import Any
 
+import numpy as np
 from xdsl.dialects import arith, func, memref, scf
 from xdsl.ir import Operation, Region, SSAValue
 from xdsl.traits import SymbolTable
@@ -14,10 +15,10 @@ from ..dialects import asc, ascv
 from ..dialects.diagnostics import InputError
 from ..dialects.memory import name_of
 from .batching import batched_steps, reduction_step
-from .buffers import BufferMaker
-from .copies import data_copy, logical_copy
+from .buffers import BufferMaker, view_instruction
+from .copies import data_copy, data_copy_pad, logical_copy
 from .loops import Body, LoopRunner
-from .machine import Machine
+from .machine import Machine, Trip
 from .memrefs import stock_instruction
 from .scalar_semantics import Function, UndefinedError, scalar_function
 from .source import Source, is_handle
@@ -83,9 +84,27 @@ def _while(op: scf.WhileOp) -> Instruction:
 def _vector_function(op: asc.VectorFunctionOp) -> Instruction:
     def call(machine: Machine, body: Body) -> Sequence[Any]:
         machine.hazards.drain()
+        machine.touches = []
         return _run_region(op.body, machine, body)
 
     return call
+
+
+def _launch(op: asc.LaunchOp) -> Instruction:
+    def launch(machine: Machine, body: Body, count: Any) -> Sequence[Any]:
+        if not 0 <= count <= machine.chip.vector_cores:
+            message = (
+                f"this launch takes {count} cores, and the chip has {machine.chip.vector_cores}"
+            )
+            machine.fault(op, "field-range", message)
+        machine.trips.append(trip := Trip(op, None, 0))
+        for core in np.arange(count, dtype=np.int64):
+            trip.counter, trip.first_access = core, len(machine.accesses)
+            _run_region(op.body, machine, body, core)
+        machine.trips.pop()
+        return ()
+
+    return launch
 
 
 def _run_region(region: Region, machine: Machine, body: Body, *arguments: Any) -> Sequence[Any]:
@@ -171,10 +190,18 @@ class Translator:
                 found = partial(_barrier, op.kind)
             case asc.AssumeOp():
                 found = partial(check_assumption, op)
+            case asc.BoundOp():
+                found = partial(_bound, op)
             case asc.CopyOp():
                 found = logical_copy(op)
             case asc.DataCopyOp():
                 found = data_copy(op)
+            case asc.DataCopyPadOp():
+                found = data_copy_pad(op)
+            case asc.ViewOp():
+                found = view_instruction(op)
+            case asc.LaunchOp():
+                found = _launch(op)
             case scf.IfOp():
                 found = _if(op)
             case scf.IndexSwitchOp():
@@ -191,7 +218,9 @@ class Translator:
                 function = scalar_function(op)
                 found = function and _scalar_instruction(op, function)
             case asc.AllocOp() | memref.AllocOp() | memref.AllocaOp():
-                found = BufferMaker(op.results[0], self._placements.get(op.results[0]), op).make
+                maker = BufferMaker(op.results[0], self._placements.get(op.results[0]), op)
+                has_slots = isinstance(op, asc.AllocOp) and op.slot is not None
+                found = maker.make_in_slot if has_slots else maker.make
             case _:
                 found = stock_instruction(op)
         if found is None:
@@ -203,8 +232,14 @@ def _barrier(kind: tuple[str, str], machine: Machine) -> None:
     machine.hazards.barrier(kind)
 
 
-def check_assumption(op: asc.AssumeOp, machine: Machine, value: Any) -> None:
+def _bound(op: asc.BoundOp, machine: Machine, value: Any) -> Any:
+    check_assumption(op, machine, value)
+    return value
+
+
+def check_assumption(op: asc.AssumeOp | asc.BoundOp, machine: Machine, value: Any) -> None:
     least, greatest = op.limits
     if not least <= value.item() <= greatest:
-        message = f"%{name_of(op.value)} is {value}, and the kernel assumes [{least}, {greatest}]"
+        named = op.result if isinstance(op, asc.BoundOp) else op.value
+        message = f"%{name_of(named)} is {value}, and the kernel assumes [{least}, {greatest}]"
         machine.fault(op, "assumption", message)

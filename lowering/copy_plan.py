@@ -1,4 +1,4 @@
-"""The fewest `DataCopy` calls that move a box between two layouts.
+"""The fewest `DataCopy` and `DataCopyPad` calls that move a box between two layouts.
 
 Each axis is cut into pieces on which both layouts are affine. The innermost run of a piece becomes
 the burst, one more dimension the burst count, and the others repeat the call.
@@ -6,15 +6,19 @@ the burst, one more dimension the burst count, and the others repeat the call.
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import accumulate, permutations, product
 from math import prod
 
-from ..analysis.expr import ONE, ZERO, Expr, Symbol, ceil_div, round_up
+from ..analysis.bursts import may_round_up
+from ..analysis.expr import ONE, ZERO, Expr, Symbol, call, ceil_div, round_up
+from ..analysis.expr import Call as ExprCall
 from ..analysis.expr import product as multiply
 from ..analysis.indices import Indices
 from ..analysis.layouts import Modes, SymbolicLayout
 from ..dialects import asc
-from ..targets.chips import BLOCK_BYTES, MAX_COPY_BURSTS, MAX_COPY_FIELD_BLOCKS
+from ..dialects.memory import GLOBAL_MEMORY
+from ..targets.chips import BLOCK_BYTES, MAX_COPY_BURSTS, MAX_COPY_FIELD_BLOCKS, PADDED_COPY_PATHS
 
 _UNBOUNDED = 2**32
 
@@ -24,6 +28,10 @@ class _Dimension:
     count: Expr
     source_stride: Expr
     destination_stride: Expr
+
+    @property
+    def strides(self) -> tuple[Expr, Expr]:
+        return self.source_stride, self.destination_stride
 
 
 @dataclass(frozen=True)
@@ -46,10 +54,16 @@ def _at(dimension: _Dimension, index: Expr) -> _Piece:
     return _Piece((), dimension.source_stride * index, dimension.destination_stride * index)
 
 
+def _repeated(dimension: _Dimension, times: Expr, step: int = 1) -> _Piece:
+    symbol = Symbol("repeat")
+    return replace(_at(dimension, Expr.of(symbol) * step), repeats=((symbol, times),))
+
+
 @dataclass(frozen=True)
 class Call:
-    """One `DataCopy`, made for each value of the symbols in `repeats`, below their counts."""
+    """One instruction, made for each value of the symbols in `repeats`, below their counts."""
 
+    instruction: type[asc.BurstCopyOperation]
     repeats: tuple[tuple[Symbol, Expr], ...]
     operands: tuple[Expr, ...]
     """Both offsets, the burst count and length, and both gaps."""
@@ -85,49 +99,95 @@ def _common_digits(source: Modes, destination: Modes) -> list[_Dimension] | None
     return [*digits, _Dimension(ZERO, source[0][1], destination[0][1])]
 
 
+def _size_limits(indices: Indices, op: asc.CopyOp) -> dict[Expr, int]:
+    limits: dict[Expr, int] = {}
+    for layout in filter(None, map(indices.layout_of, (op.source, op.destination))):
+        rooms = layout.capacity(dict(layout.bounds))
+        for size, room in zip(map(indices.expr, op.sizes), rooms, strict=True):
+            limits[size] = min(room, limits.get(size, _UNBOUNDED))
+    return limits
+
+
 class CopyPlanner:
     def __init__(self, indices: Indices, op: asc.CopyOp):
         self._indices, self._op = indices, op
         self._source = SymbolicLayout(indices, op.source)
         self._destination = SymbolicLayout(indices, op.destination)
         self._width = self._source.element_bytes
+        self._on_chip = [space != GLOBAL_MEMORY for space in op.path]
+        self._may_pad = op.path in PADDED_COPY_PATHS
+        self._limits = _size_limits(indices, op)
+        self._spills = False
+        """Whether some call was refused only for what it would overwrite."""
 
     def plan(self) -> list[Call] | None:
-        """None if the layouts share no run of whole, aligned blocks."""
-        best: tuple[int, list[Call]] | None = None
-        for cuts in product(*(list(self._axis_cuts(axis)) for axis in range(len(self._op.sizes)))):
-            calls = [self._call(sum(pieces, _Piece())) for pieces in product(*cuts)]
-            if None not in calls:
-                legal = [call for call in calls if call is not None]
-                cost = sum(prod(self._most(count) for _, count in call.repeats) for call in legal)
-                if best is None or cost < best[0]:
-                    best = cost, legal
+        """None if no instruction can move the box."""
+        best: tuple[tuple[int, int], list[Call]] | None = None
+        base = _Piece((), self._source.base_bytes, self._destination.base_bytes)
+        axes = range(len(self._op.sizes))
+        for is_last_resort in (False, True):
+            for cuts in product(*(list(self._axis_cuts(axis, is_last_resort)) for axis in axes)):
+                calls = [self._call(sum(pieces, base)) for pieces in product(*cuts)]
+                if None not in calls:
+                    legal = [each for each in calls if each is not None]
+                    cost = (
+                        sum(prod(self._most(count) for _, count in c.repeats) for c in legal),
+                        sum(each.instruction is asc.DataCopyPadOp for each in legal),
+                    )
+                    if best is None or cost < best[0]:
+                        best = cost, legal
+            if best is not None and best[0][0] <= 1:
+                break
         return None if best is None else best[1]
 
     def obstacle(self) -> str:
         """Why there is no plan."""
         op, sides = self._op, (self._source, self._destination)
         per_block = BLOCK_BYTES // self._width
+        if self._spills:
+            return (
+                f"DataCopyPad fills whole {BLOCK_BYTES} B blocks of UB, which would overwrite "
+                f"elements of {sides[1].name} beyond this box; let the box end at the extent of "
+                f"{sides[1].name} and pad that layout's axis, as in align{per_block}(n)"
+            )
+        if self._may_pad:
+            return (
+                f"each run that is contiguous in both {sides[0].name} and {sides[1].name} must "
+                f"start a {BLOCK_BYTES} B block of UB, and some may not; pad the pitch in UB to a "
+                f"multiple of {per_block} elements, and start the box at one"
+            )
+        rule = f"DataCopy moves aligned runs of whole {BLOCK_BYTES} B blocks, and"
         for axis, size in enumerate(op.sizes):
             if not all(side.axes[axis][0][1] == self._width for side in sides):
                 continue
             if not self._indices.is_multiple(self._indices.expr(size), per_block, op):
                 return (
-                    f"the size along axis {axis} may not be a multiple of {per_block} elements; "
-                    f"round it up, or let it end at the extent of {sides[1].name} and pad that "
-                    f"layout's axis, as in align{per_block}(n)"
+                    f"{rule} the size along axis {axis} may not be a multiple of {per_block} "
+                    f"elements; round it up, or let it end at the extent of {sides[1].name} and "
+                    f"pad that layout's axis, as in align{per_block}(n)"
                 )
-            return f"a start or a pitch may not be a multiple of {per_block} elements"
-        return f"no axis is contiguous in both {sides[0].name} and {sides[1].name}"
+            return f"{rule} a start or a pitch may not be a multiple of {per_block} elements"
+        return f"{rule} no axis is contiguous in both {sides[0].name} and {sides[1].name}"
 
     def _most(self, count: Expr) -> int:
         greatest = self._indices.bounds(count, self._op)[1]
-        return _UNBOUNDED if greatest is None else greatest
+        return min(_UNBOUNDED if greatest is None else greatest, self._limit(count))
+
+    def _limit(self, count: Expr) -> int:
+        """A bound that follows from the box lying within both buffers, and costs no proof."""
+        if len(count.terms) == 1 and len(calls := list(count.atoms())) == 1:
+            (atom,) = calls
+            if isinstance(atom, ExprCall) and atom.kind == "div" and count == Expr.of(atom):
+                return self._limit(atom.arguments[0]) // (atom.arguments[1].constant or 1)
+        return self._limits.get(count, _UNBOUNDED)
+
+    def _are_blocks(self, *values_bytes: Expr) -> bool:
+        return all(self._indices.is_multiple(each, BLOCK_BYTES, self._op) for each in values_bytes)
 
     def _at_most(self, lesser: Expr | int, greater: Expr | int) -> bool:
         return self._indices.at_most(lesser, greater, self._op)
 
-    def _axis_cuts(self, axis: int) -> Iterator[list[_Piece]]:
+    def _axis_cuts(self, axis: int, is_last_resort: bool) -> Iterator[list[_Piece]]:
         """The ways to cover one axis, those that move the fewest bytes first."""
         op, sides = self._op, (self._source, self._destination)
         starts = [
@@ -142,7 +202,8 @@ class CopyPlanner:
         digits = _common_digits(*modes)
 
         sizes = [size]
-        if self._at_most(self._destination.shape[axis], starts[1] + size):
+        has_view = any(isinstance(each.owner, asc.ViewOp) for each in (op.source, op.destination))
+        if not has_view and self._at_most(self._destination.shape[axis], starts[1] + size):
             periods = accumulate((digit.count for digit in (digits or [])[:-1]), Expr.__mul__)
             for granule in (per_block, *(period.constant for period in periods)):
                 wide = round_up(size, granule or 1)
@@ -169,19 +230,28 @@ class CopyPlanner:
             for each in sizes:
                 for pieces in self._cuts(digits, each):
                     yield [piece + offsets(ZERO) for piece in pieces]
-        # As a last resort, one call for each index, or for each block of the innermost axis.
-        inner_extents = [each[0][0] for each in modes if len(each) > 1]
+        if not is_last_resort:
+            return
+        # One call for each index, or for each block of the innermost axis.
+        bounds = [
+            value
+            for start, own in zip(starts, modes, strict=True)
+            if len(own) > 1
+            for value in (start, own[0][0])
+        ]
+        if not all(self._indices.is_multiple(value, per_block, op) for value in bounds):
+            return
         for each in sizes:
-            if all(
-                self._indices.is_multiple(value, per_block, op)
-                for value in (each, *starts, *inner_extents)
-            ):
-                step, width = Symbol("step"), Expr.of(self._width)
-                run = _Piece(
-                    (_Dimension(Expr.of(per_block), width, width),),
-                    repeats=((step, each // per_block),),
-                )
-                yield [run + offsets(Expr.of(step) * per_block)]
+            step, width, count = Symbol("step"), Expr.of(self._width), Expr.of(per_block)
+            past = Expr.of(step) * per_block
+            if self._indices.is_multiple(each, per_block, op):
+                steps = each // per_block
+            elif self._may_pad:
+                steps, count = ceil_div(each, per_block), call("min", count, each - past)
+            else:
+                continue
+            run = _Piece((_Dimension(count, width, width),), repeats=((step, steps),))
+            yield [run + offsets(past)]
 
     def _cuts(self, digits: Sequence[_Dimension], size: Expr) -> Iterator[list[_Piece]]:
         """The ways to cover indices 0..size with boxes of digits."""
@@ -220,37 +290,67 @@ class CopyPlanner:
             dimensions[i] = replace(dimensions[i], count=dimensions[i].count * dimensions[j].count)
             del dimensions[j]
         run, *outer = dimensions
-        length_bytes = run.count * width
-        in_bytes = (length_bytes, piece.source_bytes, piece.destination_bytes)
-        strides = [stride for d in outer for stride in (d.source_stride, d.destination_stride)]
-        if not all(
-            self._indices.is_multiple(value, BLOCK_BYTES, self._op)
-            for value in (*in_bytes, *strides)
+        places = [(piece.source_bytes, piece.destination_bytes), *(d.strides for d in outer)]
+        if not self._are_blocks(
+            *(pair[side] for pair in places for side in (0, 1) if self._on_chip[side])
         ):
             return None
+        is_whole = self._are_blocks(run.count * width)
+        if not (is_whole or self._may_pad):
+            return None
+        if not is_whole and self._on_chip[1] and not self._may_round_up:
+            self._spills = True
+            return None
 
-        def gaps(dimension: _Dimension) -> tuple[Expr, ...]:
-            pitches = dimension.source_stride, dimension.destination_stride
-            return tuple((pitch - length_bytes) // BLOCK_BYTES for pitch in pitches)
-
-        legal = [
-            dimension
-            for dimension in outer
-            if self._most(dimension.count) <= MAX_COPY_BURSTS
-            and all(
-                self._indices.lies_in(gap, 0, MAX_COPY_FIELD_BLOCKS, self._op)
-                for gap in gaps(dimension)
-            )
-        ]
-        bursts = max(legal, key=lambda dimension: self._most(dimension.count), default=None)
+        # The longest dimension that an instruction can step through gives the bursts.
+        if len(outer) > 1:
+            outer.sort(key=lambda dimension: -self._most(dimension.count))
+        for bursts in outer:
+            if is_whole and (gaps := self._block_gaps(run.count, bursts)) is not None:
+                instruction = asc.DataCopyOp
+            elif self._may_pad:
+                instruction, gaps = asc.DataCopyPadOp, self._padded_gaps(run.count, bursts)
+            else:
+                continue
+            break
+        else:
+            instruction = asc.DataCopyOp if is_whole else asc.DataCopyPadOp
+            bursts, gaps = _Dimension(ONE, ZERO, ZERO), (ZERO, ZERO)
         for dimension in outer:
             if dimension is not bursts:
-                symbol = Symbol("repeat")
-                piece += replace(
-                    _at(dimension, Expr.of(symbol)), repeats=((symbol, dimension.count),)
-                )
-        count, spacing = (ONE, (ZERO, ZERO)) if bursts is None else (bursts.count, gaps(bursts))
-        length = ceil_div(length_bytes, BLOCK_BYTES)
-        return Call(
-            piece.repeats, (piece.source_bytes, piece.destination_bytes, count, length, *spacing)
+                piece += _repeated(dimension, dimension.count)
+        count = bursts.count
+        if self._limit(count) > MAX_COPY_BURSTS and self._most(count) > MAX_COPY_BURSTS:
+            chunks = _repeated(bursts, ceil_div(count, MAX_COPY_BURSTS), MAX_COPY_BURSTS)
+            done = Expr.of(chunks.repeats[0][0]) * MAX_COPY_BURSTS
+            piece, count = piece + chunks, call("min", count - done, Expr.of(MAX_COPY_BURSTS))
+        length = run.count * width
+        if instruction is asc.DataCopyOp:
+            length = ceil_div(length, BLOCK_BYTES)
+        offsets = piece.source_bytes, piece.destination_bytes
+        return Call(instruction, piece.repeats, (*offsets, count, length, *gaps))
+
+    @cached_property
+    def _may_round_up(self) -> bool:
+        return may_round_up(self._indices, self._op)
+
+    def _block_gaps(self, elements: Expr, bursts: _Dimension) -> Sequence[Expr] | None:
+        if not self._are_blocks(*bursts.strides):
+            return None
+        gaps = [(pitch - elements * self._width) // BLOCK_BYTES for pitch in bursts.strides]
+        fit = all(self._indices.lies_in(gap, 0, MAX_COPY_FIELD_BLOCKS, self._op) for gap in gaps)
+        return gaps if fit else None
+
+    def _padded_gaps(self, elements: Expr, bursts: _Dimension) -> Sequence[Expr]:
+        """Bursts overlap only in a GM source. A lone one may be longer than its pitch, though."""
+        blocks = ceil_div(elements, BLOCK_BYTES // self._width)
+        source, destination = (
+            pitch // BLOCK_BYTES - blocks if on_chip else pitch - elements * self._width
+            for pitch, on_chip in zip(bursts.strides, self._on_chip, strict=True)
         )
+        if self._on_chip[0]:
+            source = self._not_negative(source)
+        return source, self._not_negative(destination)
+
+    def _not_negative(self, gap: Expr) -> Expr:
+        return gap if self._at_most(0, gap) else call("max", gap, ZERO)

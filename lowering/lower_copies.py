@@ -1,4 +1,4 @@
-"""`asc-lower-copies`: from `asc.copy` to the fewest `asc.data_copy` calls."""
+"""`asc-lower-copies`: from `asc.copy` to the fewest `DataCopy` and `DataCopyPad` calls."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -13,7 +13,6 @@ from ..dialects import asc
 from ..dialects.diagnostics import InputError
 from ..passes.base import FunctionPass
 from ..passes.emitter import Emitter, insert_before, replace_op
-from ..targets.chips import BLOCK_BYTES
 from .copy_plan import Call, CopyPlanner
 from .open_layouts import settle_open_layouts
 
@@ -34,9 +33,8 @@ def _emit(
             emitter.index(operand.substitute(values), before, name)
             for operand, name in zip(call.operands, _OPERAND_NAMES, strict=True)
         ]
-        insert_before(
-            before, asc.DataCopyOp.create(operands=[op.source, op.destination, *operands])
-        )
+        roots = map(asc.root_of, (op.source, op.destination))
+        insert_before(before, call.instruction.create(operands=[*roots, *operands]))
         return
     (symbol, count), *inner = repeats
     if not inner and count.constant is not None and count.constant <= _MAX_UNROLLED_CALLS:
@@ -61,9 +59,8 @@ class LowerCopiesPass(FunctionPass):
         for op in copies:
             planner = CopyPlanner(indices, op)
             if (calls := planner.plan()) is None:
-                message = f"DataCopy moves aligned runs of whole {BLOCK_BYTES} B blocks, and "
-                raise InputError(op, message + planner.obstacle())
+                raise InputError(op, planner.obstacle())
             for call in calls:
                 _emit(emitter, op, call, call.repeats, {}, op)
             replace_op(op)
-        return bool(copies)
+        return bool(copies) or any(isinstance(op, asc.ViewOp) for op in function.walk())

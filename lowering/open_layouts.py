@@ -22,12 +22,12 @@ def settle_open_layouts(function: func.FuncOp) -> None:
 def erase_unused_layouts(function: func.FuncOp) -> None:
     """A buffer that only byte offsets reach becomes plain bytes."""
     for placement in place_buffers(function):
-        buffer, by_byte = placement.buffer, ascv.ByteAccessOperation | asc.DataCopyOp
+        buffer, by_byte = placement.buffer, ascv.ByteAccessOperation | asc.BurstCopyOperation
         if isinstance(alloc := buffer.owner, asc.AllocOp) and all(
             isinstance(use.operation, by_byte) for use in buffer.uses
         ):
-            alloc.operands = []
+            alloc.set_symbols([])
             space = memref_type(buffer).memory_space
             Rewriter.replace_value_with_new_type(
-                buffer, MemRefType(i8, [placement.size_bytes], memory_space=space)
+                buffer, MemRefType(i8, [placement.slot_bytes], memory_space=space)
             )

@@ -2,13 +2,13 @@
 
 import re
 
-from xdsl.dialects import arith, func
+from xdsl.dialects import arith, func, memref
 from xdsl.ir import Operation, SSAValue
 from xdsl.traits import IsTerminator, Pure
 
 from ..analysis.expr import Expr
 from ..analysis.indices import Indices, integer_constant, is_integer
-from ..dialects import ascv
+from ..dialects import asc, ascv
 from .emitter import Emitter
 
 
@@ -30,6 +30,7 @@ def is_harmless(op: Operation) -> bool:
 
 def _is_dead(op: Operation) -> bool:
     removable = op.dialect_name() == "arith" or (op.dialect_name() == "ascv" and op.has_trait(Pure))
+    removable = removable or isinstance(op, memref.DimOp | asc.ViewOp | asc.BoundOp)
     unused = all(result.first_use is None for result in op.results)
     return removable and unused and not op.has_trait(IsTerminator)
 

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import TypeVar, cast
 
-from xdsl.dialects import arith, scf
+from xdsl.dialects import arith, memref, scf
 from xdsl.dialects.builtin import (
     AnyFloat,
     FloatAttr,
@@ -63,7 +63,7 @@ def replace_op(op: Operation, results: Sequence[SSAValue] = ()) -> None:
 
 def set_layout(alloc: asc.AllocOp, layout: Layout, symbols: Sequence[SSAValue]) -> None:
     old = memref_type(alloc.buffer)
-    alloc.operands = symbols
+    alloc.set_symbols(symbols)
     new = MemRefType(old.element_type, old.shape, LayoutAttr(layout), old.memory_space)
     Rewriter.replace_value_with_new_type(alloc.buffer, new)
 
@@ -226,8 +226,10 @@ class Emitter:
         return self._atom(atom, anchor)
 
     @staticmethod
-    def _label(expr: Expr) -> list[str]:
-        return sorted(leaf.name_hint or "" for leaf in expr.leaves if isinstance(leaf, SSAValue))
+    def _label(expr: Expr) -> tuple[list[str], list[int]]:
+        """An order of factors that does not depend on where Python keeps them."""
+        names = (leaf.name_hint or "" for leaf in expr.leaves if isinstance(leaf, SSAValue))
+        return sorted(names), [call.arguments[1].constant or 0 for call in expr.calls()]
 
     def _atom(self, atom: Atom, anchor: Operation) -> SSAValue:
         if isinstance(atom, SSAValue):
@@ -235,6 +237,10 @@ class Emitter:
                 return atom
             return insert_before(anchor, arith.IndexCastOp(atom, IndexType())).result
         assert isinstance(atom, Call)
+        if atom.kind == "dim":
+            (buffer,), axis = atom.arguments[0].leaves, self.index(atom.arguments[1], anchor)
+            assert isinstance(buffer, SSAValue)
+            return insert_before(anchor, memref.DimOp(buffer, axis)).result
         first, second, *others = (self.index(argument, anchor) for argument in atom.arguments)
         if atom.kind == "select":
             condition = insert_before(anchor, arith.CmpiOp(first, self.constant(0), "sge"))

@@ -95,7 +95,7 @@ class _Pruner:
             op = op.prev_op
 
     def _prune_regions(self, op: Operation, live: Cells) -> None:
-        if not isinstance(op, Loop | scf.IfOp):
+        if not isinstance(op, Loop | scf.IfOp | asc.LaunchOp):
             self.footprints.of(op).carry_back(live)
             return
         read: Cells = {}

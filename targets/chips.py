@@ -20,6 +20,15 @@ MAX_BLOCK_STRIDE = 2**16 - 1
 MAX_COPY_BURSTS = 4095
 MAX_COPY_FIELD_BLOCKS = 2**16 - 1
 
+# DataCopyPad API page. Its burst count and its gap in UB are as above.
+PADDED_COPY_PATHS = (("gm", "ub"), ("ub", "gm"))
+MAX_PADDED_COPY_BYTES = 2**21 - 1
+MAX_PADDED_COPY_GAP_BYTES = 2**40 - 1
+
+SCALAR_PIPE = "s"
+"""It runs the program, and queues every other instruction on its pipe."""
+VECTOR_PIPE = "v"
+
 
 @dataclass(frozen=True)
 class Space:
@@ -45,6 +54,12 @@ class Chip:
     ub_banks: Banks
     vector_registers: int
     mask_registers: int
+    vector_cores: int
+    pipes: tuple[str, ...]
+    copy_pipes: Mapping[tuple[str, str], str]
+    """The pipe that copies from one space to another, where any does."""
+    flag_ids: int
+    """How many flags each ordered pair of pipes has."""
 
 
 ASCEND_950 = Chip(
@@ -60,6 +75,19 @@ ASCEND_950 = Chip(
     # RegTensor and MaskReg API pages.
     vector_registers=32,
     mask_registers=8,
+    # The 950PR_9589, in the platform files of `hicann/runtime`.
+    vector_cores=64,
+    # Appendix on the pipe of each API.
+    pipes=(SCALAR_PIPE, "mte2", VECTOR_PIPE, "mte3"),
+    copy_pipes={
+        ("gm", "ub"): "mte2",
+        ("gm", "l1"): "mte2",
+        ("ub", "ub"): VECTOR_PIPE,
+        ("ub", "gm"): "mte3",
+        ("ub", "l1"): "mte3",
+    },
+    # SetFlag API page: there are 8, and the last two are reserved.
+    flag_ids=6,
 )
 
 DEFAULT_CHIP = ASCEND_950

@@ -1,0 +1,68 @@
+"""The `asc` dialect: buffers, copies, cores, pipes and vector functions."""
+
+from xdsl.ir import Dialect
+
+from ..layout import LayoutAttr
+from ..memory import L1Attr, UnifiedBufferAttr
+from .assume import INDEPENDENT_ATTR, AssumeOp, BoundOp
+from .buffers import AllocOp, ViewOp, root_of, verify_whole_buffer
+from .chip import CHIP_ATTR, chip_named, chip_of
+from .copies import BurstCopyOperation, CopyOp, CopyOperation, DataCopyOp, DataCopyPadOp
+from .cores import ALL_PIPES, FlagOperation, LaunchOp, PipeBarrierOp, SetFlagOp, WaitFlagOp
+from .vector_function import (
+    BARRIER_KINDS,
+    BarrierOp,
+    VectorFunctionOp,
+    enclosing_vector_function,
+    verify_in_vector_function,
+)
+
+__all__ = [
+    "ALL_PIPES",
+    "ASC",
+    "BARRIER_KINDS",
+    "CHIP_ATTR",
+    "INDEPENDENT_ATTR",
+    "AllocOp",
+    "AssumeOp",
+    "BarrierOp",
+    "BoundOp",
+    "BurstCopyOperation",
+    "CopyOp",
+    "CopyOperation",
+    "DataCopyOp",
+    "DataCopyPadOp",
+    "FlagOperation",
+    "LaunchOp",
+    "PipeBarrierOp",
+    "SetFlagOp",
+    "VectorFunctionOp",
+    "ViewOp",
+    "WaitFlagOp",
+    "chip_named",
+    "chip_of",
+    "enclosing_vector_function",
+    "root_of",
+    "verify_in_vector_function",
+    "verify_whole_buffer",
+]
+
+ASC = Dialect(
+    "asc",
+    [
+        AllocOp,
+        ViewOp,
+        AssumeOp,
+        BoundOp,
+        CopyOp,
+        DataCopyOp,
+        DataCopyPadOp,
+        LaunchOp,
+        SetFlagOp,
+        WaitFlagOp,
+        PipeBarrierOp,
+        VectorFunctionOp,
+        BarrierOp,
+    ],
+    [LayoutAttr, UnifiedBufferAttr, L1Attr],
+)

@@ -1,0 +1,228 @@
+"""Copies between memory spaces: logical boxes, and the instructions that move them."""
+
+from collections.abc import Sequence
+from typing import ClassVar, Self
+
+from xdsl.dialects.builtin import (
+    IndexType,
+    MemRefType,
+)
+from xdsl.ir import SSAValue
+from xdsl.irdl import (
+    IRDLOperation,
+    SameVariadicOperandSize,
+    irdl_op_definition,
+    operand_def,
+    traits_def,
+    var_operand_def,
+)
+from xdsl.parser import Parser
+from xdsl.printer import Printer
+from xdsl.traits import (
+    MemoryReadEffect,
+    MemoryWriteEffect,
+)
+from xdsl.utils.exceptions import VerifyException
+
+from ...targets.chips import PADDED_COPY_PATHS
+from ..memory import (
+    GLOBAL_MEMORY,
+    memref_type,
+    space_of,
+)
+from ..syntax import (
+    parse_bracketed_values,
+    parse_value,
+    parse_value_after,
+    print_parts,
+)
+from .buffers import is_global_root, verify_whole_buffer
+from .chip import chip_of
+
+
+class CopyOperation(IRDLOperation):
+    traits = traits_def(MemoryReadEffect(), MemoryWriteEffect())
+
+    @property
+    def source(self) -> SSAValue:
+        return self.operands[0]
+
+    @property
+    def destination(self) -> SSAValue:
+        return self.operands[1]
+
+    @property
+    def path(self) -> tuple[str, str]:
+        return space_of(self.source), space_of(self.destination)
+
+    @property
+    def pipe(self) -> str:
+        return chip_of(self).copy_pipes[self.path]
+
+    def verify_buffers(self) -> None:
+        verify_whole_buffer(self.source)
+        verify_whole_buffer(self.destination)
+
+    def verify_(self) -> None:
+        self.verify_buffers()
+        if self.path not in chip_of(self).copy_pipes:
+            raise VerifyException("the chip has no copy from {} to {}".format(*self.path))
+
+
+@irdl_op_definition
+class CopyOp(CopyOperation):
+    """`asc.copy %a[%i, %j] to %b[%k, %l] size [%m, %n]`: a box of elements, between any layouts.
+
+    Where the box reaches the end of an axis of the destination, the padding beyond is undefined.
+    """
+
+    name = "asc.copy"
+    src = operand_def(MemRefType)
+    dst = operand_def(MemRefType)
+    source_start = var_operand_def(IndexType)
+    destination_start = var_operand_def(IndexType)
+    sizes = var_operand_def(IndexType)
+    irdl_options = (SameVariadicOperandSize(),)
+
+    def __init__(
+        self,
+        source: SSAValue,
+        source_start: Sequence[SSAValue],
+        destination: SSAValue,
+        destination_start: Sequence[SSAValue],
+        sizes: Sequence[SSAValue],
+    ):
+        super().__init__(operands=[source, destination, source_start, destination_start, sizes])
+
+    @classmethod
+    def parse(cls, parser: Parser) -> Self:
+        start = parser.pos
+        source, source_start = parse_value(parser), parse_bracketed_values(parser)
+        destination = parse_value_after(parser, "to")
+        destination_start = parse_bracketed_values(parser)
+        parser.parse_keyword("size")
+        sizes = parse_bracketed_values(parser)
+        if not len(source_start) == len(destination_start) == len(sizes):
+            parser.raise_error("both starts and the size need one entry per axis", start)
+        return cls.create(
+            operands=[source, destination, *source_start, *destination_start, *sizes],
+            attributes=parser.parse_optional_attr_dict(),
+        )
+
+    def print(self, printer: Printer) -> None:
+        print_parts(printer, " ", self.source, "[", self.source_start, "] to ", self.destination)
+        print_parts(printer, "[", self.destination_start, "] size [", self.sizes, "]")
+        printer.print_op_attributes(self.attributes)
+
+    def verify_(self) -> None:
+        super().verify_()
+        source, destination = memref_type(self.source), memref_type(self.destination)
+        if source.element_type != destination.element_type:
+            raise VerifyException(
+                f"can't convert {source.element_type} to {destination.element_type}"
+            )
+        if not source.get_num_dims() == destination.get_num_dims() == len(self.sizes):
+            raise VerifyException(
+                f"has {len(self.sizes)} sizes for buffers of {source.get_num_dims()} and "
+                f"{destination.get_num_dims()} axes"
+            )
+
+
+class BurstCopyOperation(CopyOperation):
+    """An instruction that moves evenly spaced bursts. It may finish after later ones have started.
+
+    A gap runs from the end of one burst to the start of the next. No bursts, or a length of 0,
+    does nothing.
+    """
+
+    FIELDS: ClassVar[tuple[str, ...]] = ("bursts", "length", "src_gap", "dst_gap")
+
+    @classmethod
+    def parse_operands(cls, parser: Parser) -> list[SSAValue]:
+        source, source_offset = parse_value(parser), parse_value_after(parser, "+")
+        destination = parse_value_after(parser, "to")
+        destination_offset = parse_value_after(parser, "+")
+        fields = [parse_value_after(parser, field) for field in BurstCopyOperation.FIELDS]
+        return [source, destination, source_offset, destination_offset, *fields]
+
+    @classmethod
+    def parse(cls, parser: Parser) -> Self:
+        return cls.create(
+            operands=cls.parse_operands(parser), attributes=parser.parse_optional_attr_dict()
+        )
+
+    def print(self, printer: Printer) -> None:
+        print_parts(printer, " ", self.source, " + ", self.source_offset_bytes)
+        print_parts(printer, " to ", self.destination, " + ", self.destination_offset_bytes)
+        for field, value in zip(self.FIELDS, self.operands[4:], strict=False):
+            print_parts(printer, f" {field} ", value)
+        printer.print_op_attributes(self.attributes)
+
+    def verify_buffers(self) -> None:
+        # Byte offsets need no layout, so any root of a view will do.
+        for buffer in self.operands[:2]:
+            if not is_global_root(buffer):
+                verify_whole_buffer(buffer)
+
+
+@irdl_op_definition
+class DataCopyOp(BurstCopyOperation):
+    """Ascend C's `DataCopy` with `DataCopyParams`.
+
+    Burst i moves `length` blocks, from i * (length + source gap) blocks past the source offset to
+    i * (length + destination gap) blocks past the destination offset.
+    """
+
+    name = "asc.data_copy"
+    src = operand_def(MemRefType)
+    dst = operand_def(MemRefType)
+    source_offset_bytes = operand_def(IndexType)
+    destination_offset_bytes = operand_def(IndexType)
+    bursts = operand_def(IndexType)
+    length_blocks = operand_def(IndexType)
+    source_gap_blocks = operand_def(IndexType)
+    destination_gap_blocks = operand_def(IndexType)
+
+
+@irdl_op_definition
+class DataCopyPadOp(BurstCopyOperation):
+    """Ascend C's `DataCopyPad`, between GM and UB.
+
+    The length and the gap in GM count bytes. In UB each burst is rounded up to whole blocks, and
+    the gap counts blocks. Into UB, `left %l right %r` puts that many elements around each burst.
+    If both are 0 the rounding repeats the burst's first element. If not, the pads and the
+    rounding hold the value of `fill %v`, and are undefined without one. Elements are those of
+    the GM buffer.
+    """
+
+    name = "asc.data_copy_pad"
+    src = operand_def(MemRefType)
+    dst = operand_def(MemRefType)
+    source_offset_bytes = operand_def(IndexType)
+    destination_offset_bytes = operand_def(IndexType)
+    bursts = operand_def(IndexType)
+    length_bytes = operand_def(IndexType)
+    source_gap = operand_def(IndexType)
+    destination_gap = operand_def(IndexType)
+    padding = var_operand_def()
+
+    FIELDS: ClassVar[tuple[str, ...]] = (*BurstCopyOperation.FIELDS, "left", "right", "fill")
+
+    @classmethod
+    def parse_operands(cls, parser: Parser) -> list[SSAValue]:
+        operands = super().parse_operands(parser)
+        if parser.parse_optional_keyword("left"):
+            operands += parse_value(parser), parse_value_after(parser, "right")
+            if parser.parse_optional_keyword("fill"):
+                operands.append(parse_value(parser))
+        return operands
+
+    def verify_(self) -> None:
+        super().verify_()
+        if self.path not in PADDED_COPY_PATHS:
+            raise VerifyException("copies between gm and ub, not from {} to {}".format(*self.path))
+        if self.padding and self.path[0] != GLOBAL_MEMORY:
+            raise VerifyException("pads only what it copies into UB")
+        pads, element = [IndexType()] * 2, memref_type(self.source).element_type
+        if [value.type for value in self.padding] not in ([], pads, [*pads, element]):
+            raise VerifyException(f"left and right must be of type index, and fill of {element}")

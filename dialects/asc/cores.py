@@ -1,0 +1,178 @@
+"""Running on several cores, and ordering the pipes of one."""
+
+from typing import Self
+
+from xdsl.dialects.builtin import (
+    IndexType,
+    StringAttr,
+)
+from xdsl.ir import Operation, Region, SSAValue
+from xdsl.irdl import (
+    IRDLOperation,
+    irdl_op_definition,
+    operand_def,
+    prop_def,
+    region_def,
+    traits_def,
+)
+from xdsl.parser import Parser
+from xdsl.printer import Printer
+from xdsl.traits import (
+    NoTerminator,
+    RecursiveMemoryEffect,
+)
+from xdsl.utils.exceptions import VerifyException
+
+from ...targets.chips import SCALAR_PIPE
+from ..diagnostics import InputError
+from ..memory import (
+    GLOBAL_MEMORY,
+    is_buffer,
+    name_of,
+    space_of,
+)
+from ..syntax import (
+    parse_value,
+    parse_value_after,
+    print_parts,
+)
+from .chip import chip_of
+
+
+@irdl_op_definition
+class LaunchOp(IRDLOperation):
+    """`asc.launch %core to %count { ... }`: the body runs once on each of `count` vector cores.
+
+    Each core has its own UB and flags. All earlier work is complete when the launch starts, and
+    so is its own when it exits.
+    """
+
+    name = "asc.launch"
+    count = operand_def(IndexType)
+    body = region_def("single_block")
+    traits = traits_def(NoTerminator(), RecursiveMemoryEffect())
+
+    def __init__(self, count: SSAValue, body: Region):
+        super().__init__(operands=[count], regions=[body])
+
+    @property
+    def core(self) -> SSAValue:
+        return self.body.block.args[0]
+
+    @classmethod
+    def parse(cls, parser: Parser) -> Self:
+        core = parser.parse_argument(expect_type=False).resolve(IndexType())
+        count = parse_value_after(parser, "to")
+        op = cls(count, parser.parse_region([core]))
+        op.attributes = parser.parse_optional_attr_dict()
+        return op
+
+    def print(self, printer: Printer) -> None:
+        print_parts(printer, " ", self.core, " to ", self.count, " ")
+        printer.print_region(self.body, print_entry_block_args=False, print_empty_block=False)
+        printer.print_op_attributes(self.attributes)
+
+    def verify_(self) -> None:
+        if [argument.type for argument in self.body.block.args] != [IndexType()]:
+            raise VerifyException("takes one block argument, the index of the core")
+        for op in self.body.walk():
+            if isinstance(op, LaunchOp):
+                raise InputError(op, "asc.launch can't stand inside another")
+            for buffer in filter(is_buffer, op.operands):
+                is_own = buffer.owner is not self and self.is_ancestor(buffer.owner)
+                if space_of(buffer) != GLOBAL_MEMORY and not is_own:
+                    message = f"each core has its own memory, so allocate %{name_of(buffer)}"
+                    raise InputError(op, f"{message} inside the asc.launch")
+
+
+def _verify_pipes(op: Operation, *names: str) -> None:
+    pipes = chip_of(op).pipes
+    for name in names:
+        if name not in pipes:
+            raise VerifyException(f"a vector core has no pipe {name}; it has {', '.join(pipes)}")
+
+
+class FlagOperation(IRDLOperation):
+    """A flag is one bit, named by the pipe that sets it, the pipe that waits for it, and an id."""
+
+    id = operand_def(IndexType)
+    setter = prop_def(StringAttr)
+    waiter = prop_def(StringAttr)
+
+    def __init__(self, setter: str, waiter: str, id_: SSAValue):
+        pipes = {"setter": StringAttr(setter), "waiter": StringAttr(waiter)}
+        super().__init__(operands=[id_], properties=pipes)
+
+    @property
+    def pipes(self) -> tuple[str, str]:
+        return self.setter.data, self.waiter.data
+
+    @classmethod
+    def parse(cls, parser: Parser) -> Self:
+        setter = parser.parse_identifier()
+        parser.parse_punctuation("->")
+        op = cls(setter, parser.parse_identifier(), parse_value(parser))
+        op.attributes = parser.parse_optional_attr_dict()
+        return op
+
+    def print(self, printer: Printer) -> None:
+        print_parts(printer, " {} -> {} ".format(*self.pipes), self.id)
+        printer.print_op_attributes(self.attributes)
+
+    def verify_(self) -> None:
+        _verify_pipes(self, *self.pipes)
+        if self.setter == self.waiter:
+            raise VerifyException("a flag joins two pipes; within one, use asc.pipe_barrier")
+
+
+@irdl_op_definition
+class SetFlagOp(FlagOperation):
+    """`asc.set_flag mte2 -> v %id`, Ascend C's `SetFlag`.
+
+    It sets the flag once all earlier work on the first pipe has finished, and holds nothing up.
+    """
+
+    name = "asc.set_flag"
+
+
+@irdl_op_definition
+class WaitFlagOp(FlagOperation):
+    """`asc.wait_flag mte2 -> v %id`, Ascend C's `WaitFlag`.
+
+    It holds the second pipe until the flag is set, and then clears the flag.
+    """
+
+    name = "asc.wait_flag"
+
+
+ALL_PIPES = "all"
+
+
+@irdl_op_definition
+class PipeBarrierOp(IRDLOperation):
+    """`asc.pipe_barrier mte2`, Ascend C's `PipeBarrier`.
+
+    Later work on the pipe starts once all earlier work on it has finished. `all` drains every pipe.
+    """
+
+    name = "asc.pipe_barrier"
+    pipe = prop_def(StringAttr)
+
+    def __init__(self, pipe: str):
+        super().__init__(properties={"pipe": StringAttr(pipe)})
+
+    @classmethod
+    def parse(cls, parser: Parser) -> Self:
+        op = cls(parser.parse_identifier())
+        op.attributes = parser.parse_optional_attr_dict()
+        return op
+
+    def print(self, printer: Printer) -> None:
+        printer.print_string(f" {self.pipe.data}")
+        printer.print_op_attributes(self.attributes)
+
+    def verify_(self) -> None:
+        if self.pipe.data == SCALAR_PIPE:
+            raise VerifyException("the scalar pipe orders itself, and takes no barrier")
+        if self.pipe.data != ALL_PIPES:
+            _verify_pipes(self, self.pipe.data)
