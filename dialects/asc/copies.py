@@ -152,8 +152,8 @@ class BurstCopyOperation(CopyOperation):
         )
 
     def print(self, printer: Printer) -> None:
-        print_parts(printer, " ", self.source, " + ", self.source_offset_bytes)
-        print_parts(printer, " to ", self.destination, " + ", self.destination_offset_bytes)
+        print_parts(printer, " ", self.source, " + ", self.operands[2])
+        print_parts(printer, " to ", self.destination, " + ", self.operands[3])
         for field, value in zip(self.FIELDS, self.operands[4:], strict=False):
             print_parts(printer, f" {field} ", value)
         printer.print_op_attributes(self.attributes)
