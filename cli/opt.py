@@ -16,8 +16,9 @@ from xdsl.xdsl_opt_main import xDSLOptMain
 
 from ..api.compiling import apply_pass, parse_passes
 from ..dialects.diagnostics import InputError, Position
-from ..frontend.mlir import read_file, read_stream, verify
+from ..frontend.mlir import installed_plugins, read_file, read_stream, verify
 from ..frontend.parser import first_line, parse
+from ..frontend.stock_ops import completed
 from .common import EXIT_OK, EXIT_WRONG_KERNEL, exit_status_of, write_whole
 
 _SPLIT_MARKER = "// -----"
@@ -33,6 +34,10 @@ class OptMain(xDSLOptMain):
             action="store_true",
             help="Print the small passes that -p stands for, as a pipeline, and read no input",
         )
+
+    def register_all_dialects(self) -> None:
+        for name, factory in completed(installed_plugins().all_dialects).items():
+            self.ctx.register_dialect(name, factory)
 
     def setup_pipeline(self) -> None:
         self.pipeline = PassPipeline(tuple(parse_passes(self.args.passes, self.available_passes)))

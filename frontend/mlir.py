@@ -16,6 +16,7 @@ from ..dialects.diagnostics import InputError, Position
 from ..dialects.layout import LayoutAttr
 from ..dialects.memory import is_buffer, memref_type, verify_layout
 from .parser import first_line, parse
+from .stock_ops import completed, verify_op
 
 MAX_FILE_BYTES = 16 * 2**20
 
@@ -28,7 +29,7 @@ def installed_plugins() -> Universe:
 
 def new_context() -> Context:
     context = Context()
-    for name, factory in installed_plugins().all_dialects.items():
+    for name, factory in completed(installed_plugins().all_dialects).items():
         context.register_dialect(name, factory)
     return context
 
@@ -74,7 +75,7 @@ def verify(module: ModuleOp) -> None:
     """Verify op by op, since only that tells which op is at fault."""
     for op in module.walk(region_first=True):
         try:
-            op.verify(verify_nested_ops=False)
+            verify_op(op)
             _verify_layouts(op)
         except InputError:
             raise

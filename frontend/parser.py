@@ -35,7 +35,7 @@ from xdsl.utils.lexer import Span
 
 from ..dialects.diagnostics import InputError, Position
 from ..dialects.memory import NAME_ATTR
-from .stock_syntax import CUSTOM_FORMS
+from .stock_syntax import CUSTOM_FORMS, drop_flags, select_op
 
 MAX_NESTING = 64
 MAX_DENSE_ELEMENTS = 2**22
@@ -99,9 +99,21 @@ class _LocatingParser(Parser):
         op = super().parse_operation()
         if not isinstance(op.location, FileLineColLoc):
             op.location = self._source.location(start)
+        if op.dialect_name() == "arith" and (problem := drop_flags(op)):
+            self.raise_error(problem, start)
         if isinstance(op, func.FuncOp) and op.body.blocks:
             self._record_argument_names(op)
         return op
+
+    def _parse_generic_operation(self, op_type: type[Operation]) -> Operation:
+        op = super()._parse_generic_operation(op_type)
+        if op.name != "arith.select" or select_op(op.operands) is op_type:
+            return op
+        twin = select_op(op.operands).create(
+            operands=op.operands, result_types=op.result_types, attributes=op.attributes
+        )
+        op.erase()
+        return twin
 
     def _record_argument_names(self, function: func.FuncOp) -> None:
         """xDSL drops the suffix of `%x_1`, and `--arg x_1=...` must still find the argument."""

@@ -1,0 +1,91 @@
+"""The `arith` ops that MLIR has and xDSL lacks, and helpers for types that may be shaped."""
+
+from collections.abc import Sequence
+from typing import ClassVar
+
+from xdsl.dialects import arith
+from xdsl.dialects.builtin import IndexType, MemRefType, TensorType, i1
+from xdsl.ir import Attribute, Operation, SSAValue
+from xdsl.irdl import (
+    IRDLOperation,
+    VarConstraint,
+    base,
+    irdl_op_definition,
+    operand_def,
+    result_def,
+    traits_def,
+)
+from xdsl.traits import Pure
+from xdsl.utils.exceptions import VerifyException
+from xdsl.utils.hints import isa
+
+
+def is_tensor(value: SSAValue) -> bool:
+    return isinstance(value.type, TensorType)
+
+
+def is_shaped(value: SSAValue) -> bool:
+    return isinstance(value.type, TensorType | MemRefType)
+
+
+def shape_of(value: SSAValue) -> tuple[int, ...]:
+    """The shape of a tensor or memref; anything else has no axes."""
+    return value.type.get_shape() if isa(value.type, TensorType | MemRefType) else ()
+
+
+def element_of(value: SSAValue) -> Attribute:
+    return value.type.element_type if isa(value.type, TensorType | MemRefType) else value.type
+
+
+def is_on_tensors(op: Operation) -> bool:
+    """Whether `op` is an `arith` or `math` op that computes on whole tensors."""
+    is_scalar_dialect = op.dialect_name() in ("arith", "math")
+    return is_scalar_dialect and any(map(is_tensor, op.operands)) and len(op.results) == 1
+
+
+def on_elements(op: Operation, operands: Sequence[SSAValue]) -> Operation:
+    """What an op on whole tensors does to one element."""
+    kind = arith.SelectOp if isinstance(op, TensorSelectOp) else type(op)
+    return kind.create(
+        operands=operands,
+        result_types=[element_of(op.results[0])],
+        properties=dict(op.properties),
+        location=op.location,
+    )
+
+
+@irdl_op_definition
+class RemfOp(arith.FloatingPointLikeBinaryOperation):
+    """The remainder of a division that truncates, with the sign of `lhs`."""
+
+    name = "arith.remf"
+    traits = traits_def(Pure())
+
+
+@irdl_op_definition
+class IndexCastUIOp(IRDLOperation):
+    """`arith.index_cast` that extends with zeros."""
+
+    name = "arith.index_castui"
+    input = operand_def(arith.signlessIntegerLike)
+    result = result_def(arith.signlessIntegerLike)
+    traits = traits_def(Pure())
+    assembly_format = "$input attr-dict `:` type($input) `to` type($result)"
+
+    def verify_(self) -> None:
+        if [element_of(self.input), element_of(self.result)].count(IndexType()) != 1:
+            raise VerifyException("exactly one of the two types must be index")
+
+
+@irdl_op_definition
+class TensorSelectOp(IRDLOperation):
+    """`arith.select` with a condition for each element, which xDSL's own can't print."""
+
+    name = "arith.select"
+    T: ClassVar = VarConstraint("T", base(TensorType))
+    cond = operand_def(TensorType.constr(i1))
+    lhs = operand_def(T)
+    rhs = operand_def(T)
+    result = result_def(T)
+    traits = traits_def(Pure())
+    assembly_format = "$cond `,` $lhs `,` $rhs attr-dict `:` type($cond) `,` type($result)"

@@ -1,0 +1,107 @@
+"""Stock dialects as MLIR defines them, where xDSL lacks an op or verifies it differently."""
+
+from collections.abc import Callable, Mapping
+from functools import cache
+
+from xdsl.dialects import arith, bufferization, tensor
+from xdsl.dialects.builtin import DYNAMIC_INDEX, IndexType
+from xdsl.ir import Attribute, Dialect, Operation, SSAValue
+from xdsl.utils.exceptions import VerifyException
+
+from ..analysis.structure import ancestors
+from ..dialects.memory import is_buffer
+from ..dialects.stock import (
+    IndexCastUIOp,
+    RemfOp,
+    element_of,
+    is_on_tensors,
+    is_tensor,
+    shape_of,
+)
+
+Factories = Mapping[str, Callable[[], Dialect]]
+
+
+def _extended(stock: Dialect, ops: list[type[Operation]], attrs: list[type[Attribute]]) -> Dialect:
+    by_name = {op.name: op for op in (*stock.operations, *ops)}
+    interfaces = stock._interfaces  # pyright: ignore[reportPrivateUsage]
+    return Dialect(stock.name, list(by_name.values()), [*stock.attributes, *attrs], interfaces)
+
+
+@cache
+def _linalg() -> Dialect:
+    from xdsl.dialects.linalg import Linalg
+
+    from ..dialects.linalg_axes import AXES_OPS
+    from ..dialects.linalg_named import NAMED_OPS, ElementwiseKindAttr, TypeFnAttr
+
+    return _extended(Linalg, [*NAMED_OPS, *AXES_OPS], [ElementwiseKindAttr, TypeFnAttr])
+
+
+def completed(dialects: Factories) -> Factories:
+    return {
+        **dialects,
+        "arith": lambda: _extended(arith.Arith, [RemfOp, IndexCastUIOp], []),
+        "linalg": _linalg,
+    }
+
+
+def _verify_same_contents(value: SSAValue, other: SSAValue) -> None:
+    from ..dialects.linalg_structure import verify_same_shape
+
+    if not is_tensor(value) or element_of(value) != element_of(other):
+        raise VerifyException(f"{value.type} is no tensor of {element_of(other)}")
+    verify_same_shape(value, other)
+
+
+def _verify_bufferization(op: Operation) -> None:
+    """xDSL's verifiers reject a memref with a layout or a memory space."""
+    if isinstance(op, bufferization.ToTensorOp):
+        if len(op.operands) != 1 or len(op.results) != 1 or not is_buffer(op.operands[0]):
+            raise VerifyException("expected one memref and one result")
+        _verify_same_contents(op.results[0], op.operands[0])
+        return
+    if len(op.operands) != 2:
+        raise VerifyException("expected a tensor and its destination")
+    source, destination = op.operands
+    _verify_same_contents(source, destination)
+    if list(op.result_types) != ([] if is_buffer(destination) else [destination.type]):
+        raise VerifyException("the result is the destination if that is a tensor, and else absent")
+    if is_buffer(destination) != ("writable" in op.properties):
+        raise VerifyException("a destination is `writable` exactly if it is a memref")
+
+
+def _verify_linalg(op: Operation) -> None:
+    from ..dialects.linalg_structure import structure_of, verify_structure
+
+    if is_on_tensors(op):  # xDSL knows many of these on scalars only.
+        structure = structure_of(op)
+        assert structure is not None
+        structure.body.verify()
+        shapes = {shape_of(each) for each in structure.operands if is_tensor(each)}
+        values = structure.operands[op.name == "arith.select" :]
+        if len(shapes) > 1 or not all(map(is_tensor, values)):
+            raise VerifyException("the operands and the result must be tensors of one shape")
+    elif op.name == "linalg.index":  # xDSL allows it only right within a generic.
+        if not any(each.dialect_name() == "linalg" for each in ancestors(op)):
+            raise VerifyException("this belongs in the body of a linalg op")
+        if "dim" not in op.properties or op.result_types != (IndexType(),):
+            raise VerifyException("expected the number of a loop, and an index as the result")
+    else:
+        op.verify(verify_nested_ops=False)
+        verify_structure(op)
+
+
+def verify_op(op: Operation) -> None:
+    """Verify `op`, but not the ops within it."""
+    if isinstance(op, bufferization.ToTensorOp | bufferization.MaterializeInDestinationOp):
+        _verify_bufferization(op)
+    elif op.dialect_name() == "linalg" or is_on_tensors(op):
+        _verify_linalg(op)
+    else:
+        op.verify(verify_nested_ops=False)
+    if isinstance(op, tensor.EmptyOp):
+        if len(op.operands) != (count := shape_of(op.tensor).count(DYNAMIC_INDEX)):
+            raise VerifyException(f"{op.tensor.type} needs {count} extents")
+    elif isinstance(op, tensor.ExtractOp) and len(op.indices) != len(shape_of(op.tensor)):
+        raise VerifyException(f"{op.tensor.type} needs {len(shape_of(op.tensor))} indices")

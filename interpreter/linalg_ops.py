@@ -1,0 +1,208 @@
+"""Executable forms of the `linalg` ops, and of `arith` and `math` on whole tensors."""
+
+from collections.abc import Sequence
+from functools import partial
+from math import prod
+from typing import Any
+
+import numpy as np
+from xdsl.dialects.builtin import i1
+from xdsl.ir import Operation, SSAValue
+
+from ..dialects.diagnostics import InputError
+from ..dialects.linalg_axes import SoftmaxOp
+from ..dialects.linalg_structure import Structure, captured_by, structure_of
+from ..dialects.stock import is_on_tensors, is_shaped
+from .linalg_body import Steps, Values, inputs_of
+from .linalg_folds import COMBINERS, Access
+from .machine import Machine
+from .memory import Buffer
+from .numerics import Array, round_once
+from .scalar_semantics import required_dtype
+from .tensors import Tensor, as_tensor, for_reading, operand_name, store, unwritten
+from .vector_compute import Instruction
+
+MAX_POINTS = 2**26
+
+
+def _finish(
+    machine: Machine, op: Operation, outputs: Sequence[tuple[Any, Tensor, Array | None]]
+) -> Any:
+    """Each entry is an output operand, its new contents, and which of them were written."""
+    for target, contents, reached in outputs:
+        if isinstance(target, Buffer):
+            store(machine, op, target, contents, reached)
+    return outputs[0][1] if len(outputs) == 1 else [contents for _, contents, _ in outputs]
+
+
+class _Runner:
+    """Takes the operands of the op, and then the values that its body captures."""
+
+    def __init__(self, op: Operation, structure: Structure):
+        self._op, self._structure, self._captured = op, structure, captured_by(op)
+        self._operands, self._count = structure.operands, len(structure.inputs)
+        self._dtypes = {v: required_dtype(v.type, op) for v in (*self._operands, *self._captured)}
+        self._axes = [structure.axes_of(loop) for loop in range(len(structure.reduces))]
+        self._carried = structure.body.args[self._count :]
+        *ops, _ = structure.body.ops
+        self._dependent = set[SSAValue](self._carried)
+        late: list[Operation] = []
+        for each in ops:
+            if not self._dependent.isdisjoint(inputs_of(each)):
+                self._dependent.update(each.results)
+                late.append(each)
+        self._early, self._late = Steps(each for each in ops if each not in late), Steps(late)
+        self._late_inputs = {*structure.yielded, *(v for each in late for v in inputs_of(each))}
+        self._is_plain = all(
+            value not in self._dependent or self._term(value, carried) is not None
+            for value, carried in zip(structure.yielded, self._carried, strict=True)
+        )
+
+    def _term(self, yielded: SSAValue, carried: SSAValue) -> SSAValue | None:
+        """What a plain combiner folds into `carried` to give `yielded`."""
+        maker = yielded.owner
+        if not isinstance(maker, Operation) or maker.name not in COMBINERS:
+            return None
+        if yielded.type == i1 and not maker.name.endswith(("andi", "ori")):
+            return None
+        terms = [each for each in maker.operands if each not in self._dependent]
+        return terms[0] if terms and carried in maker.operands else None
+
+    def _extents(self, machine: Machine, shapes: Sequence[tuple[int, ...]]) -> list[int]:
+        def words(position: int, axis: int) -> str:
+            name = operand_name(self._op, self._operands[position])
+            return f"axis {axis} of {name} has extent {shapes[position][axis]}"
+
+        extents: list[int] = []
+        for first, *others in self._axes:
+            extents.append(shapes[first[0]][first[1]])
+            for position, axis in others:
+                if shapes[position][axis] != extents[-1]:
+                    message = f"{words(*first)}, and {words(position, axis)}"
+                    machine.fault(self._op, "shape-mismatch", message)
+        if max(prod(extents), *extents, 0) > MAX_POINTS:
+            limit = f"the interpreter's limit is {MAX_POINTS:,}"
+            raise InputError(self._op, f"the loops have {prod(extents):,} points; {limit}")
+        return extents
+
+    def _check_bounds(self, machine: Machine, operand: SSAValue, access: Access) -> None:
+        for axis, index in enumerate(access.indices if access.loops is None else ()):
+            for end in (index.min(), index.max()):
+                if not 0 <= end < access.shape[axis]:
+                    message = (
+                        f"{self._op.name} reaches index {end} on axis {axis} of "
+                        f"{operand_name(self._op, operand)}, whose extent is {access.shape[axis]}"
+                    )
+                    machine.fault(self._op, "out-of-bounds", message)
+
+    def __call__(self, machine: Machine, *arguments: Any) -> Any:
+        op, structure, count = self._op, self._structure, self._count
+        given = list(arguments[: len(op.operands)])
+        if is_on_tensors(op):
+            given.append(unwritten(given[-1].shape, self._dtypes[op.results[0]]))
+        tensors = [as_tensor(x, self._dtypes[v]) for x, v in zip(given, self._operands, strict=True)]
+        extents = self._extents(machine, [each.shape for each in tensors])
+        if 0 in extents:
+            return tensors[count] if len(tensors) == count + 1 else tensors[count:]
+        counters = np.indices(extents, np.int64, sparse=True)
+        values: Values = {
+            value: as_tensor(argument, self._dtypes[value])
+            for value, argument in zip(self._captured, arguments[len(op.operands) :], strict=True)
+        }
+        accesses: list[Access] = []
+        read = list(tensors)
+        for position, argument in enumerate(structure.body.args):
+            operand = self._operands[position]
+            accesses.append(Access(structure.maps[position], counters, tensors[position].shape))
+            self._check_bounds(machine, operand, accesses[-1])
+            if argument.first_use is not None:
+                read[position] = for_reading(machine, op, operand, tensors[position])
+                values[argument] = accesses[-1].read(read[position])
+        self._early.run(machine, values, counters)
+        results = self._results(machine, values, counters, accesses[count:], read[count:])
+        outputs: list[tuple[Any, Tensor, Array | None]] = []
+        for position, result in enumerate(results, start=count):
+            if (reached := accesses[position].reached) is not None:
+                result = tensors[position].updated(reached, result.map(lambda a, r=reached: a[r]))
+            outputs.append((given[position], result, reached))
+        return _finish(machine, op, outputs)
+
+    def _results(
+        self,
+        machine: Machine,
+        values: Values,
+        counters: Sequence[Array],
+        accesses: Sequence[Access],
+        initials: Sequence[Tensor],
+    ) -> list[Tensor]:
+        outputs = list(zip(accesses, initials, self._structure.yielded, self._carried, strict=True))
+        if all(access.is_injective or not carried.uses for access, _, _, carried in outputs):
+            self._late.run(machine, values, counters)
+            return [access.write(initial, values[value]) for access, initial, value, _ in outputs]
+        if not self._is_plain:
+            return self._in_order(machine, values, counters, accesses, initials)
+        return [
+            access.fold(value.owner.name, initial, values[term])
+            if isinstance(value.owner, Operation) and (term := self._term(value, carried))
+            else access.write(initial, values[value])
+            for access, initial, value, carried in outputs
+        ]
+
+    def _in_order(
+        self,
+        machine: Machine,
+        values: Values,
+        counters: Sequence[Array],
+        accesses: Sequence[Access],
+        initials: Sequence[Tensor],
+    ) -> list[Tensor]:
+        """Step through the loops that revisit an element, with the other loops taken whole."""
+        domain, first_output = accesses[0].domain, self._count
+        steps = [
+            1 if len({p for p, _ in axes if p >= first_output}) == len(accesses) else extent
+            for axes, extent in zip(self._axes, domain, strict=True)
+        ]
+        varying = {
+            value: accesses[0].spread(tensor)
+            for value, tensor in values.items()
+            if value in self._late_inputs - self._dependent and not is_shaped(value)
+        }
+        states = [(each.values.flatten(), each.stains.flatten()) for each in initials]
+        grids = np.broadcast_arrays(*counters)
+        for point in np.ndindex(*steps):
+            where = tuple(at if n > 1 else slice(None) for at, n in zip(point, steps, strict=True))
+            places = [access.places[where] for access in accesses]
+            values.update((v, t.map(lambda a, w=where: a[w])) for v, t in varying.items())
+            for carried, (data, poison), at in zip(self._carried, states, places, strict=True):
+                values[carried] = Tensor(np.asarray(data[at]), np.asarray(poison[at]))
+            self._late.run(machine, values, [np.asarray(grid[where]) for grid in grids])
+            for value, (data, poison), at in zip(self._structure.yielded, states, places, strict=True):
+                result = values[value]
+                data[at], poison[at] = result.values, 0 if result.poison is None else result.poison
+        return [
+            Tensor(data.reshape(access.shape), poison.reshape(access.shape))
+            for (data, poison), access in zip(states, accesses, strict=True)
+        ]
+
+
+def _softmax(op: SoftmaxOp, machine: Machine, source: Any, output: Any) -> Any:
+    """In float64, rounded once."""
+    if source.shape != output.shape:
+        message = f"the input has shape {list(source.shape)}, and the output {list(output.shape)}"
+        machine.fault(op, "shape-mismatch", message)
+    x = for_reading(machine, op, op.input, as_tensor(source, required_dtype(op.input.type, op)))
+    wide = x.values.astype(np.float64)
+    powers = np.exp(wide - wide.max(op.axis, keepdims=True, initial=-np.inf))
+    dtype = required_dtype(op.output.type, op)
+    values = round_once(powers / powers.sum(op.axis, keepdims=True), dtype)
+    poison = None if x.poison is None else x.stains.max(op.axis, keepdims=True, initial=0)
+    result = Tensor(values, None if poison is None else np.broadcast_to(poison, x.shape))
+    return _finish(machine, op, [(output, result, None)])
+
+
+def linalg_instruction(op: Operation) -> Instruction | None:
+    """It gives one result as it is, and several as a list."""
+    if isinstance(op, SoftmaxOp):
+        return partial(_softmax, op)
+    structure = structure_of(op)
+    return structure and _Runner(op, structure)

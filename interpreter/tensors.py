@@ -1,0 +1,120 @@
+"""Tensors at run time, and whole buffers read and written as tensors."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from math import prod
+from typing import Any
+
+import numpy as np
+from xdsl.ir import Operation, SSAValue
+
+from ..dialects.diagnostics import InputError
+from ..dialects.memory import name_of
+from .machine import Machine
+from .memory import MAX_BUFFER_BYTES, Buffer, as_bytes, gather, per_element
+from .numerics import Array, DType
+from .values import POISON_DTYPE, UNWRITTEN, PoisonScalar, if_any
+
+
+@dataclass(frozen=True, slots=True)
+class Tensor:
+    """Never changed in place. An element stays `UNWRITTEN` until something computes with it."""
+
+    values: Array
+    poison: Array | None = None
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.values.shape
+
+    @property
+    def stains(self) -> Array:
+        """The poison of each element, also if there is none."""
+        return np.broadcast_to(POISON_DTYPE.type(0) if self.poison is None else self.poison, self.shape)
+
+    def map(self, move: Callable[[Array], Any]) -> "Tensor":
+        """Rearrange the elements, each with its poison."""
+        poison = None if self.poison is None else np.asarray(move(self.stains))
+        return Tensor(np.asarray(move(self.values)), poison)
+
+    def updated(self, where: Any, part: "Tensor") -> "Tensor":
+        values, poison = np.array(self.values, order="C"), None
+        values[where] = part.values
+        if self.poison is not None or part.poison is not None:
+            poison = np.array(self.stains, order="C")
+            poison[where] = part.stains
+        return Tensor(values, if_any(poison))
+
+    def scalar(self) -> Any:
+        poison = int(self.stains)
+        return PoisonScalar(poison) if poison else self.values[()]
+
+
+def check_size(op: Operation, name: str, shape: Sequence[int], dtype: DType) -> None:
+    if max((size_bytes := prod(shape) * dtype.itemsize), *shape, 0) > MAX_BUFFER_BYTES:
+        limit = f"the interpreter's limit is {MAX_BUFFER_BYTES >> 20} MiB"
+        raise InputError(op, f"%{name} takes {size_bytes:,} B; {limit}")
+
+
+def unwritten(shape: Sequence[int], dtype: DType) -> Tensor:
+    poison = np.broadcast_to(POISON_DTYPE.type(UNWRITTEN), shape)
+    return Tensor(np.broadcast_to(np.zeros((), dtype), shape), poison)
+
+
+def as_tensor(value: Any, dtype: DType) -> Tensor:
+    """A tensor, the contents of a buffer, or a scalar as a tensor with no axes."""
+    if isinstance(value, Tensor):
+        return value
+    if isinstance(value, PoisonScalar):
+        return Tensor(np.zeros((), dtype), np.array(value.poison, POISON_DTYPE))
+    if not isinstance(value, Buffer):
+        return Tensor(np.asarray(value))
+    units, width, memory = value.all_elements, dtype.itemsize, value.memory
+    values = np.asarray(memory.data.view(dtype).take(units))
+    if not memory.poison[value.start_bytes :][: value.size_bytes].max(initial=0):
+        return Tensor(values)
+    return Tensor(values, if_any(per_element(gather(memory.poison, units, width), width)[..., 0]))
+
+
+def store(
+    machine: Machine, op: Operation, buffer: Buffer, tensor: Tensor, reached: Array | None = None
+) -> None:
+    """Write all of `buffer`, or the elements that `reached` marks."""
+    units, width = np.asarray(buffer.all_elements), buffer.dtype.itemsize
+    if reached is not None:
+        units, tensor = units[reached], tensor.map(lambda array: array[reached])
+    if units.size:
+        poison = 0 if tensor.poison is None else tensor.stains[..., None].repeat(width, -1)
+        buffer.memory.write(units, width, as_bytes(tensor.values), poison, machine.number_access(op))
+
+
+def stamped(
+    machine: Machine, op: Operation, rule: str, bad: Array, cause: Callable[[list[int]], str]
+) -> Array:
+    """Poison for the `bad` elements. `cause` describes one, given its index."""
+    places, poison = np.flatnonzero(bad), np.zeros(bad.shape, POISON_DTYPE)
+
+    def describe(row: int) -> str:
+        return cause(list(map(int, np.unravel_index(places[row], bad.shape))))
+
+    poison.flat[places] = machine.new_poison(op, rule, np.ones((len(places), 1), bool), describe)
+    return poison
+
+
+def operand_name(op: Operation, operand: SSAValue) -> str:
+    """Words for a tensor or buffer that `op` uses. xDSL keeps no name for `%0`."""
+    if operand.name_hint is None and operand in op.operands:
+        return f"operand {op.operands.index(operand)}"
+    return f"%{name_of(operand)}"
+
+
+def for_reading(machine: Machine, op: Operation, operand: SSAValue, tensor: Tensor) -> Tensor:
+    """`op` computes with `tensor`, so it is the origin of the poison of unwritten elements."""
+    if tensor.poison is None or not (bad := tensor.stains == UNWRITTEN).any():
+        return tensor
+
+    def cause(index: list[int]) -> str:
+        return f"{op.name} reads {operand_name(op, operand)}{index}, which nothing has written"
+
+    stamps = stamped(machine, op, "uninitialised", np.asarray(bad), cause)
+    return Tensor(tensor.values, np.where(bad, stamps, tensor.poison))
