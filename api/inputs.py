@@ -35,7 +35,7 @@ class Inputs:
             return value
 
         declared = self.oracle.shapes(params) if self.oracle else {}
-        shapes: Shapes = {k: v for k, v in declared.items() if k in engine.signature.buffers}
+        shapes: Shapes = {k: v for k, v in declared.items() if k in engine.signature.array_shapes}
         shapes.update((name, list(map(extent, shape))) for name, shape in self.shapes.items())
         return shapes
 
@@ -71,7 +71,7 @@ class Inputs:
             ):
                 values[name] = np.clip(rng.uniform(0.5, 1.5, shape), *engine.assumed_range(name))
         for name, argument in signature.bind(values, shapes).items():
-            if name in signature.buffers and name not in values:
+            if name in signature.array_shapes and name not in values:
                 dtype, shape = signature.dtypes[name], [max(extent, 0) for extent in argument.shape]
                 if prod(shape) * dtype.itemsize > MAX_BUFFER_BYTES:
                     continue  # The run says so.

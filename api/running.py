@@ -9,16 +9,16 @@ import numpy as np
 from ..dialects.diagnostics import Diagnostic
 from ..frontend.mlir import entry_function
 from ..interpreter.engine import Engine, Statistics
-from ..interpreter.numerics import Array
+from ..interpreter.numerics import Array, is_native
 from ..interpreter.values import UNWRITTEN
-from .compiling import Passes, Source, compile
+from .compiling import Passes, Source, compile, load
 
 
 @dataclass(frozen=True)
 class RunResult:
     outputs: dict[str, Array]
     """`result0`, `result1`, ... and every buffer argument; empty if a fault stopped the run.
-    Floats that nothing wrote are NaN, and bf16 comes as float32."""
+    Floats that nothing wrote are NaN, and bf16 and fp8 come as float32."""
     findings: list[Diagnostic]
     statistics: Statistics
     remarks: list[Diagnostic]
@@ -37,13 +37,14 @@ def run(
     entry: str | None = None,
     sanitize: bool = True,
 ) -> RunResult:
-    compiled = compile(source, passes)
+    module = load(source)
+    # Before the passes, since inlining makes a callee look like an entry too.
+    entry = entry_function(module, entry).sym_name.data
+    compiled = compile(module, passes)
     engine = Engine(entry_function(compiled.module, entry), sanitize)
     execution = engine.run(arguments or {}, shapes)
     outputs = {
-        name: output.values
-        if output.values.dtype.kind in "biuf"
-        else output.values.astype(np.float32)
+        name: output.values if is_native(output.values.dtype) else output.values.astype(np.float32)
         for name, output in execution.outputs.items()
     }
     notes = [

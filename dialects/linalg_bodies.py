@@ -76,10 +76,13 @@ def _cast_op(source: Attribute, target: Attribute, unsigned: bool) -> type[Opera
             return arith.UIToFPOp if unsigned else arith.SIToFPOp
         case _, IntegerType() if isinstance(source, AnyFloat):
             return arith.FPToUIOp if unsigned else arith.FPToSIOp
+        case _ if (
+            isinstance(source, AnyFloat)
+            and isinstance(target, AnyFloat)
+            and source.bitwidth != target.bitwidth
+        ):
+            return arith.ExtFOp if source.bitwidth < target.bitwidth else arith.TruncFOp
         case _:
-            floats = isinstance(source, AnyFloat) and isinstance(target, AnyFloat)
-            if floats and source.bitwidth != target.bitwidth:
-                return arith.ExtFOp if source.bitwidth < target.bitwidth else arith.TruncFOp
             raise VerifyException(f"no cast leads from {source} to {target}")
 
 
@@ -111,7 +114,7 @@ def lanewise(block: Block, function: str) -> SSAValue:
 
 def multiply_accumulate(block: Block, unsigned: bool) -> SSAValue:
     left, right, total = block.args
-    factors = [converted(block, value, total.type, unsigned) for value in (left, right)]
+    a, b = (converted(block, value, total.type, unsigned) for value in (left, right))
     is_float = isinstance(total.type, AnyFloat)
-    product = append(block, (arith.MulfOp if is_float else arith.MuliOp)(*factors))
+    product = append(block, (arith.MulfOp if is_float else arith.MuliOp)(a, b))
     return append(block, (arith.AddfOp if is_float else arith.AddiOp)(total, product))

@@ -169,10 +169,17 @@ class ElementwiseOp(LanewiseOperation):
         return [AffineMap.identity(len(shape_of(self.operands[-1])))] * len(self.operands)
 
 
+_SUBSCRIPTS = {
+    "linalg.matmul": ("mk", "kn", "mn"),
+    "linalg.batch_matmul": ("bmk", "bkn", "bmn"),
+    "linalg.matvec": ("mk", "k", "m"),
+    "linalg.vecmat": ("k", "kn", "n"),
+    "linalg.dot": ("k", "k", ""),
+}
+
+
 class ContractionOperation(LanewiseOperation, ABC):
     """out += left * right, over the subscripts that the output lacks."""
-
-    SUBSCRIPTS: ClassVar[tuple[str, str, str]]
 
     @classmethod
     def compute(cls, block: Block, named: Named) -> SSAValue:
@@ -181,14 +188,14 @@ class ContractionOperation(LanewiseOperation, ABC):
         return multiply_accumulate(block, _casts_unsigned(named))
 
     def get_default_indexing_maps(self) -> Sequence[AffineMap]:
-        loops = self.SUBSCRIPTS[-1] + "k"
+        loops = _SUBSCRIPTS[self.name][-1] + "k"
         return [
             AffineMap(len(loops), 0, tuple(AffineExpr.dimension(loops.index(x)) for x in word))
-            for word in self.SUBSCRIPTS
+            for word in _SUBSCRIPTS[self.name]
         ]
 
     def get_iterator_types(self) -> ArrayAttr[IteratorTypeAttr]:
-        parallel = [IteratorTypeAttr.parallel()] * len(self.SUBSCRIPTS[-1])
+        parallel = [IteratorTypeAttr.parallel()] * len(_SUBSCRIPTS[self.name][-1])
         return ArrayAttr([*parallel, IteratorTypeAttr.reduction()])
 
 
@@ -197,13 +204,10 @@ class _MappedContractionOperation(ContractionOperation, ABC):
     indexing_maps = opt_prop_def(ArrayAttr[AffineMapAttr])
 
 
-def _define(mnemonic: str, family: type[LanewiseOperation], **fields: object) -> type[Operation]:
+def _define(mnemonic: str, family: type[LanewiseOperation]) -> type[Operation]:
     class_name = mnemonic.title().replace("_", "") + "Op"
-    between = type(class_name, (family,), {})
-    for name, value in fields.items():
-        setattr(between, name, value)
     namespace = {"name": f"linalg.{mnemonic}", "__module__": __name__}
-    return irdl_op_definition(type(class_name, (between,), namespace))
+    return irdl_op_definition(type(class_name, (family,), namespace))
 
 
 NAMED_OPS: list[type[Operation]] = [
@@ -215,9 +219,9 @@ NAMED_OPS: list[type[Operation]] = [
         for function in LANEWISE
         if not function.startswith(("max_", "min_"))
     ),
-    _define("matmul", _MappedContractionOperation, SUBSCRIPTS=("mk", "kn", "mn")),
-    _define("batch_matmul", _MappedContractionOperation, SUBSCRIPTS=("bmk", "bkn", "bmn")),
-    _define("matvec", ContractionOperation, SUBSCRIPTS=("mk", "k", "m")),
-    _define("vecmat", ContractionOperation, SUBSCRIPTS=("k", "kn", "n")),
-    _define("dot", ContractionOperation, SUBSCRIPTS=("k", "k", "")),
+    _define("matmul", _MappedContractionOperation),
+    _define("batch_matmul", _MappedContractionOperation),
+    _define("matvec", ContractionOperation),
+    _define("vecmat", ContractionOperation),
+    _define("dot", ContractionOperation),
 ]

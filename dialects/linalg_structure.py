@@ -13,7 +13,15 @@ from xdsl.utils.exceptions import VerifyException
 
 from .linalg_axes import AxesOperation, ReduceOp, SoftmaxOp
 from .linalg_bodies import append, body_for
-from .stock import element_of, is_on_tensors, is_shaped, is_tensor, on_elements, shape_of
+from .stock import (
+    element_of,
+    is_on_tensors,
+    is_shaped,
+    is_tensor,
+    on_elements,
+    shape_of,
+    verify_same_shape,
+)
 
 
 @dataclass(frozen=True)
@@ -76,24 +84,6 @@ def structure_of(op: Operation) -> Structure | None:
     return _on_tensors(op) if is_on_tensors(op) else None
 
 
-def captured_by(op: Operation) -> list[SSAValue]:
-    """The values from outside that the regions of `op` use."""
-    inside = [each for region in op.regions for each in region.walk()]
-    defined = {
-        *(result for each in inside for result in each.results),
-        *(a for each in (op, *inside) for r in each.regions for b in r.blocks for a in b.args),
-    }
-    return list({v: None for each in inside for v in each.operands if v not in defined})
-
-
-def verify_same_shape(first: SSAValue, second: SSAValue) -> None:
-    a, b = shape_of(first), shape_of(second)
-    if len(a) != len(b) or any(
-        x != y and DYNAMIC_INDEX not in (x, y) for x, y in zip(a, b, strict=True)
-    ):
-        raise VerifyException(f"the shapes of {first.type} and {second.type} disagree")
-
-
 def _types(values: Sequence[SSAValue]) -> str:
     return "(" + ", ".join(str(value.type) for value in values) + ")"
 
@@ -149,4 +139,6 @@ def verify_structure(op: Operation) -> None:
         loops = len(structure.reduces)
         for each in structure.body.walk():
             if isinstance(each, IndexOp) and not 0 <= each.dim.value.data < loops:
-                raise VerifyException(f"linalg.index asks for loop {each.dim.value.data} of {loops}")
+                raise VerifyException(
+                    f"linalg.index asks for loop {each.dim.value.data} of {loops}"
+                )

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import ClassVar
 
 from xdsl.dialects import arith
-from xdsl.dialects.builtin import IndexType, MemRefType, TensorType, i1
+from xdsl.dialects.builtin import DYNAMIC_INDEX, IndexType, MemRefType, TensorType, i1
 from xdsl.ir import Attribute, Operation, SSAValue
 from xdsl.irdl import (
     IRDLOperation,
@@ -52,6 +52,24 @@ def on_elements(op: Operation, operands: Sequence[SSAValue]) -> Operation:
         properties=dict(op.properties),
         location=op.location,
     )
+
+
+def captured_by(op: Operation) -> list[SSAValue]:
+    """The values from outside that the regions of `op` use."""
+    inside = [each for region in op.regions for each in region.walk()]
+    defined = {
+        *(result for each in inside for result in each.results),
+        *(a for each in (op, *inside) for r in each.regions for b in r.blocks for a in b.args),
+    }
+    return list({v: None for each in inside for v in each.operands if v not in defined})
+
+
+def verify_same_shape(first: SSAValue, second: SSAValue) -> None:
+    a, b = shape_of(first), shape_of(second)
+    if len(a) != len(b) or any(
+        x != y and DYNAMIC_INDEX not in (x, y) for x, y in zip(a, b, strict=True)
+    ):
+        raise VerifyException(f"the shapes of {first.type} and {second.type} disagree")
 
 
 @irdl_op_definition

@@ -17,6 +17,7 @@ from ..dialects.stock import (
     is_on_tensors,
     is_tensor,
     shape_of,
+    verify_same_shape,
 )
 
 Factories = Mapping[str, Callable[[], Dialect]]
@@ -47,8 +48,6 @@ def completed(dialects: Factories) -> Factories:
 
 
 def _verify_same_contents(value: SSAValue, other: SSAValue) -> None:
-    from ..dialects.linalg_structure import verify_same_shape
-
     if not is_tensor(value) or element_of(value) != element_of(other):
         raise VerifyException(f"{value.type} is no tensor of {element_of(other)}")
     verify_same_shape(value, other)

@@ -5,7 +5,19 @@ from dataclasses import dataclass
 from functools import partial
 
 from xdsl.dialects import arith, bufferization, memref
-from xdsl.dialects.builtin import ArrayAttr, DenseArrayBase, DictionaryAttr, IntegerAttr, i1, i32, AnyDenseElement, MemRefType, StringAttr, TensorType, UnitAttr
+from xdsl.dialects.builtin import (
+    AnyDenseElement,
+    ArrayAttr,
+    DenseArrayBase,
+    DictionaryAttr,
+    IntegerAttr,
+    MemRefType,
+    StringAttr,
+    TensorType,
+    UnitAttr,
+    i1,
+    i32,
+)
 from xdsl.ir import Attribute, Operation, SSAValue
 from xdsl.irdl import IRDLOperation
 from xdsl.parser import Parser
@@ -68,7 +80,7 @@ def _generic(parser: Parser) -> Operation:
         named = dict(alias.data)
     if not isa(kinds := named.get("iterator_types"), ArrayAttr) or "indexing_maps" not in named:
         parser.raise_error("linalg.generic needs indexing_maps and iterator_types", start)
-    spelt = {StringAttr(kind.value): IteratorTypeAttr(kind) for kind in IteratorType}
+    spelt = {StringAttr(str(kind)): IteratorTypeAttr(kind) for kind in IteratorType}
     named["iterator_types"] = ArrayAttr(
         spelt.get(kind, kind) if isinstance(kind, StringAttr) else kind for kind in kinds
     )
@@ -95,7 +107,10 @@ def _to_tensor(parser: Parser) -> Operation:
 def _materialize(parser: Parser) -> Operation:
     start, source = parser.pos, parser.parse_unresolved_operand()
     parser.parse_keyword("in")
-    named, destination = _keywords(parser, "restrict", "writable"), parser.parse_unresolved_operand()
+    named, destination = (
+        _keywords(parser, "restrict", "writable"),
+        parser.parse_unresolved_operand(),
+    )
     named |= parser.parse_optional_attr_dict()
     parser.parse_punctuation(":")
     type_ = parser.parse_function_type()
@@ -178,7 +193,10 @@ class CustomForm:
         return self.name.partition(".")[0]
 
 
-_FLAGGED = ("truncf", "extf", "trunci", "extui", "uitofp", "divsi", "divui", "shrsi", "shrui")
+_ARITH_FORMS = (
+    *("cmpi", "cmpf", "select", "divsi", "divui", "shrsi", "shrui", "index_cast", "index_castui"),
+    *("truncf", "extf", "trunci", "extsi", "extui", "sitofp", "uitofp", "fptosi", "fptoui"),
+)
 _PARSERS: dict[str, Callable[[Parser], Operation]] = {
     "memref.cast": _cast,
     "memref.copy": _copy,
@@ -186,9 +204,6 @@ _PARSERS: dict[str, Callable[[Parser], Operation]] = {
     "linalg.generic": _generic,
     "bufferization.to_tensor": _to_tensor,
     "bufferization.materialize_in_destination": _materialize,
-    **{
-        f"arith.{mnemonic}": partial(_arith, f"arith.{mnemonic}")
-        for mnemonic in ("cmpi", "cmpf", "select", *_FLAGGED)
-    },
+    **{f"arith.{mnemonic}": partial(_arith, f"arith.{mnemonic}") for mnemonic in _ARITH_FORMS},
 }
 CUSTOM_FORMS = {name: CustomForm(name, parse) for name, parse in _PARSERS.items()}

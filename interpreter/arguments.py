@@ -10,9 +10,12 @@ from xdsl.dialects.builtin import DYNAMIC_INDEX, ShapedType
 
 from ..dialects.diagnostics import InputError
 from ..dialects.memory import name_of
-from .buffers import BufferMaker
+from ..dialects.stock import is_shaped, shape_of
+from .buffers import BufferMaker, merged
 from .numerics import Array, is_float, real_array, round_once
 from .scalar_semantics import required_dtype
+from .tensors import Tensor, check_size, unwritten
+from .values import POISON_DTYPE, UNWRITTEN
 
 
 @dataclass(frozen=True)
@@ -39,10 +42,12 @@ class Signature:
             if (name := f"result{position}") in buffers:
                 raise self._error(f"rename %{name}: that is the name of a returned value")
         self.dtypes = {name_of(a): required_dtype(a.type, function) for a in function.args}
+        self.array_shapes = {name_of(a): shape_of(a) for a in function.args if is_shaped(a)}
+        """Of the buffers and the tensors, which are given alike."""
         self.value_shapes = {
             name_of(a): a.type.get_shape() if isinstance(a.type, ShapedType) else ()
             for a in function.args
-            if name_of(a) not in buffers
+            if not is_shaped(a)
         }
 
     def _error(self, message: str) -> InputError:
@@ -92,20 +97,21 @@ class Signature:
     def bind(
         self, arguments: Mapping[str, Any], shapes: Mapping[str, Sequence[int]]
     ) -> dict[str, Any]:
-        """A NumPy value for each scalar, and a `BufferArgument` for each buffer."""
+        """A NumPy value for each scalar, a `Tensor`, or a `BufferArgument`."""
         given = {k: self.convert(k, v) for k, v in self.by_name(arguments.items()).items()}
         known = {name: tuple(shape) for name, shape in self.by_name(shapes.items()).items()}
         extents: dict[str, list[int]] = {}
-        for name, maker in self.buffers.items():
+        for name, static_shape in self.array_shapes.items():
+            layout = self.buffers[name].layout if name in self.buffers else None
             if name in given and given[name].ndim:
-                self._check_shape(name, given[name].shape, known.get(name, maker.static_shape))
+                self._check_shape(name, given[name].shape, known.get(name, static_shape))
                 known[name] = given[name].shape
             if name in known:
-                self._check_shape(name, known[name], maker.static_shape)
-                pairs = zip(known[name], maker.static_shape, strict=True)
+                self._check_shape(name, known[name], static_shape)
+                pairs = zip(known[name], static_shape, strict=True)
                 extents[name] = [extent for extent, static in pairs if static == DYNAMIC_INDEX]
                 for symbol, extent in zip(
-                    maker.layout.symbols if maker.layout else (), extents[name], strict=False
+                    layout.symbols if layout else (), extents[name], strict=False
                 ):
                     given.setdefault(symbol, np.array(extent))
 
@@ -115,17 +121,32 @@ class Signature:
                 raise self._error(f"%{name} needs a value: --arg {name}=...")
             self._check_shape(name, given[name].shape, shape)
             bound[name] = np.asarray(given[name])[()]
-        for name, maker in self.buffers.items():
-            if maker.layout is not None:
-                numbers = [int(bound[symbol]) for symbol in maker.layout.symbols]
-            elif name in extents or DYNAMIC_INDEX not in maker.static_shape:
+        for name, static_shape in self.array_shapes.items():
+            if name in self.buffers and (layout := self.buffers[name].layout) is not None:
+                numbers = [int(bound[symbol]) for symbol in layout.symbols]
+            elif name in extents or DYNAMIC_INDEX not in static_shape:
                 numbers = extents.get(name, [])
             else:
                 raise self._error(
                     f"%{name} has a dynamic shape: give it an array, or --shape {name}=..."
                 )
-            shape = maker.shape(numbers)
+            shape = tuple(merged(static_shape, numbers))
             if name in known:
                 self._check_shape(name, known[name], shape)
-            bound[name] = BufferArgument(numbers, shape, given.get(name))
+            if name in self.buffers:
+                bound[name] = BufferArgument(numbers, shape, given.get(name))
+            else:
+                bound[name] = self._tensor(name, shape, given.get(name))
         return bound
+
+    def _tensor(self, name: str, shape: tuple[int, ...], contents: Array | None) -> Tensor:
+        """As in a buffer, what is not given or is masked starts unwritten."""
+        if min(shape, default=0) < 0:
+            raise self._error(f"%{name} has the negative shape {list(shape)}")
+        check_size(self._function, name, shape, self.dtypes[name])
+        if contents is None:
+            return unwritten(shape, self.dtypes[name])
+        mask = np.ma.getmaskarray(contents)
+        poison = mask * POISON_DTYPE.type(UNWRITTEN) if mask.any() else None
+        tensor = Tensor(np.asarray(np.ma.getdata(contents)), poison)
+        return tensor.map(lambda array: np.broadcast_to(array, shape))

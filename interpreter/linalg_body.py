@@ -8,16 +8,21 @@ from functools import partial
 from typing import Any, TypeAlias
 
 import numpy as np
-from xdsl.dialects import affine, arith, memref, scf, tensor
+from xdsl.dialects import arith, memref, scf, tensor
 from xdsl.dialects.linalg.ops import IndexOp
 from xdsl.ir import Operation, SSAValue
 
 from ..dialects.diagnostics import InputError
-from ..dialects.linalg_structure import captured_by
-from ..dialects.stock import is_shaped
+from ..dialects.stock import captured_by, is_shaped
 from .machine import Machine
 from .numerics import Array
-from .scalar_semantics import Function, UndefinedError, constant_value, scalar_function
+from .scalar_semantics import (
+    Function,
+    UndefinedError,
+    affine_function,
+    constant_value,
+    scalar_function,
+)
 from .tensors import Tensor, for_reading, stamped
 from .values import joined
 
@@ -43,7 +48,9 @@ def _compute(op: Operation, function: Function, machine: Machine, *operands: Ten
 def _select(_: Machine, condition: Tensor, a: Tensor, b: Tensor) -> Tensor:
     is_clean = a.poison is None and b.poison is None
     chosen = None if is_clean else np.where(condition.values, a.stains, b.stains)
-    return Tensor(np.where(condition.values, a.values, b.values), joined((condition.poison, chosen)))
+    return Tensor(
+        np.where(condition.values, a.values, b.values), joined((condition.poison, chosen))
+    )
 
 
 def _gather(op: Operation, machine: Machine, source: Tensor, *index: Tensor) -> Tensor:
@@ -67,19 +74,6 @@ def _dim(op: Operation, machine: Machine, source: Tensor, axis: Tensor) -> Tenso
     return Tensor(np.asarray(np.array(source.shape, np.int64)[axis.values]), axis.poison)
 
 
-def affine_function(op: Operation) -> Function | None:
-    """`affine.apply` and `affine.min`, on scalars and on arrays alike."""
-    if not isinstance(op, affine.ApplyOp | affine.MinOp):
-        return None
-    map_ = op.map.data
-
-    def apply(*operands: Any) -> Any:
-        results = map_.eval(operands[: map_.num_dims], operands[map_.num_dims :])
-        return np.min(np.broadcast_arrays(*results), axis=0).astype(np.int64)
-
-    return apply
-
-
 def _step(op: Operation) -> _Step:
     if isinstance(op, arith.ConstantOp):
         constant = Tensor(np.asarray(constant_value(op)))
@@ -88,7 +82,9 @@ def _step(op: Operation) -> _Step:
         return partial(_gather, op)
     if isinstance(op, tensor.DimOp | memref.DimOp):
         return partial(_dim, op)
-    function = scalar_function(op) if op.dialect_name() in ("arith", "math") else affine_function(op)
+    function = (
+        scalar_function(op) if op.dialect_name() in ("arith", "math") else affine_function(op)
+    )
     if function is None or any(map(is_shaped, op.operands)):
         raise InputError(op, f"the interpreter can't run {op.name} within a linalg op")
     return _select if isinstance(op, arith.SelectOp) else partial(_compute, op, function)

@@ -11,8 +11,8 @@ from xdsl.ir import Operation, SSAValue
 
 from ..dialects.diagnostics import InputError
 from ..dialects.linalg_axes import SoftmaxOp
-from ..dialects.linalg_structure import Structure, captured_by, structure_of
-from ..dialects.stock import is_on_tensors, is_shaped
+from ..dialects.linalg_structure import Structure, structure_of
+from ..dialects.stock import captured_by, is_on_tensors, is_shaped
 from .linalg_body import Steps, Values, inputs_of
 from .linalg_folds import COMBINERS, Access
 from .machine import Machine
@@ -100,7 +100,9 @@ class _Runner:
         given = list(arguments[: len(op.operands)])
         if is_on_tensors(op):
             given.append(unwritten(given[-1].shape, self._dtypes[op.results[0]]))
-        tensors = [as_tensor(x, self._dtypes[v]) for x, v in zip(given, self._operands, strict=True)]
+        tensors = [
+            as_tensor(x, self._dtypes[v]) for x, v in zip(given, self._operands, strict=True)
+        ]
         extents = self._extents(machine, [each.shape for each in tensors])
         if 0 in extents:
             return tensors[count] if len(tensors) == count + 1 else tensors[count:]
@@ -176,7 +178,9 @@ class _Runner:
             for carried, (data, poison), at in zip(self._carried, states, places, strict=True):
                 values[carried] = Tensor(np.asarray(data[at]), np.asarray(poison[at]))
             self._late.run(machine, values, [np.asarray(grid[where]) for grid in grids])
-            for value, (data, poison), at in zip(self._structure.yielded, states, places, strict=True):
+            for value, (data, poison), at in zip(
+                self._structure.yielded, states, places, strict=True
+            ):
                 result = values[value]
                 data[at], poison[at] = result.values, 0 if result.poison is None else result.poison
         return [

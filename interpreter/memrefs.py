@@ -2,7 +2,8 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import reduce
+from functools import partial, reduce
+from math import prod
 from typing import Any
 
 import numpy as np
@@ -13,10 +14,12 @@ from xdsl.traits import SymbolTable
 
 from ..dialects.diagnostics import InputError
 from ..dialects.memory import is_buffer, memref_type
-from .buffers import BufferMaker, merged
+from .buffers import BufferMaker
 from .copies import copy_box
 from .machine import Machine
 from .memory import Buffer
+from .scalar_semantics import Function, affine_function
+from .tensor_ops import dropped_axes, expanded_shape, slice_indices, tensor_instruction
 from .values import UNWRITTEN, PoisonScalar
 from .vector_compute import Instruction
 
@@ -78,28 +81,13 @@ def _dim(op: memref.DimOp) -> Instruction:
 
 
 def _subview(op: memref.SubviewOp) -> Instruction:
-    kept, static_sizes = list(memref_type(op.result).get_shape()), op.static_sizes.get_values()
-    dropped: list[int] = []
-    for axis, size in enumerate(static_sizes):
-        if kept[:1] == [size] or size != 1:
-            del kept[:1]
-        else:
-            dropped.append(axis)
-    static = (*op.static_offsets.get_values(), *static_sizes, *op.static_strides.get_values())
+    dropped = dropped_axes(op.static_sizes.get_values(), memref_type(op.result).get_shape())
 
     def subview(machine: Machine, buffer: Buffer, *operands: Any) -> Buffer:
-        numbers, rank = merged(static, operands), len(buffer.shape)
+        indices = slice_indices(machine, op, f"%{buffer.name}", buffer.shape, operands)
         start_bytes, offsets = buffer.start_bytes, list[Any]()
-        for axis, extent in enumerate(buffer.shape):
-            first, size, step = numbers[axis::rank]
-            if size < 0 or (
-                size and not (0 <= first < extent and 0 <= first + (size - 1) * step < extent)
-            ):
-                message = (
-                    f"this view leaves axis {axis} of %{buffer.name}, whose extent is {extent}"
-                )
-                machine.fault(op, "out-of-bounds", message)
-            chosen = buffer.offsets[axis][first + step * np.arange(size)]
+        for axis, index in enumerate(indices):
+            chosen = buffer.offsets[axis][index]
             if axis in dropped:
                 start_bytes += int(chosen[0])
             else:
@@ -124,6 +112,28 @@ def _collapse(op: memref.CollapseShapeOp) -> Instruction:
         return replace(buffer, shape=tuple(map(len, offsets)), offsets=offsets)
 
     return collapse
+
+
+def _expand(op: memref.ExpandShapeOp) -> Instruction:
+    def expand(machine: Machine, buffer: Buffer, *extents: Any) -> Buffer:
+        offsets = list[Any]()
+        groups = expanded_shape(machine, op, buffer.shape, extents)
+        for whole, group in zip(buffer.offsets, groups, strict=True):
+            table = whole[: prod(group)].reshape(group)
+            parts = [
+                np.moveaxis(table, axis, 0).reshape(extent, -1)[:, 0]
+                - (table.flat[0] if axis else 0)
+                if table.size
+                else np.zeros(extent, np.int64)
+                for axis, extent in enumerate(group)
+            ]
+            if not np.array_equal(reduce(np.add.outer, parts), table):
+                machine.fault(op, "shape-mismatch", f"no strides split %{buffer.name} into {group}")
+            offsets += parts
+        offsets = offsets or [np.zeros(1, np.int64) for _ in memref_type(op.result).get_shape()]
+        return replace(buffer, shape=tuple(map(len, offsets)), offsets=offsets)
+
+    return expand
 
 
 def _cast(op: memref.CastOp) -> Instruction:
@@ -152,9 +162,12 @@ def _copy(op: memref.CopyOp) -> Instruction:
                 "out-of-bounds",
                 f"this copy is from shape {list(source.shape)} to {list(destination.shape)}",
             )
-        copy_box(
-            machine, op, source, destination, [[0] * len(source.shape)] * 2, list(source.shape)
-        )
+        # Bufferization leaves copies of a view onto itself behind.
+        if source.memory is not destination.memory or not np.array_equal(
+            source.all_elements, destination.all_elements
+        ):
+            starts = [[0] * len(source.shape)] * 2
+            copy_box(machine, op, source, destination, starts, list(source.shape))
 
     return run
 
@@ -177,6 +190,10 @@ def _global(op: memref.GetGlobalOp) -> Instruction:
     return get
 
 
+def _apply(function: Function, _: Machine, *operands: Any) -> Any:
+    return function(*operands)
+
+
 def stock_instruction(op: Operation) -> Instruction | None:
     match op:
         case memref.DeallocOp():
@@ -191,11 +208,15 @@ def stock_instruction(op: Operation) -> Instruction | None:
             return _subview(op)
         case memref.CollapseShapeOp():
             return _collapse(op)
+        case memref.ExpandShapeOp():
+            return _expand(op)
         case memref.CastOp() if is_buffer(op.source) and is_buffer(op.dest):
             return _cast(op)
         case memref.CopyOp():
             return _copy(op)
         case memref.GetGlobalOp():
             return _global(op)
+        case _ if function := affine_function(op):
+            return partial(_apply, function)
         case _:
-            return None
+            return tensor_instruction(op)

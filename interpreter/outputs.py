@@ -7,10 +7,11 @@ import numpy as np
 from xdsl.ir import Operation
 
 from .machine import Machine
-from .memory import Buffer, gather, per_element
+from .memory import Buffer
 from .numerics import Array, is_float
 from .scalar_semantics import required_dtype
-from .values import POISON_DTYPE, UNWRITTEN, PoisonScalar
+from .tensors import Tensor, as_tensor, operand_name
+from .values import UNWRITTEN
 
 
 @dataclass(frozen=True)
@@ -27,28 +28,25 @@ class Output:
         return self.poison != 0
 
 
+def _output(contents: Tensor, buffer: Buffer | None, is_scratch: bool = False) -> Output:
+    values = contents.values
+    if contents.poison is not None and is_float(values.dtype):
+        values = np.where(contents.poison == UNWRITTEN, values.dtype.type(np.nan), values)
+    return Output(values, contents.stains, buffer, is_scratch)
+
+
 def buffer_output(buffer: Buffer, is_scratch: bool = False) -> Output:
-    units, width, memory = buffer.all_elements, buffer.dtype.itemsize, buffer.memory
-    values = np.asarray(memory.data.view(buffer.dtype).take(units))
-    window = memory.poison[buffer.start_bytes : buffer.start_bytes + buffer.size_bytes]
-    if not window.max(initial=0):
-        return Output(values, np.zeros(values.shape, POISON_DTYPE), buffer, is_scratch)
-    poison = per_element(gather(memory.poison, units, width), width)[..., 0]
-    if is_float(buffer.dtype):
-        values = np.where(poison == UNWRITTEN, buffer.dtype.type(np.nan), values)
-    return Output(values, poison, buffer, is_scratch)
+    return _output(as_tensor(buffer, buffer.dtype), buffer, is_scratch)
 
 
 def returned_output(machine: Machine, end: Operation, position: int, result: Any) -> Output:
-    """Returning a buffer reads it, so what nothing has written becomes poison."""
-    if not isinstance(result, Buffer):
-        poison = result.poison if isinstance(result, PoisonScalar) else 0
-        dtype = required_dtype(end.operand_types[position], end)
-        array = np.zeros((), dtype) if poison else np.asarray(result)
-        return Output(array, np.full(array.shape, poison))
-    output = buffer_output(result)
+    """Returning a buffer or a tensor reads it, so what nothing has written becomes poison."""
+    contents = as_tensor(result, required_dtype(end.operand_types[position], end))
+    buffer = result if isinstance(result, Buffer) else None
+    output = _output(contents.map(np.array), buffer)
     if not (unwritten := output.poison == UNWRITTEN).any():
         return output
-    cause = f"this returns %{result.name} with elements that nothing has written"
+    name = f"%{buffer.name}" if buffer else operand_name(end, end.operands[position])
+    cause = f"this returns {name} with elements that nothing has written"
     stamp = machine.new_poison(end, "uninitialised", np.ones(1, bool), lambda _: cause)
     return replace(output, poison=np.where(unwritten, stamp[0], output.poison))

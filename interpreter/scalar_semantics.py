@@ -9,7 +9,7 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from xdsl.dialects import arith
+from xdsl.dialects import affine, arith
 from xdsl.dialects.builtin import DenseIntOrFPElementsAttr, FloatAttr, IntegerAttr
 from xdsl.ir import Attribute, Operation
 from xdsl.utils.type import get_element_type_or_self
@@ -26,7 +26,15 @@ operator: Any = _operator
 
 
 class UndefinedError(Exception):
-    """The operands give the op no defined result."""
+    """The operands give the op no defined result. `where` marks the last one's bad elements."""
+
+    def __init__(self, message: str, where: Any = True):
+        super().__init__(message)
+        self.where = where
+
+
+def _first(values: Any, where: Any) -> Any:
+    return np.asarray(values)[where].flat[0]
 
 
 def required_dtype(type_: Attribute, op: Operation) -> DType:
@@ -52,7 +60,7 @@ def _as_unsigned(function: Function) -> Binary:
 def _dividing(function: Function) -> Function:
     def divide(a: Any, b: Any) -> Any:
         if not (b.all() if b.ndim else b):
-            raise UndefinedError("divides by zero")
+            raise UndefinedError("divides by zero", b == 0)
         return function(a, b)
 
     return divide
@@ -60,8 +68,9 @@ def _dividing(function: Function) -> Function:
 
 def _shifting(function: Function) -> Function:
     def shift(a: Any, b: Any) -> Any:
-        if (_unsigned(b) >= 8 * a.dtype.itemsize).any():
-            raise UndefinedError(f"shifts by {b}, which is not below the width of its type")
+        if (bad := _unsigned(b) >= 8 * a.dtype.itemsize).any():
+            message = f"shifts by {_first(b, bad)}, which is not below the width of its type"
+            raise UndefinedError(message, bad)
         return function(a, b)
 
     return shift
@@ -155,6 +164,7 @@ _SAME_TYPE: dict[str, Function] = {
     "arith.subf": operator.sub,
     "arith.mulf": operator.mul,
     "arith.divf": operator.truediv,
+    "arith.remf": np.fmod,
     "arith.negf": operator.neg,
     "arith.maximumf": _on_arrays(maximum),
     "arith.minimumf": _on_arrays(minimum),
@@ -204,13 +214,14 @@ def _conversion(name: str, dtype: DType) -> Unary | None:
                 np.trunc(np.float64(value)),
                 np.iinfo(f"{name[-2]}{dtype.itemsize}".replace("s", "i")),
             )
-            if not np.all((value >= limits.min) & (value < limits.max + 1)):
-                raise UndefinedError(f"converts {value}, which its result type can't hold")
+            if (bad := ~((value >= limits.min) & (value < limits.max + 1))).any():
+                message = f"converts {_first(value, bad)}, which its result type can't hold"
+                raise UndefinedError(message, bad)
             value = value.astype(limits.dtype)
         return (value & 1 if dtype.kind == "b" else value).astype(dtype)
 
     match name:
-        case "arith.extui" | "arith.uitofp":
+        case "arith.extui" | "arith.uitofp" | "arith.index_castui":
             return lambda value: convert(_unsigned(value))
         case "arith.extsi" | "arith.sitofp" | "arith.index_cast":
             return lambda value: convert(_signed(value))
@@ -231,6 +242,19 @@ def constant_value(op: arith.ConstantOp) -> Any:
         raise InputError(op, "the interpreter reads only numbers and dense constants")
     number = value.value.data
     return np.array(number % 2**64 if isinstance(number, int) else number).astype(dtype)[()]
+
+
+def affine_function(op: Operation) -> Function | None:
+    """`affine.apply` and `affine.min`, on scalars and on arrays alike."""
+    if not isinstance(op, affine.ApplyOp | affine.MinOp):
+        return None
+    map_ = op.map.data
+
+    def apply(*operands: Any) -> Any:
+        results = map_.eval(operands[: map_.num_dims], operands[map_.num_dims :])
+        return np.min(np.broadcast_arrays(*results), axis=0).astype(np.int64)
+
+    return apply
 
 
 def scalar_function(op: Operation) -> Function | None:

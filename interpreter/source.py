@@ -7,7 +7,7 @@ ops reach it through its namespace.
 from collections.abc import Callable, Iterable
 from typing import Any
 
-from xdsl.dialects import arith, func, memref, scf
+from xdsl.dialects import arith, func, memref, scf, tensor
 from xdsl.ir import Block, Operation, Region, SSAValue
 from xdsl.traits import IsTerminator
 
@@ -15,8 +15,10 @@ from ..analysis.structure import Loop
 from ..dialects import ascv
 from ..dialects.diagnostics import InputError, Position
 from ..dialects.memory import is_buffer
+from ..dialects.stock import captured_by, is_on_tensors, is_tensor
 from .machine import FaultError, Machine
 from .scalar_semantics import constant_value, scalar_function
+from .tensors import Tensor
 from .values import PoisonScalar
 from .vector_compute import Instruction
 
@@ -46,11 +48,13 @@ def _passes_poison_on(op: Operation, position: int) -> bool:
         return position >= len(op.operands) - len(op.results)
     if isinstance(op, scf.ConditionOp):
         return position > 0
-    if isinstance(op, memref.StoreOp):
+    if isinstance(op, memref.StoreOp | tensor.SplatOp | tensor.InsertOp):
         return position == 0
     if op.dialect_name() in ("arith", "math"):
         return not is_handle(op.results[0])
-    return isinstance(op, scf.WhileOp | func.CallOp) or op.has_trait(IsTerminator)
+    return isinstance(op, scf.WhileOp | func.CallOp | tensor.FromElementsOp) or op.has_trait(
+        IsTerminator
+    )
 
 
 class Source:
@@ -106,10 +110,24 @@ class Source:
                 self._op(op, depth + 1)
         self._lines.append(f"{' ' * (depth + 1)}return ({returned})")
 
+    def _whole_op(self, op: Operation, depth: int) -> None:
+        """An op that runs its own body, on arrays."""
+        from .linalg_ops import linalg_instruction  # Slow to import, and many kernels need none.
+
+        if (instruction := linalg_instruction(op)) is None:
+            raise InputError(op, f"the interpreter can't run {op.name}")
+        operands = "".join(f"{self._names[v]}, " for v in (*op.operands, *captured_by(op)))
+        targets = self._define(op.results).removesuffix(", ") or "_"
+        self._lines.append(f"{' ' * depth}{targets} = {self._bind(instruction)}(m, {operands})")
+
     def _op(self, op: Operation, depth: int) -> None:
         if isinstance(op, arith.ConstantOp):
-            self._names[op.result] = self._bind(constant_value(op))
+            value = constant_value(op)
+            self._names[op.result] = self._bind(Tensor(value) if is_tensor(op.result) else value)
             self._sound.add(op.result)
+            return
+        if op.dialect_name() == "linalg" or is_on_tensors(op):
+            self._whole_op(op, depth)
             return
         instruction, sound = self._instruction(op), self._sound.issuperset(op.operands)
         regions = ""

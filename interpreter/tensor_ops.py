@@ -107,7 +107,9 @@ def _cast(op: Operation, machine: Machine, source: Tensor) -> Tensor:
 
 def _checked(op: Operation, machine: Machine, source: Tensor, index: Sequence[Any]) -> Any:
     if not all(0 <= at < extent for at, extent in zip(index, source.shape, strict=True)):
-        message = f"{op.name} reaches {list(map(int, index))}, and the shape is {list(source.shape)}"
+        message = (
+            f"{op.name} reaches {list(map(int, index))}, and the shape is {list(source.shape)}"
+        )
         machine.fault(op, "out-of-bounds", message)
     return tuple(index)
 

@@ -30,7 +30,9 @@ class Tensor:
     @property
     def stains(self) -> Array:
         """The poison of each element, also if there is none."""
-        return np.broadcast_to(POISON_DTYPE.type(0) if self.poison is None else self.poison, self.shape)
+        return np.broadcast_to(
+            POISON_DTYPE.type(0) if self.poison is None else self.poison, self.shape
+        )
 
     def map(self, move: Callable[[Array], Any]) -> "Tensor":
         """Rearrange the elements, each with its poison."""
@@ -85,7 +87,9 @@ def store(
         units, tensor = units[reached], tensor.map(lambda array: array[reached])
     if units.size:
         poison = 0 if tensor.poison is None else tensor.stains[..., None].repeat(width, -1)
-        buffer.memory.write(units, width, as_bytes(tensor.values), poison, machine.number_access(op))
+        buffer.memory.write(
+            units, width, as_bytes(tensor.values), poison, machine.number_access(op)
+        )
 
 
 def stamped(
@@ -95,7 +99,7 @@ def stamped(
     places, poison = np.flatnonzero(bad), np.zeros(bad.shape, POISON_DTYPE)
 
     def describe(row: int) -> str:
-        return cause(list(map(int, np.unravel_index(places[row], bad.shape))))
+        return cause(np.array(np.unravel_index(int(places[row]), bad.shape)).tolist())
 
     poison.flat[places] = machine.new_poison(op, rule, np.ones((len(places), 1), bool), describe)
     return poison
