@@ -6,7 +6,7 @@ This is an allowance for comparing results, not a proof: it follows the worst pa
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
-from xdsl.dialects import arith, func, memref, scf
+from xdsl.dialects import func, memref, scf
 from xdsl.dialects.builtin import bf16, f16, f32, f64
 from xdsl.ir import Attribute, Block, Operation, SSAValue
 from xdsl.traits import SymbolTable
@@ -14,6 +14,7 @@ from xdsl.utils.type import get_element_type_or_self
 
 from ..dialects import asc, ascv
 from ..dialects.memory import is_buffer, name_of
+from ..dialects.stock import element_of
 from .structure import Loop, ancestors, blocks_of, carried_by, counter_of, terminator_of
 
 EPSILONS: dict[Attribute, float] = {bf16: 2**-7, f16: 2**-10, f32: 2**-23, f64: 2**-52}
@@ -28,6 +29,7 @@ _EXACT = {
     *("abs", "absf", "neg", "negf", "select", "constant", "bitcast", "extf", "duplicate"),
     *("interleave", "deinterleave", "floor", "ceil", "round", "roundeven", "trunc"),
 }
+_SHAPE_OPS = ("tensor.dim", "tensor.empty")
 _EXPONENTIAL = {"exp", "exp_sub", "exp2", "expm1", "powf", "sinh", "cosh"}
 
 
@@ -64,10 +66,15 @@ def _after(op: Operation, operands: Rounding) -> Rounding:
     element = (
         type_.element if isinstance(type_, ascv.RegisterType) else get_element_type_or_self(type_)
     )
-    epsilon = EPSILONS.get(element)
-    if epsilon is None or mnemonic in _EXACT or (isinstance(op, ascv.CastOp) and not op.narrows):
+    if isinstance(op, ascv.CastOp):
+        mnemonic = "truncf" if op.narrows else "extf"
+    return _rounded(element, mnemonic, operands)
+
+
+def _rounded(element: Attribute, mnemonic: str, operands: Rounding) -> Rounding:
+    if (epsilon := EPSILONS.get(element)) is None or mnemonic in _EXACT:
         return operands
-    if isinstance(op, ascv.CastOp | arith.TruncFOp):
+    if mnemonic == "truncf":
         return replace(operands, last_cast=operands.last_cast + epsilon / 2)
     error = operands.arithmetic + operands.last_cast
     if element in (f32, f64):
@@ -122,7 +129,9 @@ class _Walk:
 
     def _block(self, block: Block) -> None:
         for op in block.ops:
-            if op.regions:
+            if op.dialect_name() == "linalg":
+                self._linalg(op)
+            elif op.regions:
                 self._regions(op)
             elif isinstance(op, asc.CopyOperation | memref.CopyOp):
                 self._flow(op.destination, self.of(op.source))
@@ -133,6 +142,10 @@ class _Walk:
             elif isinstance(op, ascv.AccessOperation | memref.LoadOp):
                 recurs = _is_revisited(op, op.operands)
                 self._flow(op.results[0], replace(self.of(op.operands[0]), recurs=recurs))
+            elif op.dialect_name() in ("tensor", "bufferization") and op.name not in _SHAPE_OPS:
+                error = _worst(map(self.of, op.operands))
+                for target in op.results or op.operands[1:]:
+                    self._flow(target, error)
             elif isinstance(op, func.CallOp):
                 self._call(op)
             elif op.dialect_name() in ("arith", "math", "ascv") and op.results:
@@ -140,6 +153,23 @@ class _Walk:
                     self._flow(result, _after(op, _worst(map(self.of, op.operands))))
             else:
                 self._pass(filter(is_buffer, op.operands), filter(is_buffer, op.results))
+
+    def _linalg(self, op: Operation) -> None:
+        if op.name == "linalg.softmax":
+            source, output = op.operands
+            summed = _rounded(f32, "exp", self.of(source) | Rounding(recurs=True))
+            narrowed = replace(summed, last_cast=EPSILONS.get(element_of(output), 0) / 2)
+            self._flow((op.results or [output])[0], replace(narrowed, recurs=False))
+        elif op.regions:
+            from ..dialects.linalg_structure import structure_of  # Slow to import.
+
+            structure = structure_of(op)
+            assert structure is not None
+            self._pass(op.operands, structure.body.args)
+            for carried in structure.body.args[len(structure.inputs) :]:
+                self._flow(carried, Rounding(recurs=any(structure.reduces)))
+            self._block(structure.body)
+            self._pass(structure.yielded, op.results or structure.outputs)
 
     def _call(self, op: func.CallOp) -> None:
         callee = SymbolTable.lookup_symbol(op, op.callee)

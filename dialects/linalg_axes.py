@@ -106,10 +106,15 @@ class AxesOperation(IRDLOperation, ABC):
             operands, types = cls.payload_operands(block.args), block.arg_types[-1:]
             return [append(block, create(*payload, operands=operands, result_types=types))]
 
+        def parse_argument() -> Parser.Argument:
+            argument = parser.parse_argument()
+            parser.parse_optional_location()
+            return argument
+
         operands = [*inputs, *outputs]
         if cls.SHOWS_BODY and payload is None:
             body = parser.parse_region(
-                parser.parse_comma_separated_list(parser.Delimiter.PAREN, parser.parse_argument)
+                parser.parse_comma_separated_list(parser.Delimiter.PAREN, parse_argument)
             )
         else:
             body = body_for(operands, compute)

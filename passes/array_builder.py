@@ -1,7 +1,7 @@
 """Making ops on tensors and memrefs in the place of another op, and with its location."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, cast
 
 from xdsl.dialects import arith, bufferization, memref, tensor
 from xdsl.dialects.builtin import (
@@ -30,7 +30,7 @@ def splat_element(value: Attribute | None) -> Any:
     """The scalar attribute that fills a dense constant, if one does."""
     if not isinstance(value, DenseIntOrFPElementsAttr):
         return None
-    dense: Any = value
+    dense = cast(Any, value)
     if not len(dense):
         return None
     data = dense.data.data

@@ -5,7 +5,8 @@ a series of tensors; it is read at its first use, and written once, after the ru
 The arguments of a function are taken not to overlap.
 """
 
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Hashable, Sequence
+from itertools import product
 
 from xdsl.dialects import arith, bufferization, func, memref, tensor
 from xdsl.dialects.builtin import DYNAMIC_INDEX, UnitAttr
@@ -67,23 +68,24 @@ def _buffers(op: Operation) -> list[SSAValue]:
     return buffers if all(space_of(each) == GLOBAL_MEMORY for each in buffers) else []
 
 
-def _runs(block: Block) -> Iterator[list[GenericOp]]:
-    run, used, written = list[GenericOp](), set[SSAValue](), set[SSAValue]()
-    for op in list(block.ops):
-        buffers = _buffers(op)
-        if isinstance(op, GenericOp) and buffers:
-            pairs = [(a, b) for a in buffers for b in written]
-            if any(_overlap(*p) for p in (*pairs, *((a, b) for a in op.outputs for b in used))):
-                yield run
-                run, used, written = [], set(), set()
-            run.append(op)
-            used.update(buffers)
-            written.update(op.outputs)
-        elif run and _touches_memory(op):
-            yield run
-            run, used, written = [], set(), set()
-    if run:
-        yield run
+def _conflicts(op: GenericOp, run: Sequence[GenericOp]) -> bool:
+    """Whether `op` and the run reach one buffer through two views, and one of them writes."""
+    used = {buffer for each in run for buffer in _buffers(each)}
+    written = {buffer for each in run for buffer in each.outputs}
+    pairs = (*product(_buffers(op), written), *product(op.outputs, used))
+    return any(_overlap(first, second) for first, second in pairs)
+
+
+def _runs(block: Block) -> list[list[GenericOp]]:
+    runs: list[list[GenericOp]] = [[]]
+    for op in block.ops:
+        if isinstance(op, GenericOp) and _buffers(op):
+            if _conflicts(op, runs[-1]):
+                runs.append([])
+            runs[-1].append(op)
+        elif runs[-1] and _touches_memory(op):
+            runs.append([])
+    return [run for run in runs if run]
 
 
 def _is_overwritten(op: GenericOp, position: int) -> bool:
@@ -143,11 +145,12 @@ def _first_version(buffer: SSAValue, at: Operation) -> SSAValue:
 def _convert(run: Sequence[GenericOp]) -> None:
     versions: dict[SSAValue, SSAValue] = {}
     writers: dict[SSAValue, Operation] = {}
-    end = run[-1].next_op
-    assert end is not None and end.parent is not None
+    block, end = run[-1].parent, run[-1].next_op
+    assert block is not None
+    assert end is not None
     deallocations = [
         op
-        for op in end.parent.ops
+        for op in block.ops
         if isinstance(op, memref.DeallocOp)
         and run[0].is_before_in_block(op)
         and op.is_before_in_block(end)
@@ -236,7 +239,7 @@ def _share_extents(block: Block, known: dict[Hashable, SSAValue]) -> None:
 
 def tensorize(function: func.FuncOp) -> None:
     for block in [block for op in function.walk() for block in blocks_of(op)]:
-        for run in list(_runs(block)):
+        for run in _runs(block):
             _convert(run)
     for op in list(function.walk()):
         _cut_false_dependences(op)

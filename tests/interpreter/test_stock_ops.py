@@ -171,6 +171,6 @@ def test_an_argument_may_not_hide_a_result():
 
 def test_an_op_without_semantics_is_named():
     with pytest.raises(
-        api.InputError, match=r":2:1: error: the interpreter can't run tensor\.empty"
+        api.InputError, match=r":2:1: error: the interpreter can't run vector\.broadcast"
     ):
-        run("()", "%t = tensor.empty() : tensor<4xf32>\nfunc.return")
+        run("(%x: f32)", "%t = vector.broadcast %x : f32 to vector<4xf32>\nfunc.return", x=1)
