@@ -37,7 +37,7 @@ def _trips_fit(indices: Indices, loop: Loop) -> bool:
             touches = mask is None or (
                 isinstance(mask.owner, ascv.CreateMaskOp) and mask.owner.active_lanes > 0
             )
-            if isinstance(address, Address) and touches:
+            if isinstance(address, Address) and address.lanes is None and touches:
                 slope, _ = address.offset_bytes.linear_in(counter_of(loop)) or (0, None)
                 if abs(slope) * MAX_HARDWARE_LOOP_TRIPS > ub_bytes:
                     return True

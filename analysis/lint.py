@@ -8,11 +8,13 @@ from xdsl.ir import Operation
 from ..dialects import asc, ascv
 from ..dialects.diagnostics import Diagnostic
 from ..dialects.memory import name_of
+from ..targets.chips import BLOCK_BYTES
 from .addressing import Address, address_of
-from .banks import strided_conflict_cycles
+from .banks import pitched_conflict_cycles, strided_conflict_cycles
 from .buffers import is_private
 from .hardware_loops import breaches
 from .indices import Indices
+from .lanes import Ramp
 from .memory_lint import alignment_rule, memory_rules
 from .registers import Pressure
 from .structure import (
@@ -45,11 +47,33 @@ def _pressure(vf: asc.VectorFunctionOp) -> Iterator[Diagnostic]:
         (ascv.RegisterType, "register", chip.vector_registers, "lower ways=, or split the loop"),
         (ascv.MaskType, "mask", chip.mask_registers, "make each mask just before its use"),
     ):
-        live_at = Pressure(vf, kind).live_at
-        at, live = max(reversed(live_at.items()), key=lambda item: item[1], default=(vf, 0))
+        at, live = Pressure(vf, kind).peak()
         if live > limit:
             message = f"{live} {name}s are live here and the chip has {limit}, so some spill"
             yield Diagnostic.at(at, "warning", f"{name}-pressure", f"{message}; {remedy}")
+    for kind, name in ((ascv.LoadStreamType, "load"), (ascv.StoreStreamType, "store")):
+        at, live = Pressure(vf, kind).peak()
+        if live > ascv.MAX_LIVE_STREAMS:
+            message = (
+                f"{live} {name} streams are live here, and with more than {ascv.MAX_LIVE_STREAMS} "
+                "the vendor's compiler stops; finish one before starting the next"
+            )
+            yield Diagnostic.at(at, "error", "stream-pressure", message)
+
+
+def _element_conflicts(op: ascv.AccessOperation, lanes: Ramp) -> Iterator[Diagnostic]:
+    """Only conflicts that padding by whole blocks would lessen."""
+    step = lanes.step.constant
+    if step is None or lanes.repeats > 1 or step % BLOCK_BYTES:
+        return
+    lost, least = (pitched_conflict_cycles(op, each) for each in (step, step | BLOCK_BYTES))
+    if lost > least and step:
+        remedy = "run asc-pad-layout" if is_private(op.buffer) else "pad it to an odd count of blocks"
+        message = (
+            f"a pitch of {step:,} B costs this access to %{name_of(op.buffer)} {lost - least} more "
+            f"cycles than {step + BLOCK_BYTES:,} B would; {remedy}"
+        )
+        yield Diagnostic.at(op, "warning", "bank-conflict", message)
 
 
 def _access_rules(indices: Indices, op: ascv.AccessOperation) -> Iterator[Diagnostic]:
@@ -59,6 +83,10 @@ def _access_rules(indices: Indices, op: ascv.AccessOperation) -> Iterator[Diagno
         yield Diagnostic.at(op, "error", "access-shape", message)
         return
     yield from alignment_rule(indices, op, op.buffer, address.offset_bytes, op.alignment_bytes)
+    if address.lanes is not None:
+        yield from _element_conflicts(op, address.lanes)
+    if address.stride_blocks == 1:
+        return
 
     banks = asc.chip_of(op).ub_banks.banks
     for stride in range(banks):

@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 from itertools import product
 
 from xdsl.dialects import arith
-from xdsl.dialects.builtin import AnyFloat, FloatAttr
+from xdsl.dialects.builtin import FloatAttr, bf16, f16, f32, f64
 from xdsl.ir import Attribute, Block, Operation, OpResult, SSAValue
 
 from ..dialects import asc, ascv
@@ -29,6 +29,8 @@ from .structure import (
 
 _MAX_CASES = 4
 _MAX_DEPTH = 200
+_FOLLOWED = (f64, f32, f16, bf16)
+"""The types with infinities, which the ends of a range need."""
 
 Content = tuple[Attribute, Range]
 Known = dict[SSAValue, Mapping[Content, Set]]
@@ -130,6 +132,7 @@ class Padding:
         if (
             cells is None
             or store.mode_name != "norm"
+            or isinstance(store, ascv.MaskAccessOperation)
             or not self._footprints.is_tracked(store.buffer)
         ):
             return
@@ -144,7 +147,7 @@ class Padding:
 
     def cases(self, value: SSAValue, mask: SSAValue | None) -> list[Case]:
         """The ranges of `value` in the lanes that `mask` enables."""
-        if self._depth > _MAX_DEPTH or not isinstance(_element_of(value), AnyFloat):
+        if self._depth > _MAX_DEPTH or _element_of(value) not in _FOLLOWED:
             return [Case(EVERYTHING, ANYTHING)]
         if (value, mask) not in self._cases:
             self._depth += 1
@@ -163,8 +166,10 @@ class Padding:
     def _compute(self, value: SSAValue, mask: SSAValue | None) -> list[Case]:
         op = value.owner
         if isinstance(op, ascv.AccessOperation):
-            return [Case(EVERYTHING, ANYTHING), *self._loaded(op, mask)]
-        if isinstance(op, ascv.CastOp) and self._widens_loaded_lanes(op):
+            gaps = op.spacing > 1 and not all(self._skips_gaps(use.operation) for use in value.uses)
+            loaded = [replace(c, range=c.range | ZERO) if gaps else c for c in self._loaded(op, mask)]
+            return [Case(EVERYTHING, ANYTHING), *loaded]
+        if isinstance(op, ascv.CastOp) and self._skips_gaps(op):
             return self.cases(op.source, mask)
         if isinstance(op, Operation) and is_understood(op):
             floats = [v for v in op.operands if not isinstance(v.type, ascv.MaskType)]
@@ -181,10 +186,13 @@ class Padding:
         return [Case(EVERYTHING, self._unconditional(value, mask))]
 
     @staticmethod
-    def _widens_loaded_lanes(op: ascv.CastOp) -> bool:
+    def _skips_gaps(op: Operation) -> bool:
+        """Whether `op` widens exactly the lanes that an unpacking load has filled."""
+        if not isinstance(op, ascv.CastOp):
+            return False
         source = op.source.owner
         unpacked = isinstance(source, ascv.AccessOperation) and source.mode_name == "unpack"
-        return unpacked and not op.narrows and not op.odd and enables_every_lane(op.mask, 4)
+        return unpacked and op.pair[1] == f32 and not op.position and enables_every_lane(op.mask, 4)
 
     def _unconditional(self, value: SSAValue, mask: SSAValue | None) -> Range:
         op = value.owner
@@ -209,7 +217,7 @@ class Padding:
 
     def _loaded(self, load: ascv.AccessOperation, mask: SSAValue | None) -> list[Case]:
         contents = self._seen_by.get(load)
-        if not contents or load.governing_mask is not None:
+        if not contents or load.governing_mask is not None or isinstance(load, ascv.StreamOperation):
             return []
         # A mask of wide lanes does not count the elements of an unpacking load.
         read, _ = self._footprints.of_access(load, mask if load.mode_name == "norm" else None)

@@ -88,6 +88,10 @@ def _absolute(a: Range) -> Range:
     return Range(max(a.least, -a.greatest, 0), max(a.greatest, -a.least))
 
 
+def _relu(a: Range) -> Range:
+    return _maximum(a, ZERO)
+
+
 def _square_root(a: Range) -> Range:
     return ANYTHING if a.least < 0 else Range(0, 2 * math.sqrt(a.greatest))
 
@@ -112,10 +116,11 @@ _TRANSFERS: dict[tuple[type[Operation], ...], Callable[..., Range]] = {
     (ascv.MinOp, ascv.MinsOp, arith.MinimumfOp): _minimum,
     (ascv.NegOp, arith.NegfOp): Range.__neg__,
     (ascv.AbsOp,): _absolute,
+    (ascv.ReluOp,): _relu,
     (ascv.ExpOp,): _exp,
     (ascv.SqrtOp,): _square_root,
     (ascv.SelectOp,): Range.__or__,
-    (ascv.DuplicateOp, arith.ExtFOp, arith.TruncFOp): _same,
+    (ascv.DuplicateOp, ascv.MoveOp, arith.ExtFOp, arith.TruncFOp): _same,
 }
 _BY_OP = {op: transfer for ops, transfer in _TRANSFERS.items() for op in ops}
 

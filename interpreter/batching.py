@@ -7,11 +7,10 @@ from xdsl.ir import Operation
 
 from ..analysis.structure import Loop, body_ops, is_defined_in, loops_in, reductions_of
 from ..dialects import asc, ascv
-from ..targets.chips import BLOCK_BYTES
 from .machine import Batch, Machine
 from .numerics import Array
-from .values import Register, joined
-from .vector_compute import Instruction, masked
+from .values import Register, joined, masked
+from .vector_compute import Instruction
 from .vector_semantics import FOLDS
 
 
@@ -75,7 +74,7 @@ def _is_plain(loop: Loop, outermost: Loop) -> bool:
         )
     stored: set[object] = set()
     for op in ops:
-        if isinstance(op, asc.BarrierOp):
+        if isinstance(op, asc.BarrierOp | ascv.StreamOperation):
             return False
         if isinstance(op, ascv.AccessOperation):
             if op.is_store:
@@ -97,24 +96,34 @@ def batched_steps(loop: Loop) -> list[Operation] | None:
 
 
 def trips_interfere(batch: Batch) -> bool:
-    """Whether some trip stores to a block that another touches."""
-    for stored in {buffer for buffer, is_store, *_ in batch.touches if is_store}:
-        owner = np.full(len(stored.memory.data) // BLOCK_BYTES, -1, np.int16)
-        touches: list[tuple[Array, Array]] = []
-        for buffer, is_store, units, unit_bytes, active in batch.touches:
-            if buffer.memory is stored.memory and buffer.start_bytes == stored.start_bytes:
-                blocks = units // (BLOCK_BYTES // unit_bytes)
-                trips = np.arange(batch.trips, dtype=np.int16)[:, None]
-                if active is not None or blocks.ndim == 1:
-                    blocks, trips, active = np.broadcast_arrays(
-                        blocks, trips, True if active is None else active
-                    )
-                    blocks, trips = blocks[active], trips[active]
-                if is_store:
-                    owner[blocks] = trips
-                touches.append((blocks, trips))
-        for blocks, trips in touches:
-            owners = owner[blocks]
+    """Whether some trip stores to bytes that another touches."""
+    for stored in {touch.buffer for touch in batch.touches if touch.is_store}:
+        start = stored.start_bytes
+        touches = [
+            touch
+            for touch in batch.touches
+            if touch.buffer.memory is stored.memory and touch.buffer.start_bytes == start
+        ]
+        grain_bytes = min(touch.unit_bytes for touch in touches if touch.is_store)
+        size_bytes = max(touch.buffer.size_bytes for touch in touches)
+        owner = np.full(size_bytes // grain_bytes, -1, np.int16)
+        claims: list[tuple[Array, Array]] = []
+        for touch in touches:
+            grains = (touch.units * touch.unit_bytes - start) // grain_bytes
+            trips = np.arange(batch.trips, dtype=np.int16)[:, None]
+            if touch.active is not None or grains.ndim == 1:
+                grains, trips, active = np.broadcast_arrays(
+                    grains, trips, True if touch.active is None else touch.active
+                )
+                grains, trips = grains[active], trips[active]
+            if touch.unit_bytes > grain_bytes:
+                grains = grains[..., None] + np.arange(touch.unit_bytes // grain_bytes)
+                trips = trips[..., None]
+            if touch.is_store:
+                owner[grains] = trips
+            claims.append((grains, trips))
+        for grains, trips in claims:
+            owners = owner[grains]
             if ((owners != trips) & (owners >= 0)).any():
                 return True
     return False

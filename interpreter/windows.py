@@ -7,11 +7,12 @@ from typing import Any
 import numpy as np
 
 from ..dialects import ascv
-from ..targets.chips import MAX_BLOCK_STRIDE, REGISTER_BLOCKS
-from .machine import Machine
+from ..dialects.diagnostics import Position
+from ..targets.chips import BLOCK_BYTES, MAX_BLOCK_STRIDE, REGISTER_BLOCKS
+from .machine import FaultError, Machine
 from .memory import Buffer
 from .numerics import Array
-from .values import if_any
+from .values import Mask, Register, if_any, worst_of_each
 
 
 @dataclass(slots=True)
@@ -25,7 +26,9 @@ class Window:
     describe: Callable[[int], str]
     """Names a place from the flat index of a register element."""
     enabled: Array | None = None
-    """Which of them a block load's mask enables, unless all."""
+    """Which of them a load's mask enables, unless all."""
+    doubt: Array | None = None
+    """The poison of that mask, for each of them."""
 
 
 class Locator:
@@ -36,27 +39,77 @@ class Locator:
         self.width = op.register.lane_bytes
         self.by_byte = isinstance(op, ascv.ByteAccessOperation)
         self.strided = isinstance(op, ascv.ByteAccessOperation) and op.STRIDED
-        self.unit_bytes = op.alignment_bytes if self.by_byte else self.width
+        self.indexed = isinstance(op, ascv.GatherOp | ascv.ScatterOp)
+        self.alignment_bytes, self.mask_lane_bytes = op.alignment_bytes, op.mask_lane_bytes
+        self.unit_bytes = op.alignment_bytes if self.by_byte and not self.indexed else self.width
         self.per_unit = self.unit_bytes // self.width
-        self.axis = op.axis if isinstance(op, ascv.LogicalAccessOperation) else 0
-        parts = len(op.starts) if isinstance(op, ascv.LogicalAccessOperation) else 1
-        self.ramp = np.arange(op.elements // self.per_unit // parts)
+        self.ramp = np.arange(op.elements // self.per_unit)
+        self.axis, self.repeats = 0, 1
+        self.locate: Callable[..., Window] = self._by_offset
+        """Takes the machine, the buffer, and the operands that say where."""
+        if isinstance(op, ascv.LogicalAccessOperation):
+            self.axis, self.repeats, self.locate = op.axis, op.repeats, self._by_index
+            self.ramp = np.arange(op.elements // len(op.starts)) * op.index_step
+        elif isinstance(op, ascv.IndexedOperation):
+            self.locate = self._by_register
+        elif self.strided:
+            self.locate = self._by_stride
 
-    def _by_offset(self, machine: Machine, buffer: Buffer, offset: Any, *rest: Any) -> Window:
-        if np.count_nonzero(offset & (self.unit_bytes - 1)):
+    def check_alignment(self, machine: Machine, buffer: Buffer, offset: Any) -> None:
+        if np.count_nonzero(offset & (self.alignment_bytes - 1)):
             message = (
                 f"this {self.verb} at byte {offset} of %{buffer.name} is not aligned to "
-                f"{self.unit_bytes} B"
+                f"{self.alignment_bytes} B"
             )
             machine.fault(self.op, "misaligned", message)
-        steps, enabled = self.ramp, None
-        if self.strided:
-            stride, mask = rest
-            if np.count_nonzero(stride & ~MAX_BLOCK_STRIDE):
-                machine.fault(self.op, "field-range", f"block stride {stride} does not fit 16 bits")
-            steps = steps * stride[..., None]
-            if (active := mask.active(self.width)) is not None:
-                enabled = active.reshape(*active.shape[:-1], REGISTER_BLOCKS, -1).any(axis=-1)
+
+    def _by_offset(self, machine: Machine, buffer: Buffer, offset: Any, *_: Any) -> Window:
+        self.check_alignment(machine, buffer, offset)
+        return self.window_at(buffer, offset, self.ramp)
+
+    def _by_stride(
+        self, machine: Machine, buffer: Buffer, offset: Any, stride: Any, mask: Mask
+    ) -> Window:
+        self.check_alignment(machine, buffer, offset)
+        if np.count_nonzero(stride & ~MAX_BLOCK_STRIDE):
+            machine.fault(self.op, "field-range", f"block stride {stride} does not fit 16 bits")
+        return self.window_at(buffer, offset, self.ramp * stride[..., None], *self._enabled(mask))
+
+    def _by_register(
+        self, machine: Machine, buffer: Buffer, offset: Any, index: Register, mask: Mask
+    ) -> Window:
+        self.check_alignment(machine, buffer, offset)
+        (enabled, doubt), count = self._enabled(mask), len(self.ramp)
+        counted = True if enabled is None else enabled
+        steps = index.lanes[..., :count].astype(np.int64)
+        if index.poison is not None and (poison := (index.poison[..., :count] * counted).max()):
+            effect = f"it steers {self.op.name} on line {Position.of(self.op).line}"
+            raise FaultError(machine.poison_finding(int(poison), effect))
+        if not self.indexed:
+            if (steps % BLOCK_BYTES * counted).any():
+                message = f"an index of this gather is not a multiple of {BLOCK_BYTES} B"
+                machine.fault(self.op, "misaligned", message)
+            steps //= BLOCK_BYTES
+        return self.window_at(buffer, offset, steps, enabled, doubt)
+
+    def _enabled(self, mask: Mask) -> tuple[Array | None, Array | None]:
+        """For each unit: whether the mask enables any of its lanes, and the poison of that."""
+        active, doubt = mask.active(self.mask_lane_bytes), mask.lane_poison(self.mask_lane_bytes)
+        if self.indexed:
+            return active, doubt
+        if active is not None:
+            active = worst_of_each(active, self.per_unit)
+        return active, None if doubt is None else worst_of_each(doubt, self.per_unit)
+
+    def window_at(
+        self,
+        buffer: Buffer,
+        offset: Any,
+        steps: Array,
+        enabled: Array | None = None,
+        doubt: Array | None = None,
+    ) -> Window:
+        """The units that lie `steps` past the one that holds the offset."""
         start = buffer.start_bytes // self.unit_bytes
         units = (offset // self.unit_bytes + start)[..., None] + steps
         if enabled is not None:
@@ -69,7 +122,7 @@ class Locator:
         def describe(element: int) -> str:
             return buffer.name_byte(units, self.unit_bytes, element * self.width)
 
-        return Window(units, self.unit_bytes, outside, describe, enabled)
+        return Window(units, self.unit_bytes, outside, describe, enabled, doubt)
 
     def _by_index(self, machine: Machine, buffer: Buffer, *starts: Any) -> Window:
         rank, grids = len(buffer.shape), list[Array]()
@@ -77,6 +130,8 @@ class Locator:
             steps = self.ramp if axis == self.axis else self.ramp * 0
             parts = np.broadcast_arrays(*(start[..., None] + steps for start in starts[axis::rank]))
             grids.append(np.concatenate(parts, axis=-1))
+        if self.repeats > 1:
+            grids[self.axis] = grids[self.axis] // self.repeats
         grids = list(np.broadcast_arrays(*grids))
         address = np.full(grids[0].shape, buffer.start_bytes)
         outside = np.zeros(grids[0].shape, bool)

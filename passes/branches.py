@@ -14,7 +14,8 @@ from .emitter import Emitter, insert_before, replace_op, zero_constant, zero_reg
 
 def _is_harmless(block: Block) -> bool:
     """Whether the block may run even when its branch is not taken."""
-    return all(map(is_harmless, list(block.ops)[:-1]))
+    free = ascv.BitcastOp | ascv.MaskLogicOperation
+    return all(is_harmless(op) or isinstance(op, free) for op in list(block.ops)[:-1])
 
 
 def _move_body(block: Block, before: Operation) -> list[SSAValue]:

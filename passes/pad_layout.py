@@ -16,7 +16,7 @@ from math import prod
 from xdsl.dialects import func
 
 from ..analysis.addressing import Address, address_of
-from ..analysis.banks import strided_conflict_cycles
+from ..analysis.banks import pitched_conflict_cycles, strided_conflict_cycles
 from ..analysis.buffers import is_private, layout_of, place_buffers, used_bytes, users_of
 from ..analysis.indices import Indices
 from ..analysis.structure import Loop, ancestors
@@ -54,19 +54,28 @@ class _Cost:
             )
 
         self._indices = indices
-        self._runs = {op: runs(op) for op in accesses if self._stride(op, None) is not None}
+        self._runs = {op: runs(op) for op in accesses if self._lost(op, None) is not None}
 
-    def _stride(self, op: ascv.AccessOperation, layout: Layout | None) -> int | None:
+    def _lost(self, op: ascv.AccessOperation, layout: Layout | None) -> int | None:
         address = address_of(self._indices, op, layout)
-        return address.stride_blocks.constant if isinstance(address, Address) else None
+        if not isinstance(address, Address):
+            return None
+        if address.lanes is None:
+            stride = address.stride_blocks.constant
+            return None if stride is None else strided_conflict_cycles(op, stride)
+        if (step := address.lanes.step.constant) is None or address.lanes.repeats > 1:
+            return None
+        # No padding in whole blocks does better than an odd count of them.
+        least = pitched_conflict_cycles(op, step | BLOCK_BYTES if step % BLOCK_BYTES == 0 else step)
+        return max(pitched_conflict_cycles(op, step) - least, 0)
 
     def cycles(self, layout: Layout) -> int | None:
         """None if the layout costs some access its uniform stride."""
         total = 0
         for op, runs in self._runs.items():
-            if (stride := self._stride(op, layout)) is None:
+            if (lost := self._lost(op, layout)) is None:
                 return None
-            total += runs * strided_conflict_cycles(op, stride)
+            total += runs * lost
         return total
 
     def options(self, layout: Layout, period_blocks: int) -> Iterator[tuple[int, Layout]]:

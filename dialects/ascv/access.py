@@ -1,7 +1,7 @@
-"""Loads and stores between registers and UB.
+"""What loads and stores share, and the two that take logical indices.
 
-`ascv.load` and `ascv.store` take logical indices and happen in program order. The others are
-Ascend C calls: they take byte offsets, and only barriers order them.
+`ascv.load` and `ascv.store` happen in program order. The others are Ascend C calls: they take byte
+offsets, and only barriers order them.
 """
 
 from abc import ABC
@@ -13,6 +13,7 @@ from xdsl.ir import Attribute, SSAValue
 from xdsl.irdl import (
     irdl_op_definition,
     operand_def,
+    opt_prop_def,
     prop_def,
     result_def,
     traits_def,
@@ -23,22 +24,36 @@ from xdsl.printer import Printer
 from xdsl.traits import MemoryReadEffect, MemoryWriteEffect
 from xdsl.utils.exceptions import VerifyException
 
-from ...targets.chips import BLOCK_BYTES
+from ...targets.chips import BLOCK_BYTES, REGISTER_BLOCKS
 from ..asc import verify_whole_buffer
 from ..memory import memref_type, name_of, space_of
 from ..syntax import parse_value, parse_value_after, print_parts
 from .base import Keyword, VectorOperation
-from .types import MaskType, RegisterType, register_type
+from .types import MaskType, RegisterType
 
 Parsed = tuple[list[SSAValue], Mapping[str, Attribute]]
 
-_LOAD_MODE = Keyword("mode", ("norm", "broadcast", "unpack"), "norm")
-_STORE_MODE = Keyword("mode", ("norm", "pack"), "norm")
+LOAD_MODES = ("norm", "broadcast", "unpack", "unpack4", "per_block")
+STORE_MODE = Keyword("mode", ("norm", "pack", "pack4", "first"), "norm")
+
+_SPACING = {"unpack": 2, "pack": 2, "unpack4": 4, "pack4": 4}
 
 
 class AccessOperation(VectorOperation, ABC):
-    """The modes: `norm` moves every lane; `broadcast` loads one element into all of them;
-    `unpack` loads into the even lanes and zeroes the odd ones; `pack` stores the even lanes."""
+    """With x for memory and r for the register, the modes are:
+
+    norm: r[i] is x[i]                        first: x[0] = r[0], whatever the mask
+    unpack, pack: r[2i] is x[i]               broadcast: r[i] = x[0]
+    unpack4, pack4: r[4i] is x[i]             per_block: all of block j is x[j]
+
+    An unpacking load zeroes the other lanes.
+    """
+
+    IS_STORE: ClassVar[bool] = False
+    MODE: ClassVar[str] = "norm"
+    """The mode of an op that has no choice."""
+    MODE_BYTES: ClassVar[Mapping[str, tuple[int, ...]]] = {}
+    """The widths of element that a mode takes, unless it takes all."""
 
     @property
     def buffer(self) -> SSAValue:
@@ -46,35 +61,52 @@ class AccessOperation(VectorOperation, ABC):
 
     @property
     def is_store(self) -> bool:
-        return not self.results
+        return self.IS_STORE
 
     @property
     def register(self) -> RegisterType:
-        return register_type(self.operands[1] if self.is_store else self.results[0])
+        """The type of the lanes that move."""
+        types = self.operand_types if self.IS_STORE else self.result_types
+        return next(type_ for type_ in types if isinstance(type_, RegisterType))
 
     @property
     def mode_name(self) -> str:
         mode = self.properties.get("mode")
-        return mode.data if isinstance(mode, StringAttr) else "norm"
+        return mode.data if isinstance(mode, StringAttr) else self.MODE
 
     @property
     def governing_mask(self) -> SSAValue | None:
+        if self.mode_name in ("first", "interleave"):
+            return None
         return next((value for value in self.operands if isinstance(value.type, MaskType)), None)
+
+    @property
+    def spacing(self) -> int:
+        """The distance in lanes from one element of memory to the next."""
+        return _SPACING.get(self.mode_name, 1)
 
     @property
     def elements(self) -> int:
         """How many elements of memory the access covers."""
-        lanes = self.register.lanes
-        return {"norm": lanes, "broadcast": 1}.get(self.mode_name, lanes // 2)
+        register, mode = self.register, self.mode_name
+        if mode in ("downsample", "interleave", "deinterleave"):
+            return 2 * register.lanes
+        return {
+            "broadcast": 1,
+            "first": 1,
+            "per_block": REGISTER_BLOCKS,
+            "block": BLOCK_BYTES // register.lane_bytes,
+            "upsample": register.lanes // 2,
+        }.get(mode, register.lanes // self.spacing)
 
     @property
     def mask_lane_bytes(self) -> int:
         """How many bits of the mask belong to each element in memory."""
-        return self.register.lane_bytes * (2 if self.mode_name == "pack" else 1)
+        return self.register.lane_bytes * self.spacing
 
     @property
     def alignment_bytes(self) -> int:
-        return self.register.lane_bytes if self.mode_name == "broadcast" else BLOCK_BYTES
+        return min(self.elements * self.register.lane_bytes, BLOCK_BYTES)
 
     def verify_(self) -> None:
         super().verify_()
@@ -84,8 +116,10 @@ class AccessOperation(VectorOperation, ABC):
                 f"{space_of(self.buffer)}; copy it to a buffer in #asc.ub"
             )
         verify_whole_buffer(self.buffer)
-        if self.mode_name in ("pack", "unpack") and self.register.lane_bytes > 2:
-            raise VerifyException(f"{self.mode_name} moves 8- or 16-bit elements")
+        widths = self.MODE_BYTES.get(self.mode_name)
+        if widths is not None and self.register.lane_bytes not in widths:
+            bits = "- or ".join(str(8 * width) for width in widths)
+            raise VerifyException(f"{self.mode_name} moves {bits}-bit elements")
 
 
 def _parse_start(parser: Parser) -> tuple[list[SSAValue], int]:
@@ -105,6 +139,27 @@ class LogicalAccessOperation(AccessOperation, ABC):
     lane_axis = prop_def(IntegerAttr)
 
     FIRST_INDEX: ClassVar[int]
+    MODE_BYTES: ClassVar[Mapping[str, tuple[int, ...]]] = {
+        "unpack": (1, 2),
+        "pack": (1, 2),
+        "unpack4": (1,),
+        "pack4": (1,),
+        "per_block": (2, 4),
+    }
+
+    def _count(self, word: str) -> int:
+        count = self.properties.get(word)
+        return count.value.data if isinstance(count, IntegerAttr) else 1
+
+    @property
+    def index_step(self) -> int:
+        """The number after `every`."""
+        return self._count("every")
+
+    @property
+    def repeats(self) -> int:
+        """The number after `repeat`."""
+        return self._count("repeat")
 
     @property
     def axis(self) -> int:
@@ -142,6 +197,7 @@ class LogicalAccessOperation(AccessOperation, ABC):
 class LoadOp(LogicalAccessOperation):
     """`ascv.load %s[%r:, %c]`: consecutive elements along one axis.
 
+    With `every k` element i has index c + k*i, and with `repeat k` index (c + i) div k.
     Lanes past the room that the layout has on that axis are poison.
     """
 
@@ -150,9 +206,12 @@ class LoadOp(LogicalAccessOperation):
     indices = var_operand_def(IndexType)
     result = result_def(RegisterType)
     mode = prop_def(StringAttr)
+    every = opt_prop_def(IntegerAttr)
+    repeat = opt_prop_def(IntegerAttr)
     traits = traits_def(MemoryReadEffect())
 
-    KEYWORDS: ClassVar[tuple[Keyword, ...]] = (_LOAD_MODE,)
+    KEYWORDS: ClassVar[tuple[Keyword, ...]] = (Keyword("mode", LOAD_MODES, "norm"),)
+    COUNTS: ClassVar[tuple[str, ...]] = ("every", "repeat")
     FIRST_INDEX: ClassVar[int] = 1
 
     @classmethod
@@ -164,6 +223,17 @@ class LoadOp(LogicalAccessOperation):
     def print_operands(self, printer: Printer) -> None:
         printer.print_string(" ")
         self.print_starts(printer)
+
+    def verify_(self) -> None:
+        super().verify_()
+        words = [word for word in self.COUNTS if word in self.properties]
+        if len(words) > 1:
+            raise VerifyException("takes every or repeat, not both")
+        for word in words:
+            if self.mode_name in ("broadcast", "per_block"):
+                raise VerifyException(f"{self.mode_name} takes no {word}")
+            if not 1 <= self._count(word) < 2**15:
+                raise VerifyException(f"{word} must be from 1 to {2**15 - 1}")
 
 
 @irdl_op_definition
@@ -181,7 +251,8 @@ class StoreOp(LogicalAccessOperation):
     mode = prop_def(StringAttr)
     traits = traits_def(MemoryWriteEffect())
 
-    KEYWORDS: ClassVar[tuple[Keyword, ...]] = (_STORE_MODE,)
+    KEYWORDS: ClassVar[tuple[Keyword, ...]] = (STORE_MODE,)
+    IS_STORE: ClassVar[bool] = True
     FIXED_RESULTS: ClassVar[tuple[Attribute, ...] | None] = ()
     FIRST_INDEX: ClassVar[int] = 3
 
@@ -202,107 +273,3 @@ class StoreOp(LogicalAccessOperation):
         print_parts(printer, " ", self.value, ", ")
         self.print_starts(printer)
         print_parts(printer, ", ", self.mask)
-
-
-class ByteAccessOperation(AccessOperation, ABC):
-    """`[%value,] %buffer + %offset [stride %blocks] [, %mask]`, with operands in that order
-    except that the buffer comes first."""
-
-    STRIDED: ClassVar[bool] = False
-
-    @property
-    def offset(self) -> SSAValue:
-        return self.operands[2 if self.is_store else 1]
-
-    @property
-    def stride(self) -> SSAValue | None:
-        return self.operands[-2] if self.STRIDED else None
-
-    @classmethod
-    def parse_operands(cls, parser: Parser) -> Parsed:
-        is_store = cls.FIXED_RESULTS == ()
-        operands = [parse_value(parser)]
-        if is_store:
-            operands.insert(0, parse_value_after(parser, ","))
-        operands.append(parse_value_after(parser, "+"))
-        if cls.STRIDED:
-            operands.append(parse_value_after(parser, "stride"))
-        if is_store or cls.STRIDED:
-            operands.append(parse_value_after(parser, ","))
-        return operands, {}
-
-    def print_operands(self, printer: Printer) -> None:
-        if self.is_store:
-            print_parts(printer, " ", self.operands[1], ",")
-        print_parts(printer, " ", self.buffer, " + ", self.offset)
-        if self.stride is not None:
-            print_parts(printer, " stride ", self.stride)
-        if self.governing_mask is not None:
-            print_parts(printer, ", ", self.governing_mask)
-
-
-@irdl_op_definition
-class LoadAlignOp(ByteAccessOperation):
-    """`LoadAlign` with `DIST_NORM`, `DIST_BRC_*` or `DIST_UNPACK_*`. It takes no mask."""
-
-    name = "ascv.load_align"
-    memory = operand_def(MemRefType)
-    offset_bytes = operand_def(IndexType)
-    result = result_def(RegisterType)
-    mode = prop_def(StringAttr)
-    traits = traits_def(MemoryReadEffect())
-
-    KEYWORDS: ClassVar[tuple[Keyword, ...]] = (_LOAD_MODE,)
-
-
-@irdl_op_definition
-class StoreAlignOp(ByteAccessOperation):
-    """`StoreAlign` with `DIST_NORM` or `DIST_PACK_*`. Inactive lanes leave memory alone."""
-
-    name = "ascv.store_align"
-    memory = operand_def(MemRefType)
-    value = operand_def(RegisterType)
-    offset_bytes = operand_def(IndexType)
-    mask = operand_def(MaskType)
-    mode = prop_def(StringAttr)
-    traits = traits_def(MemoryWriteEffect())
-
-    KEYWORDS: ClassVar[tuple[Keyword, ...]] = (_STORE_MODE,)
-    FIXED_RESULTS: ClassVar[tuple[Attribute, ...] | None] = ()
-
-
-@irdl_op_definition
-class LoadBlocksOp(ByteAccessOperation):
-    """`LoadAlign` with `DATA_BLOCK_COPY`: block j lies j * stride blocks past the offset.
-
-    A block with any active lane is read whole, and the others become 0.
-    """
-
-    name = "ascv.load_blocks"
-    memory = operand_def(MemRefType)
-    offset_bytes = operand_def(IndexType)
-    stride_blocks = operand_def(IndexType)
-    mask = operand_def(MaskType)
-    result = result_def(RegisterType)
-    traits = traits_def(MemoryReadEffect())
-
-    STRIDED: ClassVar[bool] = True
-
-
-@irdl_op_definition
-class StoreBlocksOp(ByteAccessOperation):
-    """`StoreAlign` with `DATA_BLOCK_COPY`: block j goes j * stride blocks past the offset.
-
-    What a partly active block does is not documented, so the sanitizer reports one.
-    """
-
-    name = "ascv.store_blocks"
-    memory = operand_def(MemRefType)
-    value = operand_def(RegisterType)
-    offset_bytes = operand_def(IndexType)
-    stride_blocks = operand_def(IndexType)
-    mask = operand_def(MaskType)
-    traits = traits_def(MemoryWriteEffect())
-
-    STRIDED: ClassVar[bool] = True
-    FIXED_RESULTS: ClassVar[tuple[Attribute, ...] | None] = ()

@@ -1,85 +1,46 @@
-"""Instructions from registers to registers.
-
-Each docstring names the Ascend C call and gives the result for an active lane. Unless it says
-otherwise, an inactive lane becomes 0, in an accumulator too.
-"""
+"""Lane-wise arithmetic and comparisons."""
 
 from abc import ABC
 from typing import ClassVar
 
-from xdsl.dialects.builtin import StringAttr, UnitAttr, bf16, f16, f32, i8, i16, i32
-from xdsl.ir import Attribute
-from xdsl.irdl import (
-    irdl_op_definition,
-    operand_def,
-    opt_prop_def,
-    prop_def,
-    result_def,
-    traits_def,
-)
-from xdsl.traits import Pure
+from xdsl.dialects.builtin import StringAttr, UnitAttr, bf16, f32, i32
+from xdsl.irdl import irdl_op_definition, operand_def, opt_prop_def, prop_def, result_def
 from xdsl.utils.exceptions import VerifyException
 
-from .base import Keyword, VectorOperation
-from .types import LANE_TYPES, MaskType, RegisterType, register_type
+from .base import Keyword
+from .casts import ROUNDINGS
+from .shapes import FLOATS, BinaryOperation, LanewiseOperation, ScalarOperation, UnaryOperation
+from .types import SIGNED, WIDE_INTEGERS, MaskType, RegisterType, Types
 
-Types = tuple[Attribute, ...]
-_FLOATS: Types = (f32, f16)
 _PREDICATE = Keyword("predicate", ("eq", "ne", "lt", "le", "gt", "ge"))
 
 
-class ComputeOperation(VectorOperation, ABC):
-    """All its registers have one type, and its scalars are of the lanes' type."""
+def _precision(*for_f32: str) -> tuple[Keyword, ...]:
+    return (Keyword("precision", ("intrinsic", "subnormal", *for_f32), "intrinsic"),)
 
-    ELEMENTS: ClassVar[Types] = LANE_TYPES
-    traits = traits_def(Pure())
+
+class ApproximateOperation(LanewiseOperation, ABC):
+    """The chip promises 1 ulp and we round correctly. Subnormal operands and results become 0.
+
+    The precisions after `intrinsic` are emulated: `subnormal` is `PRECISION_1ULP_FTZ_FALSE`,
+    `exact` `PRECISION_0ULP_FTZ_TRUE`, `exact_subnormal` `PRECISION_0ULP_FTZ_FALSE`, `compensated`
+    `DIFF_COMPENSATION` and `fast_inverse` `FAST_INVERSE`.
+    """
+
+    precision = prop_def(StringAttr, default_value=StringAttr("intrinsic"))
+
+    KEYWORDS: ClassVar[tuple[Keyword, ...]] = _precision()
 
     @property
-    def register(self) -> RegisterType:
-        """The type of the first register: the one whose lanes the mask governs."""
-        types = (*self.operand_types, *self.result_types)
-        return next(type_ for type_ in types if isinstance(type_, RegisterType))
+    def keeps_subnormals(self) -> bool:
+        return self.precision.data in ("subnormal", "exact_subnormal", "fast_inverse")
 
     def verify_types(self) -> None:
-        register = self.register
-        if register.element not in self.ELEMENTS:
-            choices = ", ".join(map(str, self.ELEMENTS))
-            raise VerifyException(f"works on {choices}, not {register.element}")
-        fields = (name for name, _ in self.get_irdl_definition().operands)
-        for field, type_ in zip(fields, self.operand_types, strict=True):
-            if field == "scalar" and type_ != register.element:
-                raise VerifyException(f"its scalar must be {register.element}, not {type_}")
-        for type_ in (*self.operand_types, *self.result_types):
-            if isinstance(type_, RegisterType) and type_ != register:
-                raise VerifyException(f"expected {register}, found {type_}")
-
-    def verify_(self) -> None:
-        super().verify_()
-        self.verify_types()
-
-
-class LanewiseOperation(ComputeOperation, ABC):
-    """Lane i of the result depends on lane i of the operands. The mask comes last."""
-
-
-class UnaryOperation(LanewiseOperation, ABC):
-    source = operand_def(RegisterType)
-    mask = operand_def(MaskType)
-    result = result_def(RegisterType)
-
-
-class BinaryOperation(LanewiseOperation, ABC):
-    lhs = operand_def(RegisterType)
-    rhs = operand_def(RegisterType)
-    mask = operand_def(MaskType)
-    result = result_def(RegisterType)
-
-
-class ScalarOperation(LanewiseOperation, ABC):
-    lhs = operand_def(RegisterType)
-    scalar = operand_def()
-    mask = operand_def(MaskType)
-    result = result_def(RegisterType)
+        super().verify_types()
+        precision, element = self.precision.data, self.register.element
+        allowed = {"intrinsic": self.ELEMENTS, "subnormal": FLOATS}.get(precision, (f32,))
+        if element not in allowed:
+            raise VerifyException(f"has no precision {precision} for {element}")
 
 
 @irdl_op_definition
@@ -103,15 +64,16 @@ class MulOp(BinaryOperation):
     """`Mul`: a * b."""
 
     name = "ascv.mul"
-    ELEMENTS: ClassVar[Types] = (f32, f16, bf16, i32, i16)
+    ELEMENTS: ClassVar[Types] = (*FLOATS, bf16, *WIDE_INTEGERS)
 
 
 @irdl_op_definition
-class DivOp(BinaryOperation):
-    """`Div`: a / b, with subnormal operands and results flushed to zero."""
+class DivOp(BinaryOperation, ApproximateOperation):
+    """`Div`: a / b. An integer quotient is truncated, and is poison where b is 0."""
 
     name = "ascv.div"
-    ELEMENTS: ClassVar[Types] = _FLOATS
+    ELEMENTS: ClassVar[Types] = (*FLOATS, *WIDE_INTEGERS)
+    KEYWORDS: ClassVar[tuple[Keyword, ...]] = _precision("exact", "exact_subnormal", "compensated")
 
 
 @irdl_op_definition
@@ -137,6 +99,14 @@ class ExpSubOp(BinaryOperation):
 
 
 @irdl_op_definition
+class AbsSubOp(BinaryOperation):
+    """`AbsSub`: |a - b|."""
+
+    name = "ascv.abs_sub"
+    ELEMENTS: ClassVar[Types] = FLOATS
+
+
+@irdl_op_definition
 class AddsOp(ScalarOperation):
     """`Adds`: a + s."""
 
@@ -148,7 +118,7 @@ class MulsOp(ScalarOperation):
     """`Muls`: a * s."""
 
     name = "ascv.muls"
-    ELEMENTS: ClassVar[Types] = (f32, f16, i32, i16)
+    ELEMENTS: ClassVar[Types] = (*FLOATS, *WIDE_INTEGERS)
 
 
 @irdl_op_definition
@@ -170,7 +140,7 @@ class AbsOp(UnaryOperation):
     """`Abs`: |a|. The least integer wraps to itself."""
 
     name = "ascv.abs"
-    ELEMENTS: ClassVar[Types] = (*_FLOATS, i32, i16, i8)
+    ELEMENTS: ClassVar[Types] = (*FLOATS, *SIGNED)
 
 
 @irdl_op_definition
@@ -178,31 +148,51 @@ class NegOp(UnaryOperation):
     """`Neg`: -a."""
 
     name = "ascv.neg"
-    ELEMENTS: ClassVar[Types] = (*_FLOATS, i32, i16, i8)
+    ELEMENTS: ClassVar[Types] = (*FLOATS, *SIGNED)
 
 
 @irdl_op_definition
-class ExpOp(UnaryOperation):
-    """`Exp`: e to the a, flushing subnormals. The chip promises 1 ulp; we round correctly."""
+class ReluOp(UnaryOperation):
+    """`Relu`: max(a, 0). NaN stays, and -0 becomes +0."""
+
+    name = "ascv.relu"
+    ELEMENTS: ClassVar[Types] = (*FLOATS, i32)
+
+
+@irdl_op_definition
+class TruncateOp(UnaryOperation):
+    """`Truncate`: a rounded to an integral value of its own type."""
+
+    name = "ascv.truncate"
+    rounding = prop_def(StringAttr)
+
+    ELEMENTS: ClassVar[Types] = (*FLOATS, bf16)
+    KEYWORDS: ClassVar[tuple[Keyword, ...]] = (Keyword("rounding", ROUNDINGS, "rint"),)
+
+
+@irdl_op_definition
+class ExpOp(UnaryOperation, ApproximateOperation):
+    """`Exp`: e to the a."""
 
     name = "ascv.exp"
-    ELEMENTS: ClassVar[Types] = _FLOATS
+    ELEMENTS: ClassVar[Types] = FLOATS
 
 
 @irdl_op_definition
-class LnOp(UnaryOperation):
-    """`Ln`: the natural logarithm, with the accuracy of `Exp`."""
+class LnOp(UnaryOperation, ApproximateOperation):
+    """`Ln`: the natural logarithm."""
 
     name = "ascv.ln"
-    ELEMENTS: ClassVar[Types] = _FLOATS
+    ELEMENTS: ClassVar[Types] = FLOATS
 
 
 @irdl_op_definition
-class SqrtOp(UnaryOperation):
-    """`Sqrt`: the square root, with the accuracy of `Exp`."""
+class SqrtOp(UnaryOperation, ApproximateOperation):
+    """`Sqrt`: the square root."""
 
     name = "ascv.sqrt"
-    ELEMENTS: ClassVar[Types] = _FLOATS
+    ELEMENTS: ClassVar[Types] = FLOATS
+    KEYWORDS: ClassVar[tuple[Keyword, ...]] = _precision("exact_subnormal", "fast_inverse")
 
 
 @irdl_op_definition
@@ -218,7 +208,35 @@ class MulAddDstOp(LanewiseOperation):
     reassoc = opt_prop_def(UnitAttr)
 
     FLAGS: ClassVar[tuple[str, ...]] = ("reassoc",)
-    ELEMENTS: ClassVar[Types] = (f32, f16, bf16, i32, i16)
+    ELEMENTS: ClassVar[Types] = (*FLOATS, bf16, *WIDE_INTEGERS)
+
+
+@irdl_op_definition
+class MulDstAddOp(LanewiseOperation):
+    """`MulDstAdd`: d * a + b, rounded once. The chip writes it to the register of d."""
+
+    name = "ascv.mul_dst_add"
+    destination = operand_def(RegisterType)
+    factor = operand_def(RegisterType)
+    addend = operand_def(RegisterType)
+    mask = operand_def(MaskType)
+    result = result_def(RegisterType)
+
+    ELEMENTS: ClassVar[Types] = (*FLOATS, bf16)
+
+
+@irdl_op_definition
+class AxpyOp(LanewiseOperation):
+    """`Axpy`: s * a + addend, rounded once."""
+
+    name = "ascv.axpy"
+    addend = operand_def(RegisterType)
+    lhs = operand_def(RegisterType)
+    scalar = operand_def()
+    mask = operand_def(MaskType)
+    result = result_def(RegisterType)
+
+    ELEMENTS: ClassVar[Types] = FLOATS
 
 
 class CompareOperation(LanewiseOperation, ABC):
@@ -247,90 +265,3 @@ class ComparesOp(CompareOperation):
     lhs = operand_def(RegisterType)
     scalar = operand_def()
     mask = operand_def(MaskType)
-
-
-@irdl_op_definition
-class SelectOp(ComputeOperation):
-    """`Select`: a in the active lanes and b in the others."""
-
-    name = "ascv.select"
-    lhs = operand_def(RegisterType)
-    rhs = operand_def(RegisterType)
-    mask = operand_def(MaskType)
-    result = result_def(RegisterType)
-
-
-@irdl_op_definition
-class DuplicateOp(ComputeOperation):
-    """`Duplicate`: s in every lane."""
-
-    name = "ascv.duplicate"
-    scalar = operand_def()
-    result = result_def(RegisterType)
-
-
-@irdl_op_definition
-class ArangeOp(ComputeOperation):
-    """`Arange`: s + i in lane i."""
-
-    name = "ascv.arange"
-    scalar = operand_def()
-    result = result_def(RegisterType)
-    ELEMENTS: ClassVar[Types] = (*_FLOATS, i32, i16, i8)
-
-
-@irdl_op_definition
-class CastOp(ComputeOperation):
-    """`Cast` between f32 and a 16-bit float.
-
-    Narrowing puts lane i in lane 2i and zeroes the others; widening reads lane 2i. With `odd` it
-    is lane 2i + 1. The mask governs source lanes. `rint` rounds ties to even, and `round` away
-    from zero. `sat` turns overflow and infinity into the greatest finite value, and NaN into 0.
-    """
-
-    name = "ascv.cast"
-    source = operand_def(RegisterType)
-    mask = operand_def(MaskType)
-    result = result_def(RegisterType)
-    rounding = prop_def(StringAttr)
-    sat = opt_prop_def(UnitAttr)
-    odd = opt_prop_def(UnitAttr)
-
-    KEYWORDS: ClassVar[tuple[Keyword, ...]] = (
-        Keyword("rounding", ("rint", "round", "floor", "ceil", "trunc"), "rint"),
-    )
-    FLAGS: ClassVar[tuple[str, ...]] = ("sat", "odd")
-
-    @property
-    def narrows(self) -> bool:
-        return self.register.element == f32
-
-    def verify_types(self) -> None:
-        pair = self.register.element, register_type(self.result).element
-        if set(pair) not in ({f32, f16}, {f32, bf16}):
-            raise VerifyException(
-                "converts between f32 and f16 or bf16, not {} to {}".format(*pair)
-            )
-        if not self.narrows and (self.sat or self.rounding.data != "rint"):
-            raise VerifyException("widening is exact, so it takes no rounding mode and no sat")
-
-
-class ShuffleOperation(ComputeOperation, ABC):
-    lhs = operand_def(RegisterType)
-    rhs = operand_def(RegisterType)
-    first = result_def(RegisterType)
-    second = result_def(RegisterType)
-
-
-@irdl_op_definition
-class InterleaveOp(ShuffleOperation):
-    """`Interleave`: the two halves of a0, b0, a1, b1, ..."""
-
-    name = "ascv.interleave"
-
-
-@irdl_op_definition
-class DeinterleaveOp(ShuffleOperation):
-    """`DeInterleave`: the even lanes of a then b, and the odd ones. Assumed: the inverse."""
-
-    name = "ascv.deinterleave"
