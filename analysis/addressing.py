@@ -1,7 +1,7 @@
 """Where a load or store lands, symbolically."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import pairwise
 
 from xdsl.ir import Operation, SSAValue
@@ -38,7 +38,11 @@ def _by_element(
             whole, phase = ZERO, start[op.axis]
         start = [whole if axis == op.axis else index for axis, index in enumerate(start)]
     first = symbolic.offset(start, op)
-    rest = ZERO if indices.is_multiple(first, BLOCK_BYTES, op) else first.split_multiples(BLOCK_BYTES)[1]
+    rest = (
+        ZERO
+        if indices.is_multiple(first, BLOCK_BYTES, op)
+        else first.split_multiples(BLOCK_BYTES)[1]
+    )
     # Index lanes are unsigned. An unbounded index is taken to be in bounds, so not negative.
     if not indices.at_most(0, rest, op) and any(factor < 0 for factor in rest.terms.values()):
         rest = first

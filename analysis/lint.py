@@ -68,7 +68,9 @@ def _element_conflicts(op: ascv.AccessOperation, lanes: Ramp) -> Iterator[Diagno
         return
     lost, least = (pitched_conflict_cycles(op, each) for each in (step, step | BLOCK_BYTES))
     if lost > least and step:
-        remedy = "run asc-pad-layout" if is_private(op.buffer) else "pad it to an odd count of blocks"
+        remedy = (
+            "run asc-pad-layout" if is_private(op.buffer) else "pad it to an odd count of blocks"
+        )
         message = (
             f"a pitch of {step:,} B costs this access to %{name_of(op.buffer)} {lost - least} more "
             f"cycles than {step + BLOCK_BYTES:,} B would; {remedy}"

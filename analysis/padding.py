@@ -167,7 +167,9 @@ class Padding:
         op = value.owner
         if isinstance(op, ascv.AccessOperation):
             gaps = op.spacing > 1 and not all(self._skips_gaps(use.operation) for use in value.uses)
-            loaded = [replace(c, range=c.range | ZERO) if gaps else c for c in self._loaded(op, mask)]
+            loaded = [
+                replace(c, range=c.range | ZERO) if gaps else c for c in self._loaded(op, mask)
+            ]
             return [Case(EVERYTHING, ANYTHING), *loaded]
         if isinstance(op, ascv.CastOp) and self._skips_gaps(op):
             return self.cases(op.source, mask)
@@ -217,7 +219,11 @@ class Padding:
 
     def _loaded(self, load: ascv.AccessOperation, mask: SSAValue | None) -> list[Case]:
         contents = self._seen_by.get(load)
-        if not contents or load.governing_mask is not None or isinstance(load, ascv.StreamOperation):
+        if (
+            not contents
+            or load.governing_mask is not None
+            or isinstance(load, ascv.StreamOperation)
+        ):
             return []
         # A mask of wide lanes does not count the elements of an unpacking load.
         read, _ = self._footprints.of_access(load, mask if load.mode_name == "norm" else None)

@@ -271,13 +271,9 @@ class Access(Locator):
         accessed: Array | None,
         in_buffer: Array | None,
     ) -> None:
-        """Count bank conflicts, and tell a batch what it must keep apart."""
-        trips = 1
-        if machine.batch is not None:
-            trips = machine.batch.trips
-            machine.batch.touches.append(
-                Touch(buffer, self.is_store, window.units, window.unit_bytes, in_buffer)
-            )
+        """Count bank conflicts, and tell the machine which bytes were touched."""
+        machine.touch(Touch(buffer, self.is_store, window.units, window.unit_bytes, in_buffer))
+        trips = 1 if machine.batch is None else machine.batch.trips
         units, chip = window.units, machine.chip
         if units.shape[-1] == 1 or (self.by_byte and not (self.strided or self.indexed)):
             return

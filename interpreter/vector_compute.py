@@ -206,7 +206,7 @@ def _squeeze(source: Register, mask: Mask) -> Register:
     if doubt is None:
         return result
     sure = (~inactive & (np.maximum.accumulate(doubt, axis=-1) == 0)).sum(axis=-1, keepdims=True)
-    unsure: Array = doubt.max(axis=-1, keepdims=True) * (np.arange(doubt.shape[-1]) >= sure)
+    unsure = np.where(np.arange(len(doubt.T)) < sure, 0, worst_of_each(doubt, len(doubt.T)))
     return Register(result.lanes, np.maximum(result.lane_poison, unsure))
 
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from ..dialects import ascv
 from ..dialects.diagnostics import Position
-from ..targets.chips import BLOCK_BYTES, MAX_BLOCK_STRIDE, REGISTER_BLOCKS
+from ..targets.chips import BLOCK_BYTES, MAX_BLOCK_STRIDE
 from .machine import FaultError, Machine
 from .memory import Buffer
 from .numerics import Array

@@ -9,14 +9,17 @@ from ..analysis.expr import ZERO, Expr, ceil_div
 from ..analysis.indices import is_affine_in, varies_in
 from ..analysis.lanes import Ramp, sets_only_first_bits
 from ..analysis.layouts import SymbolicLayout
-from ..analysis.structure import defining_block, enclosing_vector_loops
-from ..dialects import ascv
+from ..analysis.registers import Pressure
+from ..analysis.structure import Loop, defining_block, enclosing_vector_loops
+from ..dialects import asc, ascv
 from ..dialects.diagnostics import InputError
 from ..dialects.memory import name_of
 from ..passes.emitter import Emitter, all_lanes, demote_hardware_loops, insert_before
 from ..targets.chips import BLOCK_BYTES, REGISTER_BYTES
 
 _INDEX_LIMIT_16 = 2**16
+_RESERVED_REGISTERS = 4
+"""For the indices that a nest needs in any case."""
 
 
 @dataclass(frozen=True)
@@ -41,23 +44,37 @@ def _parts(op: ascv.LogicalAccessOperation) -> list[_Part]:
 
 class LaneLowering:
     """Lowers accesses in program order. Each register and mask is made as far out as it can be,
-    and is shared with later accesses."""
+    and is shared within one nest of loops."""
 
     def __init__(self, emitter: Emitter):
         self.emitter, self.indices = emitter, emitter.indices
         self._made: dict[Hashable, SSAValue] = {}
+        self._spare_registers: dict[Loop, int] = {}
 
     def _hoisted(
         self, key: tuple[Hashable, ...], op: Operation, make: Callable[[Operation], SSAValue]
     ) -> SSAValue:
         """`key` holds every expression and value that `make` uses."""
-        known = self._made.get(key)
+        loops = enclosing_vector_loops(op)
+        known = self._made.get(scoped := (*key, *loops[-1:]))
         if known is None or not defining_block(known).is_ancestor(op):
             inputs = [Expr.of(each) for each in key if isinstance(each, Expr | SSAValue)]  # pyright: ignore[reportUnknownArgumentType]
-            loops = enclosing_vector_loops(op)
             outside = [loop for loop in loops if not any(varies_in(e, loop) for e in inputs)]
-            known = self._made[key] = make([op, *outside][-1])
+            if outside and key[0] is ascv.AddsOp and not self._take_register(loops[-1]):
+                return make(op)
+            known = self._made[scoped] = make([op, *outside][-1])
         return known
+
+    def _take_register(self, nest: Loop) -> bool:
+        """Each shifted copy of an index register holds one more register throughout the nest."""
+        if nest not in self._spare_registers:
+            vf = asc.enclosing_vector_function(nest)
+            assert vf is not None
+            live = Pressure(vf, ascv.RegisterType).with_copies(nest, 1)
+            spare = asc.chip_of(nest).vector_registers - live - _RESERVED_REGISTERS
+            self._spare_registers[nest] = spare
+        self._spare_registers[nest] -= 1
+        return self._spare_registers[nest] >= 0
 
     def _is_affine(self, expr: Expr, op: Operation) -> bool:
         return all(is_affine_in(expr, loop) for loop in enclosing_vector_loops(op))
@@ -84,7 +101,11 @@ class LaneLowering:
         return self._hoisted((kind, source, scalar), op, make)
 
     def _filled(
-        self, kind: type[ascv.ComputeOperation], scalar: Expr, type_: ascv.RegisterType, op: Operation
+        self,
+        kind: type[ascv.ComputeOperation],
+        scalar: Expr,
+        type_: ascv.RegisterType,
+        op: Operation,
     ) -> SSAValue:
         def make(at: Operation) -> SSAValue:
             made = kind.of([self._scalar(scalar, type_, at)], type_)
@@ -205,7 +226,9 @@ class LaneLowering:
             values = list(insert_before(op, spread, "spread").results)
             halves = (ascv.MaskUnpackOp.of([op.mask], half=half) for half in ("low", "high"))
             masks = [insert_before(op, half, "active").result for half in halves]
-        elif op.mask_lane_bytes == 4 > op.register.lane_bytes and not sets_only_first_bits(op.mask, 4):
+        elif op.mask_lane_bytes == 4 > op.register.lane_bytes and not sets_only_first_bits(
+            op.mask, 4
+        ):
             slots = self._all(4, op)
             masks = [insert_before(op, ascv.MaskAndOp.of([op.mask, slots, slots]), "active").result]
         for part, value, mask in zip(parts, values, masks, strict=True):

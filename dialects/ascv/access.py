@@ -8,7 +8,7 @@ from abc import ABC
 from collections.abc import Mapping, Sequence
 from typing import ClassVar
 
-from xdsl.dialects.builtin import IndexType, IntegerAttr, MemRefType, StringAttr, i64
+from xdsl.dialects.builtin import IndexType, IntegerAttr, MemRefType, StringAttr, i1, i8, i64
 from xdsl.ir import Attribute, SSAValue
 from xdsl.irdl import (
     irdl_op_definition,
@@ -187,10 +187,9 @@ class LogicalAccessOperation(AccessOperation, ABC):
             raise VerifyException(f"has {count} indices for %{name}, which has {rank} axes")
         if not 0 <= self.axis < rank:
             raise VerifyException(f"%{name} has no axis {self.axis}")
-        if type_.element_type != self.register.element:
-            raise VerifyException(
-                f"%{name} holds {type_.element_type}, but the register {self.register.element}"
-            )
+        held, element = type_.element_type, self.register.element
+        if held != element and (held, element) != (i1, i8):  # A boolean is a byte, 0 or 1.
+            raise VerifyException(f"%{name} holds {held}, but the register {element}")
 
 
 @irdl_op_definition

@@ -61,7 +61,8 @@ func.func @loop_rules(%x: memref<4096xf32, #asc.ub>, %n: index, %flag: i1) {
   func.return
 }
 
-func.func @accesses(%x: memref<64x64xf32, #asc.ub>, %l1: memref<64xf32, #asc.l1>, %n: index) {
+func.func @accesses(%x: memref<64x64xf32, #asc.ub>, %l1: memref<64xf32, #asc.l1>,
+                    %tiled: memref<64xf32, #asc.layout<(4:4, 16:32)>, #asc.ub>, %n: index) {
   %c0 = arith.constant 0 : index
   %c2 = arith.constant 2 : index
   %c3 = arith.constant 3 : index
@@ -74,6 +75,8 @@ func.func @accesses(%x: memref<64x64xf32, #asc.ub>, %l1: memref<64xf32, #asc.l1>
     %b = ascv.load %x[%c0, %n:] : !reg
     %one = ascv.load_align broadcast %x + %c16 : !reg
     // CHECK-NEXT: :[[# @LINE + 1]]:5: error: no instruction makes this access: {{.*}} [access-shape]
+    %uneven = ascv.load %tiled[%c0] : !reg
+    // CHECK-NEXT: :[[# @LINE + 1]]:5: warning: a pitch of 256 B costs this access to %x 56 more cycles than 288 B would; {{.*}} [bank-conflict]
     %c = ascv.load %x[%c0:, %c0] : !reg
     %d = ascv.load_blocks %x + %c0 stride %c2, %all : !reg
     %e = ascv.load_blocks %x + %c0 stride %c0, %all : !reg
@@ -108,4 +111,4 @@ func.func @overflow(%scores: memref<128x256xf32, #asc.ub>) {
   func.return
 }
 
-// CHECK-NEXT: errors: 5, warnings: 13
+// CHECK-NEXT: errors: 5, warnings: 14

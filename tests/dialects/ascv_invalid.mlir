@@ -38,7 +38,7 @@ func.func @f() {
 
 // -----
 
-// CHECK: .mlir:[[# @LINE + 1]]:{{[0-9]+}}: error: a register holds one of f32, f16, bf16, i32, i16, i8, not f64
+// CHECK: .mlir:[[# @LINE + 1]]:{{[0-9]+}}: error: a register holds one of f32, f16, bf16, i32, i16, i8, {{.*}}, not f64
 func.func @f(%r: !ascv.reg<f64>) {
   func.return
 }
@@ -83,7 +83,7 @@ func.func @f(%s: bf16) {
   asc.vf {
     %m = ascv.create_mask b32 all
     %a = ascv.duplicate %s : !ascv.reg<bf16>
-    // CHECK: .mlir:[[# @LINE + 1]]:{{[0-9]+}}: error: ascv.muls: works on f32, f16, i32, i16, not bf16
+    // CHECK: .mlir:[[# @LINE + 1]]:{{[0-9]+}}: error: ascv.muls: works on f32, f16, i32, i16, ui32, ui16, not bf16
     %b = ascv.muls %a, %s, %m : !ascv.reg<bf16>
   }
   func.return
@@ -107,7 +107,7 @@ func.func @f(%s: f32) {
   asc.vf {
     %m = ascv.create_mask b32 all
     %a = ascv.duplicate %s : !ascv.reg<f32>
-    // CHECK: .mlir:[[# @LINE + 1]]:{{[0-9]+}}: error: ascv.cast: converts between f32 and f16 or bf16, not f32 to i8
+    // CHECK: .mlir:[[# @LINE + 1]]:{{[0-9]+}}: error: ascv.cast: converts f32 to f16, bf16, {{.*}}, not to i8
     %b = ascv.cast %a, %m : !ascv.reg<i8>
   }
   func.return
@@ -120,7 +120,7 @@ func.func @f(%s: f32) {
     %m = ascv.create_mask b32 all
     %a = ascv.duplicate %s : !ascv.reg<f32>
     %h = ascv.cast %a, %m : !ascv.reg<f16>
-    // CHECK: .mlir:[[# @LINE + 1]]:{{[0-9]+}}: error: ascv.cast: widening is exact
+    // CHECK: .mlir:[[# @LINE + 1]]:{{[0-9]+}}: error: ascv.cast: f16 to f32 takes no
     %b = ascv.cast floor %h, %m : !ascv.reg<f32>
   }
   func.return

@@ -1,7 +1,7 @@
 // RUN: ROUNDTRIP
 // RUN: xdsl-opt %s | filecheck %s
 
-func.func @ops(%x: memref<8x128xf16, #asc.ub>, %n: index, %s: f32) {
+func.func @ops(%x: memref<8x128xf16, #asc.ub>, %n: index, %s: f32, %k: i16) {
   asc.vf {
     %all = ascv.create_mask b32 all
     %few = ascv.create_mask b16 vl3
@@ -42,6 +42,69 @@ func.func @ops(%x: memref<8x128xf16, #asc.ub>, %n: index, %s: f32) {
     ascv.store_align pack %h, %x + %n, %all
     %blocks = ascv.load_blocks %x + %n stride %rest, %all : !ascv.reg<f16>
     ascv.store_blocks %h, %x + %n stride %rest, %few
+    %thirds = ascv.create_mask b32 m3
+    %both = ascv.mask_and %all, %few, %tail
+    %any = ascv.mask_or %all, %few, %tail
+    %one_of = ascv.mask_xor %all, %few, %tail
+    %others = ascv.mask_not %few, %all
+    %kept = ascv.mask_move %few, %all
+    %picked = ascv.mask_select %all, %few, %tail
+    %narrow = ascv.mask_pack high %few
+    %broad = ascv.mask_unpack %few
+    %front, %back = ascv.mask_interleave b16 %all, %few
+    %left, %right = ascv.mask_deinterleave b32 %all, %few
+    %third = ascv.mask_from_bits %a part 2
+    %down = ascv.arange decreasing %s : !ascv.reg<f32>
+    %some = ascv.duplicate_masked %s, %few : !ascv.reg<f32>
+    %leader = ascv.duplicate_merging %a, %b, %few : !ascv.reg<f32>
+    %copy = ascv.move %a : !ascv.reg<f32>
+    %blend = ascv.move_merging %a, %b, %few : !ascv.reg<f32>
+    %most = ascv.merging max %a, %a, %b, %few : !ascv.reg<f32>
+    %quotient = ascv.div exact_subnormal %a, %b, %all : !ascv.reg<f32>
+    %relu = ascv.relu %a, %all : !ascv.reg<f32>
+    %gap = ascv.abs_sub %a, %b, %all : !ascv.reg<f32>
+    %axpy = ascv.axpy %a, %b, %s, %all : !ascv.reg<f32>
+    %horner = ascv.mul_dst_add %a, %b, %b, %all : !ascv.reg<f32>
+    %whole = ascv.truncate floor %a, %all : !ascv.reg<f32>
+    %u = ascv.bitcast %a : !ascv.reg<ui32>
+    %count = ascv.cast trunc %a, %all sat : !ascv.reg<i32>
+    %and = ascv.and %u, %u, %all : !ascv.reg<ui32>
+    %or = ascv.or %u, %u, %all : !ascv.reg<ui32>
+    %xor = ascv.xor %u, %u, %all : !ascv.reg<ui32>
+    %not = ascv.not %u, %all : !ascv.reg<ui32>
+    %up = ascv.shift_left %u, %count, %all : !ascv.reg<ui32>
+    %less_bits = ascv.shift_right %u, %count, %all : !ascv.reg<ui32>
+    %ups = ascv.shift_lefts %u, %k, %all : !ascv.reg<ui32>
+    %downs = ascv.shift_rights %u, %k, %all : !ascv.reg<ui32>
+    %fp8 = ascv.cast %a, %all sat lane3 : !ascv.reg<f8E4M3FN>
+    %hif8 = ascv.cast hybrid %a, %all lane2 : !ascv.reg<!ascv.hifloat8>
+    %fp4 = ascv.bitcast %a : !ascv.reg<!ascv.fp4x2_e2m1>
+    %scaled = ascv.muls_cast %a, %s, %all odd : !ascv.reg<f16>
+    %soft = ascv.exp_sub_widen %h, %h, %few odd : !ascv.reg<f32>
+    %short = ascv.pack high %u : !ascv.reg<ui16>
+    %long = ascv.unpack %short : !ascv.reg<ui32>
+    %total = ascv.reduce sum %short, %all : !ascv.reg<ui32>
+    %tops = ascv.reduce_block max %a, %all : !ascv.reg<f32>
+    %pairs = ascv.reduce_pairs %a, %all : !ascv.reg<f32>
+    %permuted = ascv.gather_lanes %a, %u : !ascv.reg<f32>
+    %dense = ascv.squeeze %a, %few : !ascv.reg<f32>
+    %sparse = ascv.load unpack %x[%n, %n:] every 4 : !ascv.reg<f16>
+    %slow = ascv.load %x[%n:, %n] repeat 32 : !ascv.reg<f16>
+    ascv.store first %h, %x[%n, %n:], %all
+    %scales = ascv.load_align per_block %x + %n : !ascv.reg<f16>
+    %evens, %odds = ascv.load_deinterleave %x + %n : !ascv.reg<f32>
+    ascv.store_interleave %a, %b, %x + %n, %all
+    %gathered = ascv.gather %x + %n index %short, %all : !ascv.reg<f16>
+    %rows = ascv.gather_blocks %x + %n index %u, %all : !ascv.reg<f16>
+    ascv.scatter %a, %x + %n index %u, %all
+    %flags = ascv.load_mask downsample %x + %n
+    ascv.store_mask pack %flags, %x + %n
+    %primed = ascv.load_unalign_pre %x + %n
+    %shifted, %next = ascv.load_unalign %x + %n, %primed : !ascv.reg<f32>
+    %empty = ascv.empty_stream
+    %open = ascv.store_unalign %a, %x + %n count %rest, %empty
+    %longer = ascv.store_mask_unalign b32 %all, %x + %n, %open
+    ascv.store_unalign_post %x + %n, %longer
     %r, %m = ascv.loop %i to %n iter_args(%acc = %a, %mask = %all) {
       ascv.loop %j to %i {
         asc.barrier store -> load
@@ -92,6 +155,69 @@ func.func @ops(%x: memref<8x128xf16, #asc.ub>, %n: index, %s: f32) {
 // CHECK-NEXT:   ascv.store_align pack %h, %x + %n, %all
 // CHECK-NEXT:   %blocks = ascv.load_blocks %x + %n stride %rest, %all : !ascv.reg<f16>
 // CHECK-NEXT:   ascv.store_blocks %h, %x + %n stride %rest, %few
+// CHECK-NEXT:   %thirds = ascv.create_mask b32 m3
+// CHECK-NEXT:   %both = ascv.mask_and %all, %few, %tail
+// CHECK-NEXT:   %any = ascv.mask_or %all, %few, %tail
+// CHECK-NEXT:   %one_of = ascv.mask_xor %all, %few, %tail
+// CHECK-NEXT:   %others = ascv.mask_not %few, %all
+// CHECK-NEXT:   %kept = ascv.mask_move %few, %all
+// CHECK-NEXT:   %picked = ascv.mask_select %all, %few, %tail
+// CHECK-NEXT:   %narrow = ascv.mask_pack high %few
+// CHECK-NEXT:   %broad = ascv.mask_unpack %few
+// CHECK-NEXT:   %front, %back = ascv.mask_interleave b16 %all, %few
+// CHECK-NEXT:   %left, %right = ascv.mask_deinterleave b32 %all, %few
+// CHECK-NEXT:   %third = ascv.mask_from_bits %a part 2
+// CHECK-NEXT:   %down = ascv.arange decreasing %s : !ascv.reg<f32>
+// CHECK-NEXT:   %some = ascv.duplicate_masked %s, %few : !ascv.reg<f32>
+// CHECK-NEXT:   %leader = ascv.duplicate_merging %a, %b, %few : !ascv.reg<f32>
+// CHECK-NEXT:   %copy = ascv.move %a : !ascv.reg<f32>
+// CHECK-NEXT:   %blend = ascv.move_merging %a, %b, %few : !ascv.reg<f32>
+// CHECK-NEXT:   %most = ascv.merging max %a, %a, %b, %few : !ascv.reg<f32>
+// CHECK-NEXT:   %quotient = ascv.div exact_subnormal %a, %b, %all : !ascv.reg<f32>
+// CHECK-NEXT:   %relu = ascv.relu %a, %all : !ascv.reg<f32>
+// CHECK-NEXT:   %gap = ascv.abs_sub %a, %b, %all : !ascv.reg<f32>
+// CHECK-NEXT:   %axpy = ascv.axpy %a, %b, %s, %all : !ascv.reg<f32>
+// CHECK-NEXT:   %horner = ascv.mul_dst_add %a, %b, %b, %all : !ascv.reg<f32>
+// CHECK-NEXT:   %whole = ascv.truncate floor %a, %all : !ascv.reg<f32>
+// CHECK-NEXT:   %u = ascv.bitcast %a : !ascv.reg<ui32>
+// CHECK-NEXT:   %count = ascv.cast trunc %a, %all sat : !ascv.reg<i32>
+// CHECK-NEXT:   %and = ascv.and %u, %u, %all : !ascv.reg<ui32>
+// CHECK-NEXT:   %or = ascv.or %u, %u, %all : !ascv.reg<ui32>
+// CHECK-NEXT:   %xor = ascv.xor %u, %u, %all : !ascv.reg<ui32>
+// CHECK-NEXT:   %not = ascv.not %u, %all : !ascv.reg<ui32>
+// CHECK-NEXT:   %up = ascv.shift_left %u, %count, %all : !ascv.reg<ui32>
+// CHECK-NEXT:   %less_bits = ascv.shift_right %u, %count, %all : !ascv.reg<ui32>
+// CHECK-NEXT:   %ups = ascv.shift_lefts %u, %k, %all : !ascv.reg<ui32>
+// CHECK-NEXT:   %downs = ascv.shift_rights %u, %k, %all : !ascv.reg<ui32>
+// CHECK-NEXT:   %fp8 = ascv.cast %a, %all sat lane3 : !ascv.reg<f8E4M3FN>
+// CHECK-NEXT:   %hif8 = ascv.cast hybrid %a, %all lane2 : !ascv.reg<!ascv.hifloat8>
+// CHECK-NEXT:   %fp4 = ascv.bitcast %a : !ascv.reg<!ascv.fp4x2_e2m1>
+// CHECK-NEXT:   %scaled = ascv.muls_cast %a, %s, %all odd : !ascv.reg<f16>
+// CHECK-NEXT:   %soft = ascv.exp_sub_widen %h, %h, %few odd : !ascv.reg<f32>
+// CHECK-NEXT:   %short = ascv.pack high %u : !ascv.reg<ui16>
+// CHECK-NEXT:   %long = ascv.unpack %short : !ascv.reg<ui32>
+// CHECK-NEXT:   %total = ascv.reduce sum %short, %all : !ascv.reg<ui32>
+// CHECK-NEXT:   %tops = ascv.reduce_block max %a, %all : !ascv.reg<f32>
+// CHECK-NEXT:   %pairs = ascv.reduce_pairs %a, %all : !ascv.reg<f32>
+// CHECK-NEXT:   %permuted = ascv.gather_lanes %a, %u : !ascv.reg<f32>
+// CHECK-NEXT:   %dense = ascv.squeeze %a, %few : !ascv.reg<f32>
+// CHECK-NEXT:   %sparse = ascv.load unpack %x[%n, %n:] every 4 : !ascv.reg<f16>
+// CHECK-NEXT:   %slow = ascv.load %x[%n:, %n] repeat 32 : !ascv.reg<f16>
+// CHECK-NEXT:   ascv.store first %h, %x[%n, %n:], %all
+// CHECK-NEXT:   %scales = ascv.load_align per_block %x + %n : !ascv.reg<f16>
+// CHECK-NEXT:   %evens, %odds = ascv.load_deinterleave %x + %n : !ascv.reg<f32>
+// CHECK-NEXT:   ascv.store_interleave %a, %b, %x + %n, %all
+// CHECK-NEXT:   %gathered = ascv.gather %x + %n index %short, %all : !ascv.reg<f16>
+// CHECK-NEXT:   %rows = ascv.gather_blocks %x + %n index %u, %all : !ascv.reg<f16>
+// CHECK-NEXT:   ascv.scatter %a, %x + %n index %u, %all
+// CHECK-NEXT:   %flags = ascv.load_mask downsample %x + %n
+// CHECK-NEXT:   ascv.store_mask pack %flags, %x + %n
+// CHECK-NEXT:   %primed = ascv.load_unalign_pre %x + %n
+// CHECK-NEXT:   %shifted, %next = ascv.load_unalign %x + %n, %primed : !ascv.reg<f32>
+// CHECK-NEXT:   %empty = ascv.empty_stream
+// CHECK-NEXT:   %open = ascv.store_unalign %a, %x + %n count %rest, %empty
+// CHECK-NEXT:   %longer = ascv.store_mask_unalign b32 %all, %x + %n, %open
+// CHECK-NEXT:   ascv.store_unalign_post %x + %n, %longer
 // CHECK-NEXT:   %r, %m = ascv.loop %i to %n iter_args(%acc = %a, %mask = %all) {
 // CHECK-NEXT:     ascv.loop %j to %i {
 // CHECK-NEXT:       asc.barrier store -> load

@@ -39,9 +39,9 @@ func.func @every_form(%x: !plain, %y: !blocked, %out: !plain, %whole: !blocked, 
 
 // -----
 
-func.func @across_rows(%x: memref<64x64xf32, #asc.ub>, %c: index) {
+func.func @across_tiles(%x: memref<64x64xf32, #asc.layout<(8:32, 8:2048), (8:4, 8:256)>, #asc.ub>, %c: index) {
   asc.vf {
-    // CHECK: lower_layouts.mlir:[[# @LINE + 1]]:5: error: no instruction makes this access: the elements along axis 0 of %x are not adjacent
+    // CHECK: lower_layouts.mlir:[[# @LINE + 1]]:5: error: no instruction makes this access: the elements along axis 0 of %x are neither adjacent in memory nor evenly spaced
     %column = ascv.load %x[%c:, %c] : !ascv.reg<f32>
   }
   func.return

@@ -1,4 +1,4 @@
-"""Accesses that need gathers and scatters give the same bytes as NumPy's indexing, at both levels."""
+"""Accesses that need gathers and scatters agree with NumPy's indexing, at both levels."""
 
 import numpy as np
 import pytest
@@ -117,7 +117,8 @@ def test_every_and_repeat(element, spacing, word, count, first):
 def test_a_gather_zeroes_the_gaps_and_a_scatter_skips_them(element, spacing):
     width, lanes, _ = geometry(element, spacing)
     module = kernel(
-        f"%x: memref<{lanes}x32x{element}, #asc.ub>, %out: memref<{256 // width}x32x{element}, #asc.ub>",
+        f"%x: memref<{lanes}x32x{element}, #asc.ub>, "
+        f"%out: memref<{256 // width}x32x{element}, #asc.ub>",
         f"""%v = ascv.load {LOADS[spacing]} %x[%c0:, %c3] : !ascv.reg<{element}>
         ascv.store %v, %out[%c0:, %c0], %all
         ascv.store {STORES[spacing]} %v, %out[%c0:, %c1], %all""",
