@@ -3,7 +3,7 @@
 This is an allowance for comparing results, not a proof: it follows the worst path to each value.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 
 from xdsl.dialects import func, memref, scf
@@ -194,13 +194,21 @@ class _Walk:
                 self._pass(yielded, carried_by(op) if isinstance(op, Loop) else ())
 
 
-def output_roundings(function: func.FuncOp) -> dict[str, Rounding]:
-    """By output name: `result0`, `result1`, ... and each buffer argument."""
+def _settled(function: func.FuncOp) -> tuple[_Walk, Sequence[SSAValue]]:
     walk = _Walk()
     walk.function(function)
     # Once more, now that each loop's first ops know what its later ones hand to the next trip.
     walk.errors = {value: error for value, error in walk.errors.items() if not is_buffer(value)}
-    results = walk.function(function)
+    return walk, walk.function(function)
+
+
+def value_roundings(function: func.FuncOp) -> Callable[[SSAValue], Rounding]:
+    return _settled(function)[0].of
+
+
+def output_roundings(function: func.FuncOp) -> dict[str, Rounding]:
+    """By output name: `result0`, `result1`, ... and each buffer argument."""
+    walk, results = _settled(function)
     return {
         **{name_of(buffer): walk.of(buffer) for buffer in filter(is_buffer, function.args)},
         **{f"result{position}": walk.of(result) for position, result in enumerate(results)},

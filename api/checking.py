@@ -18,9 +18,10 @@ from ..dialects.diagnostics import Diagnostic, InputError, collect_remarks
 from ..frontend.mlir import entry_function, new_context
 from ..interpreter.arguments import shape_text
 from ..interpreter.engine import Engine, Execution, Statistics, element_name, first_index
-from ..interpreter.numerics import Array, DType
+from ..interpreter.numerics import Array, DType, float_info, is_float
 from ..interpreter.values import UNWRITTEN
-from .comparing import Tolerance, compare
+from .bounding import Bounder
+from .comparing import Tolerance, compare, with_reference_error
 from .compiling import Passes, Source, apply_pass, compile, load, parse_passes
 from .inputs import Inputs, Params, Shapes
 from .oracle import Oracle
@@ -85,8 +86,12 @@ class _Checker:
         self.tolerances: dict[str, Tolerance] = {}
         self.elements: dict[str, tuple[int, int]] = {}
         self.written: set[str] = set()
+        self._epsilons: dict[str, float] = {}
         self._roundings = output_roundings(self.source)
         self._source_engine = Engine(self.source) if self.against_source else None
+        is_compared = self.oracle is not None or self.against_source
+        is_derived = is_compared and self.rtol is None and self.atol is None
+        self._bounder = Bounder.of(self.source) if is_derived else None
 
     def cases(self, module: ModuleOp, sweep: Iterable[Params]) -> Iterable[Case]:
         engine = Engine(entry_function(module, self.source.sym_name.data))
@@ -127,13 +132,13 @@ class _Checker:
                 filter(execution.has_written, execution.outputs.keys() - wanted.keys())
             )
             arrays, errors = list(map(np.asanyarray, arguments.values())), [0.0]
+            errors_of = self._bounder.run(arguments, shapes) if self._bounder else {}
             for name, (want, compared) in wanted.items():
-                tolerance = self._tolerance(
-                    name, execution.outputs[name].values.dtype, want[compared], arrays
-                )
+                dtype = execution.outputs[name].values.dtype
+                bounds = self._bounds(name, dtype, want, compared, arrays, errors_of.get(name))
                 seen, total = self.elements.get(name, (0, 0))
                 self.elements[name] = seen + int(compared.sum()), total + compared.size
-                finding, error = _mismatch(engine, execution, name, want, compared, tolerance)
+                finding, error = _mismatch(engine, execution, name, want, compared, bounds)
                 findings += [finding] if finding else []
                 errors.append(error)
         return Case(params, findings, max(errors), execution.statistics)
@@ -154,15 +159,31 @@ class _Checker:
                 )
         return want, ~np.ma.getmaskarray(value)
 
-    def _tolerance(self, name: str, dtype: DType, want: Array, inputs: list[Array]) -> Tolerance:
-        derived = Tolerance.derive(dtype, self._roundings[name], want, inputs)
+    def _bounds(
+        self,
+        name: str,
+        dtype: DType,
+        want: Array,
+        compared: Array,
+        inputs: list[Array],
+        errors: Array | None,
+    ) -> Array:
+        """How far each element may be off. `errors` come from following the source's values."""
+        derived = Tolerance.derive(dtype, self._roundings[name], want[compared], inputs)
         sides = 2 if self.against_source else 1  # The uncompiled file rounds too.
         tolerance = Tolerance(
             derived.relative * sides if self.rtol is None else self.rtol,
             derived.absolute * sides if self.atol is None else self.atol,
         )
+        bounds = tolerance.bounds(want) if is_float(dtype) or is_float(want.dtype) else np.zeros(())
+        if errors is not None and self._bounder is not None:
+            bounds = errors + (0 if self._bounder.sees_everything else bounds)
+            if is_float(dtype) and self.oracle is not None:
+                bounds = with_reference_error(bounds, want)
+            tolerance = Tolerance.around(np.asarray(bounds)[compared], want[compared])
         self.tolerances[name] = self.tolerances.get(name, tolerance) | tolerance
-        return tolerance
+        self._epsilons[name] = float(float_info(dtype).eps) if is_float(dtype) else 0
+        return bounds
 
     def warnings(self) -> Iterator[Diagnostic]:
         """What makes a pass mean less than it seems. A check of nothing is an error."""
@@ -172,7 +193,8 @@ class _Checker:
                     f"reference masks all of {name} in every case, so nothing was compared; "
                     "np.ma also masks what is computed from masked inputs, or is invalid"
                 )
-            if self.rtol is None and (relative := self.tolerances[name].relative) > _WIDE_TOLERANCE:
+            relative = self.tolerances[name].relative
+            if self.rtol is None and relative > max(_WIDE_TOLERANCE, 2 * self._epsilons[name]):
                 message = (
                     f"the derived tolerance of {name} is {relative:.0%}; narrow it with --rtol"
                 )
@@ -188,11 +210,11 @@ def _mismatch(
     name: str,
     want: Array,
     compared: Array,
-    tolerance: Tolerance,
+    bounds: Array,
 ) -> tuple[Diagnostic | None, float]:
     """A finding for the first wrong element, and the greatest error. Poison has its own finding."""
     output = execution.outputs[name]
-    wrong, error = compare(output.values, want, compared & ~output.undefined, tolerance)
+    wrong, error = compare(output.values, want, compared & ~output.undefined, bounds)
     if not (wrong := wrong | (compared & (output.poison == UNWRITTEN))).any():
         return None, error
 

@@ -7,8 +7,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..analysis.rounding import Rounding
-from ..interpreter.numerics import Array, DType, float_info, is_float
+from ..interpreter.numerics import Array, DType, float_info, is_float, round_once
 
+_HUGE = 1e300
+"""Stands for infinity in a report, since JSON has none."""
+_REFERENCE_ERROR = 2.0**-44
+"""An oracle computes in float64, by another route."""
 _MOST_SAMPLES = 2**16
 _FEW_VALUES = 16
 _FILL_GAP = 1000
@@ -36,6 +40,19 @@ class Tolerance:
 
     relative: float
     absolute: float
+    is_envelope: bool = False
+    """Whether each element has a tolerance of its own, and this only covers them all."""
+
+    @staticmethod
+    def around(bounds: Array, want: Array) -> "Tolerance":
+        size = np.abs(want.astype(np.float64))
+        bounds, size = (each[np.isfinite(size)] for each in (bounds, size))
+        relative = float(np.median(bounds[size > 0] / size[size > 0])) if size.any() else 0
+        relative = min(relative, _HUGE)
+        return Tolerance(relative, float((bounds - relative * size).clip(max=_HUGE).max(initial=0)), True)
+
+    def bounds(self, want: Array) -> Array:
+        return self.absolute + self.relative * np.abs(want.astype(np.float64, copy=False))
 
     @staticmethod
     def derive(
@@ -66,19 +83,26 @@ class Tolerance:
         return Tolerance(arithmetic + last, arithmetic * typical + underflow)
 
     def __or__(self, other: "Tolerance") -> "Tolerance":
-        return Tolerance(max(self.relative, other.relative), max(self.absolute, other.absolute))
+        return Tolerance(max(self.relative, other.relative), max(self.absolute, other.absolute), self.is_envelope or other.is_envelope)
 
 
-def compare(got: Array, want: Array, compared: Array, tolerance: Tolerance) -> tuple[Array, float]:
+def with_reference_error(bounds: Array, want: Array) -> Array:
+    size = np.abs(want.astype(np.float64))
+    return bounds + _REFERENCE_ERROR * (size + _typical(_magnitudes(want)))
+
+
+def compare(got: Array, want: Array, compared: Array, bounds: Array) -> tuple[Array, float]:
     """Which of the `compared` elements are wrong, and the greatest finite error among them."""
     if not is_float(got.dtype) and not is_float(want.dtype):
-        wrong = compared & (got != want)
-        return wrong, float(np.abs(got[wrong].astype(float) - want[wrong]).max(initial=0))
-    rounded = want.astype(got.dtype) if is_float(got.dtype) else want
+        differs = compared & (got != want)
+        error = np.maximum(np.abs(got.astype(float) - want), 1)
+        return differs & (error > bounds), float(error.max(initial=0, where=differs))
+    rounded = round_once(want, got.dtype) if is_float(got.dtype) else want
     got, want = got.astype(np.float64), want.astype(np.float64, copy=False)
     error = np.abs(got - want)
     finite = np.isfinite(error)
-    right = finite & (error <= tolerance.absolute + tolerance.relative * np.abs(want))
-    if not finite.all():  # A reference beyond the type's range is met by infinity.
-        right |= (got == rounded) | (np.isnan(got) & np.isnan(want))
+    right = finite & (error <= bounds)
+    if not finite.all():  # A reference beyond the type's range is met by infinity, or else NaN.
+        rounded = rounded.astype(np.float64)
+        right |= (got == rounded) | (np.isnan(got) & np.isnan(rounded))
     return compared & ~right, float(error.max(initial=0, where=compared & finite))

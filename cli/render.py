@@ -156,8 +156,9 @@ def check_text(report: CheckReport, each_pass: bool) -> str:
         lines.append(f"greatest error: {max(case.max_abs_error for case in report.cases):.3g}")
     for name, tolerance in report.tolerances.items():
         seen, total = report.elements.get(name, (0, 0))
+        kind = "tolerances of up to" if tolerance.is_envelope else "tolerance"
         lines.append(
-            f"{name}: {seen:,} of {total:,} elements compared, with tolerance "
+            f"{name}: {seen:,} of {total:,} elements compared, with {kind} "
             f"{tolerance.relative:.2g} relative + {tolerance.absolute:.2g} absolute"
         )
     passed = [case.statistics for case in report.cases if case.ok]

@@ -4,7 +4,7 @@ Each value is a tensor that broadcasts over the loops: an axis has extent 1 wher
 """
 
 from collections.abc import Callable, Iterable, Sequence
-from functools import partial
+from functools import partial, reduce
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -14,6 +14,7 @@ from xdsl.ir import Operation, SSAValue
 
 from ..dialects.diagnostics import InputError
 from ..dialects.stock import captured_by, is_shaped
+from .error_bounds import after_op, after_select, of_number
 from .machine import Machine
 from .numerics import Array
 from .scalar_semantics import (
@@ -23,7 +24,7 @@ from .scalar_semantics import (
     constant_value,
     scalar_function,
 )
-from .tensors import Tensor, for_reading, stamped
+from .tensors import BOUNDING, Tensor, for_reading, stamped
 from .values import joined
 
 Values: TypeAlias = dict[SSAValue, Tensor]
@@ -38,19 +39,23 @@ def _spoilt(machine: Machine, op: Operation, rule: str, bad: Any, message: str) 
 def _compute(op: Operation, function: Function, machine: Machine, *operands: Tensor) -> Tensor:
     arrays, poison = [each.values for each in operands], joined(each.poison for each in operands)
     try:
-        return Tensor(np.asarray(function(*arrays)), poison)
+        result = np.asarray(function(*arrays))
     except UndefinedError as error:
         arrays[-1] = np.where(error.where, np.ones((), arrays[-1].dtype), arrays[-1])
-        spoilt = _spoilt(machine, op, "undefined", error.where, str(error))
-        return Tensor(np.asarray(function(*arrays)), joined((poison, spoilt)))
+        poison = joined((poison, _spoilt(machine, op, "undefined", error.where, str(error))))
+        result = np.asarray(function(*arrays))
+    return Tensor(result, poison, after_op(op, function, operands, result) if BOUNDING.get() else None)
 
 
 def _select(_: Machine, condition: Tensor, a: Tensor, b: Tensor) -> Tensor:
-    is_clean = a.poison is None and b.poison is None
-    chosen = None if is_clean else np.where(condition.values, a.stains, b.stains)
-    return Tensor(
-        np.where(condition.values, a.values, b.values), joined((condition.poison, chosen))
-    )
+    chosen = None if a.poison is b.poison is None else np.where(condition.values, a.stains, b.stains)
+    error = after_select(condition, a, b) if BOUNDING.get() else None
+    values = np.where(condition.values, a.values, b.values)
+    return Tensor(values, joined((condition.poison, chosen)), error)
+
+
+def _constant(value: Array, _: Machine) -> Tensor:
+    return Tensor(value, None, of_number(value) if BOUNDING.get() else None)
 
 
 def _gather(op: Operation, machine: Machine, source: Tensor, *index: Tensor) -> Tensor:
@@ -65,7 +70,11 @@ def _gather(op: Operation, machine: Machine, source: Tensor, *index: Tensor) -> 
         return Tensor(np.zeros(outside.shape, source.values.dtype), poison)
     where = tuple(np.where(outside, 0, at.values) for at in index)
     picked = for_reading(machine, op, op.operands[0], source).map(lambda array: array[where])
-    return Tensor(picked.values, joined((picked.poison, poison)))
+    error = picked.error
+    if BOUNDING.get():  # An index that is in doubt may pick any element.
+        doubts = reduce(np.logical_or, (at.errors > 0 for at in index), np.False_)
+        error = np.where(doubts, np.inf, picked.errors)
+    return Tensor(picked.values, joined((picked.poison, poison)), error)
 
 
 def _dim(op: Operation, machine: Machine, source: Tensor, axis: Tensor) -> Tensor:
@@ -76,8 +85,7 @@ def _dim(op: Operation, machine: Machine, source: Tensor, axis: Tensor) -> Tenso
 
 def _step(op: Operation) -> _Step:
     if isinstance(op, arith.ConstantOp):
-        constant = Tensor(np.asarray(constant_value(op)))
-        return lambda *_: constant
+        return partial(_constant, np.asarray(constant_value(op)))
     if isinstance(op, tensor.ExtractOp | memref.LoadOp):
         return partial(_gather, op)
     if isinstance(op, tensor.DimOp | memref.DimOp):

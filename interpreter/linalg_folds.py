@@ -9,8 +9,9 @@ import numpy as np
 from xdsl.ir.affine import AffineMap
 
 from ..dialects.linalg_structure import plain_loops
+from .error_bounds import after_fold
 from .numerics import Array, is_float, round_once
-from .tensors import Tensor
+from .tensors import BOUNDING, Tensor
 
 COMBINERS: dict[str, np.ufunc] = {
     "arith.addf": np.add,
@@ -76,8 +77,7 @@ class Access:
 
     def spread(self, value: Tensor) -> Tensor:
         """`value` at every point."""
-        poison = None if value.poison is None else np.broadcast_to(value.poison, self.domain)
-        return Tensor(np.broadcast_to(value.values, self.domain), poison)
+        return value.map(lambda array: np.broadcast_to(array, self.domain))
 
     def write(self, initial: Tensor, value: Tensor) -> Tensor:
         """Of the points that reach one element, the last wins."""
@@ -109,6 +109,9 @@ class Access:
             signs = self._fold(combine, np.copysign(1, start), np.copysign(1, terms))
             result = np.where(result == 0, np.copysign(0, signs), result)
         result = round_once(result, dtype) if is_float(dtype) else result.astype(dtype)
-        if value.poison is None:
-            return Tensor(result, initial.poison)
-        return Tensor(result, self._fold(np.maximum, initial.stains, value.poison))
+        poison, error = initial.poison, None
+        if value.poison is not None:
+            poison = self._fold(np.maximum, initial.stains, value.poison)
+        if BOUNDING.get():
+            error = after_fold(combiner, self._fold, combine, initial, value)
+        return Tensor(result, poison, error)

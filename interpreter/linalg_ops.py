@@ -2,24 +2,29 @@
 
 from collections.abc import Sequence
 from functools import partial
+from dataclasses import replace
+from operator import itemgetter, methodcaller
 from math import prod
 from typing import Any
 
 import numpy as np
+from xdsl.dialects import arith
 from xdsl.dialects.builtin import i1
 from xdsl.ir import Operation, SSAValue
 
 from ..dialects.diagnostics import InputError
 from ..dialects.linalg_axes import SoftmaxOp
 from ..dialects.linalg_structure import Structure, structure_of
+from ..dialects.memory import function_of
 from ..dialects.stock import captured_by, is_on_tensors, is_shaped
+from .error_bounds import after_softmax, of_number
 from .linalg_body import Steps, Values, inputs_of
 from .linalg_folds import COMBINERS, Access
 from .machine import Machine
 from .memory import Buffer
 from .numerics import Array, round_once
 from .scalar_semantics import required_dtype
-from .tensors import Tensor, as_tensor, for_reading, operand_name, store, unwritten
+from .tensors import BOUNDING, Tensor, as_tensor, for_reading, operand_name, store, unwritten
 from .vector_compute import Instruction
 
 MAX_POINTS = 2**26
@@ -68,6 +73,13 @@ class _Runner:
         terms = [each for each in maker.operands if each not in self._dependent]
         return terms[0] if terms and carried in maker.operands else None
 
+    def _tensor(self, value: SSAValue, argument: Any) -> Tensor:
+        tensor, bounding = as_tensor(argument, self._dtypes[value]), BOUNDING.get()
+        is_number = isinstance(value.owner, arith.ConstantOp) or not is_shaped(value)
+        if bounding and is_number and function_of(value) is None:
+            return replace(tensor, error=of_number(tensor.values, bounding.scalar_error(value)))
+        return tensor
+
     def _extents(self, machine: Machine, shapes: Sequence[tuple[int, ...]]) -> list[int]:
         def words(position: int, axis: int) -> str:
             name = operand_name(self._op, self._operands[position])
@@ -101,14 +113,14 @@ class _Runner:
         if is_on_tensors(op):
             given.append(unwritten(given[-1].shape, self._dtypes[op.results[0]]))
         tensors = [
-            as_tensor(x, self._dtypes[v]) for x, v in zip(given, self._operands, strict=True)
+            self._tensor(v, x) for x, v in zip(given, self._operands, strict=True)
         ]
         extents = self._extents(machine, [each.shape for each in tensors])
         if 0 in extents:
             return tensors[count] if len(tensors) == count + 1 else tensors[count:]
         counters = np.indices(extents, np.int64, sparse=True)
         values: Values = {
-            value: as_tensor(argument, self._dtypes[value])
+            value: self._tensor(value, argument)
             for value, argument in zip(self._captured, arguments[len(op.operands) :], strict=True)
         }
         accesses: list[Access] = []
@@ -125,7 +137,7 @@ class _Runner:
         outputs: list[tuple[Any, Tensor, Array | None]] = []
         for position, result in enumerate(results, start=count):
             if (reached := accesses[position].reached) is not None:
-                result = tensors[position].updated(reached, result.map(lambda a, r=reached: a[r]))
+                result = tensors[position].updated(reached, result.map(itemgetter(reached)))
             outputs.append((given[position], result, reached))
         return _finish(machine, op, outputs)
 
@@ -169,23 +181,23 @@ class _Runner:
             for value, tensor in values.items()
             if value in self._late_inputs - self._dependent and not is_shaped(value)
         }
-        states = [(each.values.flatten(), each.stains.flatten()) for each in initials]
+        states = [Tensor(x.values.flatten(), x.stains.flatten(), x.errors.flatten()) for x in initials]
         grids = np.broadcast_arrays(*counters)
         for point in np.ndindex(*steps):
             where = tuple(at if n > 1 else slice(None) for at, n in zip(point, steps, strict=True))
             places = [access.places[where] for access in accesses]
-            values.update((v, t.map(lambda a, w=where: a[w])) for v, t in varying.items())
-            for carried, (data, poison), at in zip(self._carried, states, places, strict=True):
-                values[carried] = Tensor(np.asarray(data[at]), np.asarray(poison[at]))
+            values.update((v, t.map(itemgetter(where))) for v, t in varying.items())
+            for carried, state, at in zip(self._carried, states, places, strict=True):
+                values[carried] = state.map(itemgetter(at))
             self._late.run(machine, values, [np.asarray(grid[where]) for grid in grids])
-            for value, (data, poison), at in zip(
-                self._structure.yielded, states, places, strict=True
-            ):
-                result = values[value]
-                data[at], poison[at] = result.values, 0 if result.poison is None else result.poison
+            for value, state, at in zip(self._structure.yielded, states, places, strict=True):
+                assert state.poison is not None
+                assert state.error is not None
+                new = values[value]
+                state.values[at], state.poison[at], state.error[at] = new.values, new.stains, new.errors
         return [
-            Tensor(data.reshape(access.shape), poison.reshape(access.shape))
-            for (data, poison), access in zip(states, accesses, strict=True)
+            state.map(methodcaller("reshape", access.shape))
+            for state, access in zip(states, accesses, strict=True)
         ]
 
 
@@ -198,9 +210,10 @@ def _softmax(op: SoftmaxOp, machine: Machine, source: Any, output: Any) -> Any:
     wide = x.values.astype(np.float64)
     powers = np.exp(wide - wide.max(op.axis, keepdims=True, initial=-np.inf))
     dtype = required_dtype(op.output.type, op)
-    values = round_once(powers / powers.sum(op.axis, keepdims=True), dtype)
+    exact = powers / powers.sum(op.axis, keepdims=True)
+    values = round_once(exact, dtype)
     poison = None if x.poison is None else x.stains.max(op.axis, keepdims=True, initial=0)
-    result = Tensor(values, None if poison is None else np.broadcast_to(poison, x.shape))
+    result = Tensor(values, poison, after_softmax(x, op.axis, exact, values) if BOUNDING.get() else None)
     return _finish(machine, op, [(output, result, None)])
 
 

@@ -20,6 +20,7 @@ from .machine import Machine
 from .memory import Buffer
 from .scalar_semantics import Function, affine_function
 from .tensor_ops import dropped_axes, expanded_shape, slice_indices, tensor_instruction
+from .tensors import BOUNDING, as_tensor, note_errors
 from .values import UNWRITTEN, PoisonScalar
 from .vector_compute import Instruction
 
@@ -168,6 +169,9 @@ def _copy(op: memref.CopyOp) -> Instruction:
         ):
             starts = [[0] * len(source.shape)] * 2
             copy_box(machine, op, source, destination, starts, list(source.shape))
+            if BOUNDING.get():
+                errors = as_tensor(source, source.dtype).errors
+                note_errors(destination, destination.all_elements, errors)
 
     return run
 

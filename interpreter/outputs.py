@@ -22,6 +22,8 @@ class Output:
     poison: Array
     buffer: Buffer | None = None
     is_scratch: bool = False
+    error: Array | None = None
+    """A bound on the rounding error of each element, from a run that keeps them."""
 
     @property
     def undefined(self) -> Array:
@@ -32,7 +34,7 @@ def _output(contents: Tensor, buffer: Buffer | None, is_scratch: bool = False) -
     values = contents.values
     if contents.poison is not None and is_float(values.dtype):
         values = np.where(contents.poison == UNWRITTEN, values.dtype.type(np.nan), values)
-    return Output(values, contents.stains, buffer, is_scratch)
+    return Output(values, contents.stains, buffer, is_scratch, contents.error)
 
 
 def buffer_output(buffer: Buffer, is_scratch: bool = False) -> Output:

@@ -1,7 +1,8 @@
 """Tensors at run time, and whole buffers read and written as tensors."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
+from contextvars import ContextVar
 from math import prod
 from typing import Any
 
@@ -11,9 +12,22 @@ from xdsl.ir import Operation, SSAValue
 from ..dialects.diagnostics import InputError
 from ..dialects.memory import name_of
 from .machine import Machine
-from .memory import MAX_BUFFER_BYTES, Buffer, as_bytes, gather, per_element
+from .memory import MAX_BUFFER_BYTES, Buffer, Memory, as_bytes, gather, per_element
 from .numerics import Array, DType
 from .values import POISON_DTYPE, UNWRITTEN, PoisonScalar, if_any
+
+
+@dataclass
+class Bounding:
+    """What a run keeps while it bounds rounding errors."""
+
+    scalar_error: Callable[[SSAValue], float]
+    """The relative error of a scalar from outside the `linalg` ops."""
+    errors: dict[Memory, Array] = field(default_factory=dict[Memory, Array])
+    """The bound of each byte that starts an element."""
+
+
+BOUNDING: ContextVar[Bounding | None] = ContextVar("bounding", default=None)
 
 
 @dataclass(frozen=True, slots=True)
@@ -22,6 +36,8 @@ class Tensor:
 
     values: Array
     poison: Array | None = None
+    error: Array | None = None
+    """Bounds on rounding errors, in a run that keeps them."""
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -30,22 +46,33 @@ class Tensor:
     @property
     def stains(self) -> Array:
         """The poison of each element, also if there is none."""
-        return np.broadcast_to(
-            POISON_DTYPE.type(0) if self.poison is None else self.poison, self.shape
-        )
+        poison = POISON_DTYPE.type(0) if self.poison is None else self.poison
+        return np.broadcast_to(poison, self.shape)
+
+    @property
+    def errors(self) -> Array:
+        return np.broadcast_to(0.0 if self.error is None else self.error, self.shape)
 
     def map(self, move: Callable[[Array], Any]) -> "Tensor":
-        """Rearrange the elements, each with its poison."""
-        poison = None if self.poison is None else np.asarray(move(self.stains))
-        return Tensor(np.asarray(move(self.values)), poison)
+        """Rearrange the elements, each with its poison and its error."""
+        return Tensor(
+            np.asarray(move(self.values)),
+            None if self.poison is None else np.asarray(move(self.stains)),
+            None if self.error is None else np.asarray(move(self.errors)),
+        )
 
     def updated(self, where: Any, part: "Tensor") -> "Tensor":
-        values, poison = np.array(self.values, order="C"), None
-        values[where] = part.values
-        if self.poison is not None or part.poison is not None:
-            poison = np.array(self.stains, order="C")
-            poison[where] = part.stains
-        return Tensor(values, if_any(poison))
+        def merged(old: Array, new: Array) -> Array:
+            copy = np.array(old, order="C")
+            copy[where] = new
+            return copy
+
+        is_clean, is_exact = (self.poison is part.poison is None), (self.error is part.error is None)
+        return Tensor(
+            merged(self.values, part.values),
+            None if is_clean else if_any(merged(self.stains, part.stains)),
+            None if is_exact else merged(self.errors, part.errors),
+        )
 
     def scalar(self) -> Any:
         poison = int(self.stains)
@@ -73,9 +100,19 @@ def as_tensor(value: Any, dtype: DType) -> Tensor:
         return Tensor(np.asarray(value))
     units, width, memory = value.all_elements, dtype.itemsize, value.memory
     values = np.asarray(memory.data.view(dtype).take(units))
-    if not memory.poison[value.start_bytes :][: value.size_bytes].max(initial=0):
-        return Tensor(values)
-    return Tensor(values, if_any(per_element(gather(memory.poison, units, width), width)[..., 0]))
+    poison = error = None
+    if memory.poison[value.start_bytes :][: value.size_bytes].max(initial=0):
+        poison = if_any(per_element(gather(memory.poison, units, width), width)[..., 0])
+    if (bounding := BOUNDING.get()) and memory in bounding.errors:
+        error = np.asarray(bounding.errors[memory].take(units * width), np.float64)
+    return Tensor(values, poison, error)
+
+
+def note_errors(buffer: Buffer, units: Array, errors: Array) -> None:
+    if bounding := BOUNDING.get():
+        if buffer.memory not in bounding.errors:
+            bounding.errors[buffer.memory] = np.zeros(len(buffer.memory.poison))
+        bounding.errors[buffer.memory][units * buffer.dtype.itemsize] = errors
 
 
 def store(
@@ -90,6 +127,7 @@ def store(
         buffer.memory.write(
             units, width, as_bytes(tensor.values), poison, machine.number_access(op)
         )
+        note_errors(buffer, units, tensor.errors)
 
 
 def stamped(
@@ -121,4 +159,4 @@ def for_reading(machine: Machine, op: Operation, operand: SSAValue, tensor: Tens
         return f"{op.name} reads {operand_name(op, operand)}{index}, which nothing has written"
 
     stamps = stamped(machine, op, "uninitialised", np.asarray(bad), cause)
-    return Tensor(tensor.values, np.where(bad, stamps, tensor.poison))
+    return replace(tensor, poison=np.where(bad, stamps, tensor.poison))

@@ -1,0 +1,180 @@
+"""For each element: how far a correct kernel's value may lie from the exact one, and from ours.
+
+Each op passes on the errors of its operands, by being evaluated at both ends of their ranges, and
+adds its own. So the bound grows just where a computation cancels, or decides on a near tie.
+"""
+
+import math
+from collections.abc import Callable, Sequence
+from functools import reduce
+from typing import Any
+
+import numpy as np
+from xdsl.ir import Operation
+
+from .numerics import Array, DType, float_info, is_float, round_once
+from .scalar_semantics import Function, UndefinedError
+from .tensors import Tensor
+
+_SINGLE = np.dtype(np.float32)
+_EXACT = {
+    *("maximumf", "minimumf", "maxnumf", "minnumf", "absf", "negf", "copysign", "remf"),
+    *("floor", "ceil", "round", "roundeven", "trunc", "bitcast", "extf"),
+}
+_ROUNDED_ONCE = {"addf", "subf", "mulf", "fma", "sitofp", "uitofp"}
+_EXPONENTIAL = {"exp", "exp2", "powf", "fpowi"}
+_FLUSHING = {"divf", "sqrt", "rsqrt", "log", "log2", "log10", *_EXPONENTIAL}
+"""The chip has these, or their parts. They take subnormals for 0."""
+
+_ULPS_ROUNDED_ONCE, _ULPS_FLUSHING, _ULPS_EXPANDED = 2, 4, 12
+_ABSOLUTE_ULPS_EXPANDED = 6
+"""An approximation of erf or tanh errs by ulps of 1, whatever the size of its result."""
+
+
+def _wide(values: Array) -> Array:
+    return values.astype(np.float64)
+
+
+def _gap(a: Array, b: Array) -> Array:
+    """0 where both are infinite or either is NaN, since such values are compared exactly."""
+    return np.fmax(np.abs(_wide(a) - _wide(b)), 0)
+
+
+def _size(values: Array) -> Array:
+    return np.nan_to_num(np.abs(_wide(values)), posinf=0)
+
+
+def _ends(operand: Tensor) -> list[Array]:
+    """The ends of an operand's range; floats come in float64."""
+    values, errors = operand.values, operand.errors
+    if values.dtype.kind == "b":
+        return [values ^ (errors > 0)]
+    if not is_float(values.dtype):
+        step = np.minimum(np.ceil(errors), np.iinfo(values.dtype).max // 2).astype(values.dtype)
+        return [np.minimum(values - step, values), np.maximum(values + step, values)]
+    # An infinity with an error has overflowed, and stands for anything from the greatest float on.
+    greatest, wide = float(float_info(values.dtype).max), _wide(values)
+    overflowed, least = np.isinf(wide) & (errors > 0), np.copysign(greatest, wide)
+    return [np.where(overflowed, least, wide + sign * errors) for sign in (-1, 1)]
+
+
+def _inherited(function: Function, operands: Sequence[Tensor]) -> Array:
+    centres = [_wide(x.values) if is_float(x.values.dtype) else x.values for x in operands]
+    total, centre = np.zeros(()), None
+    for position, operand in enumerate(operands):
+        if operand.error is not None:
+            try:
+                centre = np.asarray(function(*centres)) if centre is None else centre
+                ends = [
+                    np.asarray(function(*centres[:position], end, *centres[position + 1 :]))
+                    for end in _ends(operand)
+                ]
+                total = total + reduce(np.maximum, (_gap(end, centre) for end in ends))
+            except UndefinedError as error:
+                total = total + np.where(error.where | (operand.errors > 0), np.inf, 0)
+    return total
+
+
+def _unit(dtype: DType, ulps: Any) -> Any:
+    """The relative error of `ulps` in f32 or f64. Narrower floats are computed in f32, and then
+    rounded by a whole ulp at most."""
+    own = float(float_info(dtype).eps)
+    return ulps * own if dtype.itemsize >= 4 else own + ulps * float(float_info(_SINGLE).eps)
+
+
+def _own(mnemonic: str, result: Array) -> Array:
+    dtype, size, info = result.dtype, _size(result), float_info(result.dtype)
+    if mnemonic in _ROUNDED_ONCE:
+        error = size * _unit(dtype, _ULPS_ROUNDED_ONCE) + float(info.smallest_subnormal)
+    elif mnemonic in _FLUSHING:
+        # Scaling the operand of exp, as for exp2 and pow, errs in proportion to it.
+        ulps = np.abs(np.log(size + (size == 0))) if mnemonic in _EXPONENTIAL else 0
+        error = size * _unit(dtype, _ULPS_FLUSHING + ulps) + float(info.tiny)
+    else:
+        working = dtype if dtype.itemsize > 4 else _SINGLE
+        error = size * _unit(dtype, _ULPS_EXPANDED) + _unit(working, _ABSOLUTE_ULPS_EXPANDED)
+    return error
+
+
+def _flushed(operand: Tensor) -> Tensor:
+    if not is_float(operand.values.dtype):
+        return operand
+    size = _size(operand.values)
+    is_subnormal = (size < float(float_info(operand.values.dtype).tiny)) & (size > 0)
+    if not is_subnormal.any():
+        return operand
+    return Tensor(operand.values, None, operand.errors + np.where(is_subnormal, size, 0))
+
+
+def after_narrowing(operand: Tensor, result: Array) -> Array:
+    """A correct kernel rounds some value of the operand's range, or keeps it as it is."""
+    error = operand.errors + _gap(result, operand.values)
+    if operand.error is not None:
+        ends = (round_once(end, result.dtype) for end in _ends(operand))
+        error = error + reduce(np.maximum, (_gap(end, result) for end in ends))
+    return error
+
+
+def after_op(op: Operation, function: Function, operands: Sequence[Tensor], result: Array) -> Array:
+    mnemonic = op.name.partition(".")[2]
+    if mnemonic == "truncf":
+        return after_narrowing(operands[0], result)
+    if mnemonic == "extf":
+        return operands[0].errors
+    if mnemonic == "bitcast":
+        dtype = operands[0].values.dtype
+        return _inherited(lambda x: function(x.astype(dtype)), operands)
+    error = _inherited(function, list(map(_flushed, operands)) if mnemonic in _FLUSHING else operands)
+    if is_float(result.dtype) and mnemonic not in _EXACT:
+        error = error + _own(mnemonic, result)
+    return error
+
+
+def after_select(condition: Tensor, a: Tensor, b: Tensor) -> Array:
+    either = _gap(a.values, b.values) + np.maximum(a.errors, b.errors)
+    return np.where(condition.errors > 0, either, np.where(condition.values, a.errors, b.errors))
+
+
+def _summing(dtype: DType, count: Any) -> Any:
+    """The relative error of adding `count` terms in any order. Those of a long sum partly cancel."""
+    walk = np.sqrt(count) * (4 if dtype.itemsize >= 4 else 1)
+    return _unit(dtype, 1) * (1 + np.minimum(count / 2, walk))
+
+
+def after_fold(
+    combiner: str,
+    fold: Callable[[np.ufunc, Array, Array], Array],
+    combine: np.ufunc,
+    initial: Tensor,
+    terms: Tensor,
+) -> Array:
+    """`fold` takes a combining function, the initial values and the terms."""
+    dtype = initial.values.dtype
+    if combiner not in ("arith.addf", "arith.mulf"):
+        return _inherited(lambda start, rest: fold(combine, start, rest), [initial, terms])
+    counts = fold(np.add, np.zeros(initial.shape), np.broadcast_to(1.0, terms.shape))
+    sizes = _size(initial.values), _size(terms.values)
+    size = fold(combine, *sizes)
+    if combiner == "arith.addf":
+        return fold(combine, initial.errors, terms.errors) + size * _summing(dtype, counts)
+    greatest = fold(combine, sizes[0] + initial.errors, sizes[1] + terms.errors)
+    return greatest * (1 + counts * _unit(dtype, 1)) - size + float(float_info(dtype).tiny)
+
+
+def after_softmax(x: Tensor, axis: int, exact: Array, result: Array) -> Array:
+    """Subtracting the greatest element rounds, and exp makes that error a relative one."""
+    working = result.dtype if result.dtype.itemsize > 4 else _SINGLE
+    ulps = 2 * _ULPS_FLUSHING + 2 * np.abs(np.log(exact + (exact == 0)))
+    own = np.where(exact > 0, np.expm1(x.errors), 0) + _unit(working, ulps)
+    of_sum = (own * exact).sum(axis, keepdims=True) + _summing(working, x.shape[axis])
+    error = np.fmax(exact * (own + of_sum), 0) + float(float_info(working).tiny)
+    return after_narrowing(Tensor(exact, None, error), result)
+
+
+def of_number(value: Array, relative: float = 0) -> Array | None:
+    """A float from outside the loops. An oracle may know a constant to more digits than its type."""
+    if not is_float(value.dtype):
+        return None
+    size = _size(value)
+    is_short = np.frexp(size)[0] * 16 % 1 == 0
+    return size * np.maximum(relative, np.where(is_short, 0, float(float_info(value.dtype).eps) / 2))
