@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from xdsl.dialects import func, memref, tensor
+from xdsl.dialects import arith, func, memref, tensor
 from xdsl.dialects.builtin import AnyFloat
 from xdsl.ir import Operation, SSAValue
 
@@ -41,10 +41,13 @@ class Bounder:
 
     @staticmethod
     def of(function: func.FuncOp) -> "Bounder | None":
-        ops = [op for each in reachable_functions(function) for op in each.walk()]
+        has_calls = any(isinstance(op, func.CallOp) for op in function.walk())
+        ops = list((function.get_toplevel_object() if has_calls else function).walk())
         return Bounder(function, ops) if any(map(_works_on_arrays, ops)) else None
 
     def _scalar_error(self, value: SSAValue) -> float:
+        if isinstance(value.owner, arith.SIToFPOp | arith.UIToFPOp):
+            return 0
         rounding = self._roundings(value)
         return rounding.arithmetic + rounding.last_cast + rounding.accumulation
 

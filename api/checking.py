@@ -61,7 +61,7 @@ class CheckReport:
     """With `none`, only the sanitizer ran."""
     oracle: Path | None
     tolerances: dict[str, Tolerance]
-    """For each output, the widest that any case used."""
+    """For each output, the widest that any case used, or a summary if elements have their own."""
     elements: dict[str, tuple[int, int]]
     """For each output: how many elements were compared in all, and how many it had."""
     remarks: list[Diagnostic]
@@ -83,7 +83,7 @@ class _Checker:
 
     def __post_init__(self) -> None:
         self.oracle = self.inputs.oracle
-        self.tolerances: dict[str, Tolerance] = {}
+        self._tolerances: dict[str, list[Tolerance]] = {}
         self.elements: dict[str, tuple[int, int]] = {}
         self.written: set[str] = set()
         self._epsilons: dict[str, float] = {}
@@ -92,6 +92,10 @@ class _Checker:
         is_compared = self.oracle is not None or self.against_source
         is_derived = is_compared and self.rtol is None and self.atol is None
         self._bounder = Bounder.of(self.source) if is_derived else None
+
+    @property
+    def tolerances(self) -> dict[str, Tolerance]:
+        return {name: Tolerance.over(each) for name, each in self._tolerances.items()}
 
     def cases(self, module: ModuleOp, sweep: Iterable[Params]) -> Iterable[Case]:
         engine = Engine(entry_function(module, self.source.sym_name.data))
@@ -180,8 +184,8 @@ class _Checker:
             bounds = errors + (0 if self._bounder.sees_everything else bounds)
             if is_float(dtype) and self.oracle is not None:
                 bounds = with_reference_error(bounds, want)
-            tolerance = Tolerance.around(np.asarray(bounds)[compared], want[compared])
-        self.tolerances[name] = self.tolerances.get(name, tolerance) | tolerance
+            tolerance = Tolerance.summary(np.asarray(bounds)[compared], want[compared])
+        self._tolerances.setdefault(name, []).append(tolerance)
         self._epsilons[name] = float(float_info(dtype).eps) if is_float(dtype) else 0
         return bounds
 

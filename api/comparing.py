@@ -1,8 +1,9 @@
 """How close an output must be to its reference, and which elements are not."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from statistics import median
 
 import numpy as np
 
@@ -40,16 +41,23 @@ class Tolerance:
 
     relative: float
     absolute: float
-    is_envelope: bool = False
-    """Whether each element has a tolerance of its own, and this only covers them all."""
+    is_per_element: bool = False
+    """If so this is a summary: `relative` is that of a typical element, `absolute` the greatest."""
 
     @staticmethod
-    def around(bounds: Array, want: Array) -> "Tolerance":
-        size = np.abs(want.astype(np.float64))
-        bounds, size = (each[np.isfinite(size)] for each in (bounds, size))
-        relative = float(np.median(bounds[size > 0] / size[size > 0])) if size.any() else 0
-        relative = min(relative, _HUGE)
-        return Tolerance(relative, float((bounds - relative * size).clip(max=_HUGE).max(initial=0)), True)
+    def summary(bounds: Array, want: Array) -> "Tolerance":
+        size, bounds = np.abs(want.astype(np.float64)), bounds.clip(max=_HUGE)
+        usual = np.isfinite(size) & (size > 0)
+        relative = float(np.median(bounds[usual] / size[usual])) if usual.any() else 0
+        greatest = float(bounds.max(initial=0, where=np.isfinite(size)))
+        return Tolerance(min(relative, _HUGE), greatest, True)
+
+    @staticmethod
+    def over(cases: Sequence["Tolerance"]) -> "Tolerance":
+        """The widest that any case used, or the summary of all."""
+        is_per_element = any(each.is_per_element for each in cases)
+        relative = (median if is_per_element else max)(each.relative for each in cases)
+        return Tolerance(relative, max(each.absolute for each in cases), is_per_element)
 
     def bounds(self, want: Array) -> Array:
         return self.absolute + self.relative * np.abs(want.astype(np.float64, copy=False))
@@ -81,9 +89,6 @@ class Tolerance:
         )
         last = max(rounding.last_cast, float(info.eps) / 2)
         return Tolerance(arithmetic + last, arithmetic * typical + underflow)
-
-    def __or__(self, other: "Tolerance") -> "Tolerance":
-        return Tolerance(max(self.relative, other.relative), max(self.absolute, other.absolute), self.is_envelope or other.is_envelope)
 
 
 def with_reference_error(bounds: Array, want: Array) -> Array:

@@ -64,7 +64,8 @@ def check_json(report: CheckReport) -> dict[str, Any]:
         "ok": report.ok,
         "reference": report.reference,
         "tolerances": {
-            n: {"rtol": t.relative, "atol": t.absolute} for n, t in report.tolerances.items()
+            n: {"rtol": t.relative, "atol": t.absolute, "per_element": t.is_per_element}
+            for n, t in report.tolerances.items()
         },
         "broken_by": blame and (blame.pass_name or "input"),
         "cases": [_case_json(case) for case in report.cases],
@@ -156,11 +157,13 @@ def check_text(report: CheckReport, each_pass: bool) -> str:
         lines.append(f"greatest error: {max(case.max_abs_error for case in report.cases):.3g}")
     for name, tolerance in report.tolerances.items():
         seen, total = report.elements.get(name, (0, 0))
-        kind = "tolerances of up to" if tolerance.is_envelope else "tolerance"
-        lines.append(
-            f"{name}: {seen:,} of {total:,} elements compared, with {kind} "
-            f"{tolerance.relative:.2g} relative + {tolerance.absolute:.2g} absolute"
+        relative, absolute = f"{tolerance.relative:.2g}", f"{tolerance.absolute:.2g}"
+        limit = (
+            f"each with its own tolerance: typically {relative} relative, at most {absolute}"
+            if tolerance.is_per_element
+            else f"with tolerance {relative} relative + {absolute} absolute"
         )
+        lines.append(f"{name}: {seen:,} of {total:,} elements compared, {limit}")
     passed = [case.statistics for case in report.cases if case.ok]
     return "\n".join(lines + _statistics_lines(passed))
 

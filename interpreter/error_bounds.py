@@ -4,9 +4,8 @@ Each op passes on the errors of its operands, by being evaluated at both ends of
 adds its own. So the bound grows just where a computation cancels, or decides on a near tie.
 """
 
-import math
 from collections.abc import Callable, Sequence
-from functools import reduce
+from functools import partial, reduce
 from typing import Any
 
 import numpy as np
@@ -115,6 +114,10 @@ def after_narrowing(operand: Tensor, result: Array) -> Array:
     return error
 
 
+def _in_own_type(function: Function, dtype: DType, values: Array) -> Array:
+    return function(values.astype(dtype))
+
+
 def after_op(op: Operation, function: Function, operands: Sequence[Tensor], result: Array) -> Array:
     mnemonic = op.name.partition(".")[2]
     if mnemonic == "truncf":
@@ -122,9 +125,10 @@ def after_op(op: Operation, function: Function, operands: Sequence[Tensor], resu
     if mnemonic == "extf":
         return operands[0].errors
     if mnemonic == "bitcast":
-        dtype = operands[0].values.dtype
-        return _inherited(lambda x: function(x.astype(dtype)), operands)
-    error = _inherited(function, list(map(_flushed, operands)) if mnemonic in _FLUSHING else operands)
+        return _inherited(partial(_in_own_type, function, operands[0].values.dtype), operands)
+    error = _inherited(
+        function, list(map(_flushed, operands)) if mnemonic in _FLUSHING else operands
+    )
     if is_float(result.dtype) and mnemonic not in _EXACT:
         error = error + _own(mnemonic, result)
     return error
@@ -136,7 +140,7 @@ def after_select(condition: Tensor, a: Tensor, b: Tensor) -> Array:
 
 
 def _summing(dtype: DType, count: Any) -> Any:
-    """The relative error of adding `count` terms in any order. Those of a long sum partly cancel."""
+    """The relative error of `count` additions in any order. In a long sum, errors partly cancel."""
     walk = np.sqrt(count) * (4 if dtype.itemsize >= 4 else 1)
     return _unit(dtype, 1) * (1 + np.minimum(count / 2, walk))
 
@@ -151,7 +155,7 @@ def after_fold(
     """`fold` takes a combining function, the initial values and the terms."""
     dtype = initial.values.dtype
     if combiner not in ("arith.addf", "arith.mulf"):
-        return _inherited(lambda start, rest: fold(combine, start, rest), [initial, terms])
+        return _inherited(partial(fold, combine), [initial, terms])
     counts = fold(np.add, np.zeros(initial.shape), np.broadcast_to(1.0, terms.shape))
     sizes = _size(initial.values), _size(terms.values)
     size = fold(combine, *sizes)
@@ -172,9 +176,11 @@ def after_softmax(x: Tensor, axis: int, exact: Array, result: Array) -> Array:
 
 
 def of_number(value: Array, relative: float = 0) -> Array | None:
-    """A float from outside the loops. An oracle may know a constant to more digits than its type."""
+    """Of a constant or a scalar. An oracle may know it to more digits than its type holds."""
     if not is_float(value.dtype):
         return None
     size = _size(value)
     is_short = np.frexp(size)[0] * 16 % 1 == 0
-    return size * np.maximum(relative, np.where(is_short, 0, float(float_info(value.dtype).eps) / 2))
+    return size * np.maximum(
+        relative, np.where(is_short, 0, float(float_info(value.dtype).eps) / 2)
+    )

@@ -44,11 +44,15 @@ def _compute(op: Operation, function: Function, machine: Machine, *operands: Ten
         arrays[-1] = np.where(error.where, np.ones((), arrays[-1].dtype), arrays[-1])
         poison = joined((poison, _spoilt(machine, op, "undefined", error.where, str(error))))
         result = np.asarray(function(*arrays))
-    return Tensor(result, poison, after_op(op, function, operands, result) if BOUNDING.get() else None)
+    return Tensor(
+        result, poison, after_op(op, function, operands, result) if BOUNDING.get() else None
+    )
 
 
 def _select(_: Machine, condition: Tensor, a: Tensor, b: Tensor) -> Tensor:
-    chosen = None if a.poison is b.poison is None else np.where(condition.values, a.stains, b.stains)
+    chosen = (
+        None if a.poison is b.poison is None else np.where(condition.values, a.stains, b.stains)
+    )
     error = after_select(condition, a, b) if BOUNDING.get() else None
     values = np.where(condition.values, a.values, b.values)
     return Tensor(values, joined((condition.poison, chosen)), error)

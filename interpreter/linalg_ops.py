@@ -1,10 +1,10 @@
 """Executable forms of the `linalg` ops, and of `arith` and `math` on whole tensors."""
 
 from collections.abc import Sequence
-from functools import partial
 from dataclasses import replace
-from operator import itemgetter, methodcaller
+from functools import partial
 from math import prod
+from operator import itemgetter, methodcaller
 from typing import Any
 
 import numpy as np
@@ -112,9 +112,7 @@ class _Runner:
         given = list(arguments[: len(op.operands)])
         if is_on_tensors(op):
             given.append(unwritten(given[-1].shape, self._dtypes[op.results[0]]))
-        tensors = [
-            self._tensor(v, x) for x, v in zip(given, self._operands, strict=True)
-        ]
+        tensors = [self._tensor(v, x) for x, v in zip(given, self._operands, strict=True)]
         extents = self._extents(machine, [each.shape for each in tensors])
         if 0 in extents:
             return tensors[count] if len(tensors) == count + 1 else tensors[count:]
@@ -181,7 +179,9 @@ class _Runner:
             for value, tensor in values.items()
             if value in self._late_inputs - self._dependent and not is_shaped(value)
         }
-        states = [Tensor(x.values.flatten(), x.stains.flatten(), x.errors.flatten()) for x in initials]
+        states = [
+            Tensor(x.values.flatten(), x.stains.flatten(), x.errors.flatten()) for x in initials
+        ]
         grids = np.broadcast_arrays(*counters)
         for point in np.ndindex(*steps):
             where = tuple(at if n > 1 else slice(None) for at, n in zip(point, steps, strict=True))
@@ -194,7 +194,11 @@ class _Runner:
                 assert state.poison is not None
                 assert state.error is not None
                 new = values[value]
-                state.values[at], state.poison[at], state.error[at] = new.values, new.stains, new.errors
+                state.values[at], state.poison[at], state.error[at] = (
+                    new.values,
+                    new.stains,
+                    new.errors,
+                )
         return [
             state.map(methodcaller("reshape", access.shape))
             for state, access in zip(states, accesses, strict=True)
@@ -213,7 +217,9 @@ def _softmax(op: SoftmaxOp, machine: Machine, source: Any, output: Any) -> Any:
     exact = powers / powers.sum(op.axis, keepdims=True)
     values = round_once(exact, dtype)
     poison = None if x.poison is None else x.stains.max(op.axis, keepdims=True, initial=0)
-    result = Tensor(values, poison, after_softmax(x, op.axis, exact, values) if BOUNDING.get() else None)
+    result = Tensor(
+        values, poison, after_softmax(x, op.axis, exact, values) if BOUNDING.get() else None
+    )
     return _finish(machine, op, [(output, result, None)])
 
 

@@ -1,8 +1,8 @@
 """Tensors at run time, and whole buffers read and written as tensors."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field, replace
 from contextvars import ContextVar
+from dataclasses import dataclass, field, replace
 from math import prod
 from typing import Any
 
@@ -67,7 +67,10 @@ class Tensor:
             copy[where] = new
             return copy
 
-        is_clean, is_exact = (self.poison is part.poison is None), (self.error is part.error is None)
+        is_clean, is_exact = (
+            (self.poison is part.poison is None),
+            (self.error is part.error is None),
+        )
         return Tensor(
             merged(self.values, part.values),
             None if is_clean else if_any(merged(self.stains, part.stains)),
