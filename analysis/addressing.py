@@ -43,8 +43,7 @@ def _by_element(
         if indices.is_multiple(first, BLOCK_BYTES, op)
         else first.split_multiples(BLOCK_BYTES)[1]
     )
-    # Index lanes are unsigned. An unbounded index is taken to be in bounds, so not negative.
-    if not indices.at_most(0, rest, op) and any(factor < 0 for factor in rest.terms.values()):
+    if not indices.at_most(0, rest, op):  # Index lanes are unsigned.
         rest = first
     return Address(first - rest, ONE, Ramp(rest, stride * op.index_step, repeats, phase))
 

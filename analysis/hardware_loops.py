@@ -31,6 +31,8 @@ def _trips_fit(indices: Indices, loop: Loop) -> bool:
     # A load that advances with each trip would leave UB long before the counter wraps.
     ub_bytes = asc.chip_of(loop).spaces["ub"].size_bytes
     for op in body_ops(loop):
+        if isinstance(op, ascv.StreamOperation) and op.is_store:
+            continue  # It may have nothing to write.
         if isinstance(op, ascv.AccessOperation) and op.mode_name != "broadcast":
             address = address_of(indices, op)
             mask = op.governing_mask

@@ -5,13 +5,15 @@ from dataclasses import dataclass
 
 from xdsl.ir import Operation
 
+from ..analysis.indices import Indices
 from ..analysis.lint import lint_functions
+from ..analysis.rows import RowFootprints
 from ..analysis.structure import accesses_in, functions_in, vector_functions_in
 from ..dialects.asc import BarrierOp
 from ..dialects.ascv import ByteAccessOperation
 from ..dialects.diagnostics import Diagnostic
 from ..frontend.mlir import entry_function
-from ..passes.insert_barriers import InsertBarriersPass
+from ..passes.insert_barriers import insert_barriers
 from .compiling import Passes, Source, compile
 
 
@@ -26,19 +28,19 @@ class LintReport:
 
 
 def _missing_barriers(root: Operation) -> Iterator[Diagnostic]:
-    """Where `asc-insert-barriers` would add one to instruction-level code. This changes `root`."""
+    """Where instruction-level code needs one, junk lanes aside. This changes `root`."""
     present = {op for op in root.walk() if isinstance(op, BarrierOp)}
     for function in functions_in(root):
-        InsertBarriersPass().rewrite(function)
-    for vf in vector_functions_in(root):
-        if all(isinstance(op, ByteAccessOperation) for op in accesses_in(vf)):
-            for op in vf.walk():
-                if isinstance(op, BarrierOp) and op not in present:
-                    message = (
-                        "accesses may race without `asc.barrier {} -> {}` here; "
-                        "run asc-insert-barriers"
-                    )
-                    yield Diagnostic.at(op, "warning", "missing-barrier", message.format(*op.kind))
+        indices = Indices(function)
+        for vf in vector_functions_in(function):
+            if all(isinstance(op, ByteAccessOperation) for op in accesses_in(vf)):
+                insert_barriers(RowFootprints(indices, vf), vf)
+    for op in root.walk():
+        if isinstance(op, BarrierOp) and op not in present:
+            message = (
+                "accesses may race without `asc.barrier {} -> {}` here; run asc-insert-barriers"
+            )
+            yield Diagnostic.at(op, "warning", "missing-barrier", message.format(*op.kind))
 
 
 def lint(source: Source, passes: Passes = "", entry: str | None = None) -> LintReport:

@@ -36,9 +36,10 @@ def _element_conflicts(banks: Banks, addresses_bytes: tuple[int, ...]) -> int:
 
 def _clashes(units: Array, lanes: Array, active: Array | None) -> Array:
     """The active lanes that store to the same element as one with another value."""
-    if (np.diff(units) > 0).all():
-        return np.zeros(lanes.shape, bool)
     bits, on = bits_of(lanes), np.ones(lanes.shape, bool) if active is None else active
+    apart = np.where(on, units, -1 - np.arange(len(units.T)))
+    if np.diff(np.sort(apart)).all():
+        return np.zeros(lanes.shape, bool)
     rivals = (units[..., None] == units[..., None, :]) & (bits[..., None] != bits[..., None, :])
     return (rivals & on[..., None, :]).any(axis=-1) & on
 

@@ -3,6 +3,8 @@
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, replace
 
+from xdsl.dialects import arith
+from xdsl.dialects.builtin import IntegerAttr, IntegerType
 from xdsl.ir import Operation, SSAValue
 
 from ..analysis.expr import ZERO, Expr, ceil_div
@@ -80,6 +82,9 @@ class LaneLowering:
         return all(is_affine_in(expr, loop) for loop in enclosing_vector_loops(op))
 
     def _scalar(self, expr: Expr, register: ascv.RegisterType, at: Operation) -> SSAValue:
+        if (number := expr.constant) is not None:
+            bits = IntegerAttr(number, IntegerType(8 * register.lane_bytes), truncate_bits=True)
+            return insert_before(at, arith.ConstantOp(bits)).result
         if not self._is_affine(expr, at):
             demote_hardware_loops(at)
         return self.emitter.integer(expr, register.scalar_type, at)

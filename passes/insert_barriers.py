@@ -202,6 +202,11 @@ class _Orderer:
         return {}
 
 
+def insert_barriers(footprints: Footprints, vf: asc.VectorFunctionOp) -> None:
+    for kind in asc.BARRIER_KINDS:
+        _Orderer(footprints, vf, kind).order_block(vf.body.block)
+
+
 @dataclass(frozen=True)
 class InsertBarriersPass(FunctionPass):
     name = "asc-insert-barriers"
@@ -209,6 +214,5 @@ class InsertBarriersPass(FunctionPass):
     def rewrite(self, function: func.FuncOp) -> bool:
         footprints = Footprints(Indices(function))
         for vf in vector_functions_in(function):
-            for kind in asc.BARRIER_KINDS:
-                _Orderer(footprints, vf, kind).order_block(vf.body.block)
+            insert_barriers(footprints, vf)
         return False

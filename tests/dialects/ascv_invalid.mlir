@@ -272,3 +272,233 @@ func.func @f(%n: index) {
   }
   func.return
 }
+
+// -----
+
+func.func @f(%n: index, %x: memref<64xf32, #asc.ub>) {
+  asc.vf {
+    %f = ascv.load_align %x + %n : !ascv.reg<f32>
+    %m = ascv.create_mask b8 all
+    // CHECK: .mlir:[[# @LINE + 1]]:{{[0-9]+}}: error: ascv.and: works on i32, i16, i8, ui32, ui16, ui8, not f32
+    %r = ascv.and %f, %f, %m : !ascv.reg<f32>
+  }
+  func.return
+}
+
+// -----
+
+func.func @f(%s: f32, %n: index, %x: memref<64xf32, #asc.ub>) {
+  asc.vf {
+    %u = ascv.load_align %x + %n : !ascv.reg<ui32>
+    %m = ascv.create_mask b8 all
+    // CHECK: .mlir:[[# @LINE + 1]]:{{[0-9]+}}: error: ascv.adds: its scalar must be i32, not f32
+    %r = ascv.adds %u, %s, %m : !ascv.reg<ui32>
+  }
+  func.return
+}
+
+// -----
+
+func.func @f(%n: index, %x: memref<64xf32, #asc.ub>) {
+  asc.vf {
+    %u = ascv.load_align %x + %n : !ascv.reg<ui32>
+    %m = ascv.create_mask b8 all
+    // CHECK: .mlir:[[# @LINE + 1]]:{{[0-9]+}}: error: ascv.shift_left: its rhs must be !ascv.reg<i32>, not !ascv.reg<ui32>
+    %r = ascv.shift_left %u, %u, %m : !ascv.reg<ui32>
+  }
+  func.return
+}
+
+// -----
+
+func.func @f(%n: index, %x: memref<64xf32, #asc.ub>) {
+  asc.vf {
+    %u = ascv.load_align %x + %n : !ascv.reg<ui32>
+    %m = ascv.create_mask b8 all
+    // CHECK: .mlir:[[# @LINE + 1]]:{{[0-9]+}}: error: ascv.shift_rights: its scalar must be i16, not index
+    %r = ascv.shift_rights %u, %n, %m : !ascv.reg<ui32>
+  }
+  func.return
+}
+
+// -----
+
+func.func @f(%n: index, %x: memref<64xf32, #asc.ub>) {
+  asc.vf {
+    %u = ascv.load_align %x + %n : !ascv.reg<ui32>
+    %m = ascv.create_mask b8 all
+    // CHECK: .mlir:[[# @LINE + 1]]:{{[0-9]+}}: error: ascv.div: has no precision subnormal for ui32
+    %r = ascv.div subnormal %u, %u, %m : !ascv.reg<ui32>
+  }
+  func.return
+}
+
+// -----
+
+func.func @f(%n: index, %x: memref<64xf32, #asc.ub>) {
+  asc.vf {
+    %f = ascv.load_align %x + %n : !ascv.reg<f32>
+    %m = ascv.create_mask b8 all
+    // CHECK: .mlir:[[# @LINE + 1]]:{{[0-9]+}}: error: ascv.cast: f32 to f8E5M2 rounds by rint, not floor
+    %r = ascv.cast floor %f, %m : !ascv.reg<f8E5M2>
+  }
+  func.return
+}
+
+// -----
+
+func.func @f(%n: index, %x: memref<64xf32, #asc.ub>) {
+  asc.vf {
+    %f = ascv.load_align %x + %n : !ascv.reg<f32>
+    %m = ascv.create_mask b8 all
+    // CHECK: .mlir:[[# @LINE + 1]]:{{[0-9]+}}: error: ascv.cast: f32 to f16 has no layout lane2
+    %r = ascv.cast %f, %m lane2 : !ascv.reg<f16>
+  }
+  func.return
+}
+
+// -----
+
+func.func @f(%n: index, %x: memref<64xf32, #asc.ub>) {
+  asc.vf {
+    %h = ascv.load_align %x + %n : !ascv.reg<ui16>
+    %m = ascv.create_mask b8 all
+    // CHECK: .mlir:[[# @LINE + 1]]:{{[0-9]+}}: error: ascv.cast: ui16 to ui32 takes no sat
+    %r = ascv.cast %h, %m sat : !ascv.reg<ui32>
+  }
+  func.return
+}
+
+// -----
+
+func.func @f(%n: index, %x: memref<64xf32, #asc.ub>) {
+  asc.vf {
+    %h = ascv.load_align %x + %n : !ascv.reg<ui16>
+    %m = ascv.create_mask b8 all
+    // CHECK: .mlir:[[# @LINE + 1]]:{{[0-9]+}}: error: ascv.reduce: its result must be !ascv.reg<ui32>
+    %r = ascv.reduce sum %h, %m : !ascv.reg<ui16>
+  }
+  func.return
+}
+
+// -----
+
+func.func @f(%n: index, %x: memref<64xf32, #asc.ub>) {
+  asc.vf {
+    %u = ascv.load_align %x + %n : !ascv.reg<ui32>
+    // CHECK: .mlir:[[# @LINE + 1]]:{{[0-9]+}}: error: ascv.pack: its result must be !ascv.reg<ui16>
+    %r = ascv.pack %u : !ascv.reg<i16>
+  }
+  func.return
+}
+
+// -----
+
+func.func @f(%s: f32) {
+  asc.vf {
+    %m = ascv.create_mask b8 all
+    // CHECK: .mlir:[[# @LINE + 1]]:{{[0-9]+}}: error: ascv.duplicate_masked: its scalar must be f16
+    %r = ascv.duplicate_masked %s, %m : !ascv.reg<f16>
+  }
+  func.return
+}
+
+// -----
+
+func.func @f(%n: index, %x: memref<64xf32, #asc.ub>) {
+  asc.vf {
+    %f = ascv.load_align %x + %n : !ascv.reg<f32>
+    %h = ascv.load_align %x + %n : !ascv.reg<ui16>
+    // CHECK: .mlir:[[# @LINE + 1]]:{{[0-9]+}}: error: ascv.gather_lanes: its index must be !ascv.reg<ui32>
+    %r = ascv.gather_lanes %f, %h : !ascv.reg<f32>
+  }
+  func.return
+}
+
+// -----
+
+func.func @f(%n: index, %x: memref<64xf32, #asc.ub>) {
+  asc.vf {
+    %h = ascv.load_align %x + %n : !ascv.reg<ui16>
+    // CHECK: .mlir:[[# @LINE + 1]]:{{[0-9]+}}: error: ascv.mask_from_bits: !ascv.reg<ui16> has parts 0 to 15
+    %r = ascv.mask_from_bits %h part 16
+  }
+  func.return
+}
+
+// -----
+
+func.func @f(%n: index, %x: memref<64xf32, #asc.ub>) {
+  asc.vf {
+    // CHECK: .mlir:[[# @LINE + 1]]:{{[0-9]+}}: error: ascv.load: takes every or repeat, not both
+    %r = ascv.load %x[%n] every 2 repeat 2 : !ascv.reg<f32>
+  }
+  func.return
+}
+
+// -----
+
+func.func @f(%n: index, %x: memref<64xf32, #asc.ub>) {
+  asc.vf {
+    // CHECK: .mlir:[[# @LINE + 1]]:{{[0-9]+}}: error: ascv.load: repeat must be from 1 to 32767
+    %r = ascv.load %x[%n] repeat 0 : !ascv.reg<f32>
+  }
+  func.return
+}
+
+// -----
+
+func.func @f(%n: index, %x: memref<64xf32, #asc.ub>) {
+  asc.vf {
+    // CHECK: .mlir:[[# @LINE + 1]]:{{[0-9]+}}: error: ascv.load: broadcast takes no every
+    %r = ascv.load broadcast %x[%n] every 2 : !ascv.reg<f32>
+  }
+  func.return
+}
+
+// -----
+
+func.func @f(%n: index, %x: memref<64xf32, #asc.ub>) {
+  asc.vf {
+    // CHECK: .mlir:[[# @LINE + 1]]:{{[0-9]+}}: error: ascv.load_align: upsample moves 8- or 16-bit elements
+    %r = ascv.load_align upsample %x + %n : !ascv.reg<f32>
+  }
+  func.return
+}
+
+// -----
+
+func.func @f(%n: index, %x: memref<64xf32, #asc.ub>) {
+  asc.vf {
+    %h = ascv.load_align %x + %n : !ascv.reg<ui16>
+    %m = ascv.create_mask b8 all
+    // CHECK: .mlir:[[# @LINE + 1]]:{{[0-9]+}}: error: ascv.store_align: pack4 moves 8-bit elements
+    ascv.store_align pack4 %h, %x + %n, %m
+  }
+  func.return
+}
+
+// -----
+
+func.func @f(%n: index, %x: memref<64xf32, #asc.ub>) {
+  asc.vf {
+    %f = ascv.load_align %x + %n : !ascv.reg<f32>
+    %u = ascv.load_align %x + %n : !ascv.reg<ui32>
+    %m = ascv.create_mask b8 all
+    // CHECK: .mlir:[[# @LINE + 1]]:{{[0-9]+}}: error: ascv.store_interleave: expected !ascv.reg<f32>, found !ascv.reg<ui32>
+    ascv.store_interleave %f, %u, %x + %n, %m
+  }
+  func.return
+}
+
+// -----
+
+func.func @f(%n: index, %x: memref<64xf32, #asc.ub>) {
+  asc.vf {
+    %h = ascv.load_align %x + %n : !ascv.reg<ui16>
+    %m = ascv.create_mask b8 all
+    // CHECK: .mlir:[[# @LINE + 1]]:{{[0-9]+}}: error: ascv.gather: its index must be !ascv.reg<ui32>
+    %r = ascv.gather %x + %n index %h, %m : !ascv.reg<f32>
+  }
+  func.return
+}

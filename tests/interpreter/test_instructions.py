@@ -1,5 +1,7 @@
 """Lane, mask and edge behaviour of each instruction."""
 
+import re
+
 import numpy as np
 import pytest
 
@@ -211,5 +213,6 @@ def test_every_op_round_trips_has_semantics_and_is_documented(dialect, file):
     Engine(entry_function(module))  # Refuses an op without semantics.
     names = {op.name for op in dialect.operations}
     assert names <= {op.name for op in module.walk()}
-    manual = "".join((ROOT / "docs" / page).read_text() for page in ("dialects.md", "ascv.md"))
-    assert [name for name in names if name not in manual] == []
+    manual = "".join(page.read_text() for page in (ROOT / "docs").glob("*.md"))
+    assert names <= set(re.findall(r"\w+\.\w+", manual))
+    assert [op.name for op in dialect.operations if not op.__doc__] == []

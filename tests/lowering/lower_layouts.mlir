@@ -70,3 +70,60 @@ func.func @partial_block(%x: memref<64xf32, #asc.layout<(8:4, 8:96)>, #asc.ub>, 
   }
   func.return
 }
+
+// -----
+
+// CHECK-LABEL: @no_index_needed
+// CHECK-NOT:   ascv.arange
+// CHECK:       %evens = ascv.load_align downsample %h
+// CHECK:       %twice = ascv.load_align upsample %h
+// CHECK:       %scales = ascv.load_align per_block %x
+// CHECK:       %wide, %{{\w+}} = ascv.load_deinterleave %x
+func.func @no_index_needed(%x: memref<128xf32, #asc.ub>, %h: memref<256xf16, #asc.ub>) {
+  %c0 = arith.constant 0 : index
+  asc.vf {
+    %evens = ascv.load %h[%c0] every 2 : !ascv.reg<f16>
+    %twice = ascv.load %h[%c0] repeat 2 : !ascv.reg<f16>
+    %scales = ascv.load %x[%c0] repeat 8 : !ascv.reg<f32>
+    %wide = ascv.load %x[%c0] every 2 : !ascv.reg<f32>
+  }
+  func.return
+}
+
+// -----
+
+// Both loads share one ramp, and the second's constant offset is added outside the loop.
+// CHECK-LABEL: @hoisted
+// CHECK:       ascv.arange
+// CHECK-NOT:   ascv.arange
+// CHECK:       ascv.adds
+// CHECK:       ascv.loop
+// CHECK-NEXT:    arith.muli %i, %c32
+// CHECK-NEXT:    %a = ascv.gather
+// CHECK-NEXT:    %b = ascv.gather
+// CHECK-NEXT:  }
+func.func @hoisted(%x: memref<32xf32, #asc.ub>) {
+  %c4 = arith.constant 4 : index
+  %c64 = arith.constant 64 : index
+  %c256 = arith.constant 256 : index
+  asc.vf {
+    ascv.loop %i to %c4 {
+      %first = arith.muli %i, %c256 : index
+      %second = arith.addi %first, %c64 : index
+      %a = ascv.load %x[%first] repeat 32 : !ascv.reg<f32>
+      %b = ascv.load %x[%second] repeat 32 : !ascv.reg<f32>
+    }
+  }
+  func.return
+}
+
+// -----
+
+func.func @too_far(%x: memref<128x1024xi8, #asc.ub>) {
+  %c0 = arith.constant 0 : index
+  asc.vf {
+    // CHECK: :[[# @LINE + 1]]:5: error: this access to %x needs a gather or scatter whose 16-bit indices may pass 65,535
+    %column = ascv.load unpack %x[%c0:, %c0] : !ascv.reg<i8>
+  }
+  func.return
+}

@@ -212,3 +212,33 @@ def test_padding_lessens_the_conflicts_of_a_gather():
     assert lost == [64 * 62, 64 * 6]
     assert [finding.rule for finding in api.lint(module, PIPELINE).findings] == ["bank-conflict"]
     assert api.lint(module, f"asc-pad-layout,{PIPELINE}").findings == []
+
+
+def test_a_start_that_adds_a_negative_argument():
+    module = kernel(
+        "%x: memref<64x24xf32, #asc.ub>, %out: memref<64xf32, #asc.ub>, %shift: index",
+        """%c = arith.addi %shift, %c8 : index
+        %v = ascv.load %x[%c0:, %c] : !reg
+        ascv.store %v, %out[%c0], %all""",
+    )
+    x = np.arange(64 * 24, dtype=np.float32).reshape(64, 24)
+    for out in both_levels(module, {"x": x, "shift": -3}):
+        np.testing.assert_array_equal(out, x[:, 5])
+
+
+def test_hoisted_indices_do_not_make_a_loop_spill():
+    loads = "".join(
+        f"""%k{k} = arith.constant {k} : index
+        %v{k} = ascv.load %x[%b:, %k{k}] : !reg
+        ascv.store %v{k}, %out[%k{k}, %b:], %all\n"""
+        for k in range(7)
+    )
+    held = "".join(f"%h{k} = ascv.load %x[%c{k % 8}, %c0:] : !reg\n" for k in range(27))
+    used = "".join(f"%n{k} = ascv.neg %h{k}, %all : !reg\n" for k in range(27))
+    module = kernel(
+        "%x: memref<128x8xf32, #asc.ub>, %out: memref<8x128xf32, #asc.ub>",
+        held + loops(loads, 1, 2, 64) + used,
+    )
+    lowered = api.compile(module, "asc-lower-layouts").module
+    assert "register-pressure" not in {each.rule for each in api.lint(lowered).findings}
+    assert failures(api.check(module, PIPELINE)) == []
