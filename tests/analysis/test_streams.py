@@ -17,7 +17,7 @@ def streams(count):
     for i in range(count):
         yield f"%in{i} = ascv.load_unalign_pre %x + %c0\n%out{i} = ascv.empty_stream"
     for i in range(count):
-        yield f"%v{i}, %_{i} = ascv.load_unalign %x + %c0, %in{i} : !reg"
+        yield f"%v{i}, %next{i} = ascv.load_unalign %x + %c0, %in{i} : !reg"
         yield f"ascv.store_unalign_post %x + %c0, %out{i}"
 
 
