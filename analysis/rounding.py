@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 
 from xdsl.dialects import func, memref, scf
-from xdsl.dialects.builtin import bf16, f16, f32, f64
+from xdsl.dialects.builtin import StringAttr, bf16, f16, f32, f64
 from xdsl.ir import Attribute, Block, Operation, SSAValue
 from xdsl.traits import SymbolTable
 from xdsl.utils.type import get_element_type_or_self
@@ -15,6 +15,7 @@ from xdsl.utils.type import get_element_type_or_self
 from ..dialects import asc, ascv
 from ..dialects.memory import is_buffer, name_of
 from ..dialects.stock import element_of
+from ..targets.chips import BLOCK_BYTES
 from .structure import Loop, ancestors, blocks_of, carried_by, counter_of, terminator_of
 
 EPSILONS: dict[Attribute, float] = {bf16: 2**-7, f16: 2**-10, f32: 2**-23, f64: 2**-52}
@@ -28,9 +29,11 @@ _EXACT = {
     *("max", "maxs", "min", "mins", "maximumf", "minimumf", "maxnumf", "minnumf", "copysign"),
     *("abs", "absf", "neg", "negf", "select", "constant", "bitcast", "extf", "duplicate"),
     *("interleave", "deinterleave", "floor", "ceil", "round", "roundeven", "trunc"),
+    *("relu", "truncate", "move", "move_merging", "duplicate_masked", "duplicate_merging"),
+    *("gather_lanes", "squeeze", "pack", "unpack", "remf"),
 }
 _SHAPE_OPS = ("tensor.dim", "tensor.empty")
-_EXPONENTIAL = {"exp", "exp_sub", "exp2", "expm1", "powf", "sinh", "cosh"}
+_EXPONENTIAL = {"exp", "exp_sub", "exp_sub_widen", "exp2", "expm1", "powf", "sinh", "cosh"}
 
 
 @dataclass(frozen=True)
@@ -67,8 +70,16 @@ def _after(op: Operation, operands: Rounding) -> Rounding:
         type_.element if isinstance(type_, ascv.RegisterType) else get_element_type_or_self(type_)
     )
     if isinstance(op, ascv.CastOp):
-        mnemonic = "truncf" if op.narrows else "extf"
-    return _rounded(element, mnemonic, operands)
+        mnemonic = "truncf" if op.conversion.roundings else "extf"
+    levels = 1
+    if isinstance(kind := op.properties.get("kind"), StringAttr):  # A reduction or a merging op.
+        if isinstance(type_, ascv.RegisterType) and mnemonic.startswith("reduce"):
+            lanes = type_.lanes if mnemonic == "reduce" else BLOCK_BYTES // type_.lane_bytes
+            levels = lanes.bit_length() - 1
+        mnemonic = kind.data
+    for _ in range(levels):
+        operands = _rounded(element, mnemonic, operands)
+    return operands
 
 
 def _rounded(element: Attribute, mnemonic: str, operands: Rounding) -> Rounding:
@@ -138,10 +149,13 @@ class _Walk:
             elif isinstance(op, memref.StoreOp):
                 self._pass([op.value], [op.memref])
             elif isinstance(op, ascv.AccessOperation) and op.is_store:
-                self._pass([op.operands[1]], [op.buffer])
+                for value in op.operands[1:]:
+                    if isinstance(value.type, ascv.RegisterType):
+                        self._pass([value], [op.buffer])
             elif isinstance(op, ascv.AccessOperation | memref.LoadOp):
                 recurs = _is_revisited(op, op.operands)
-                self._flow(op.results[0], replace(self.of(op.operands[0]), recurs=recurs))
+                for result in op.results:
+                    self._flow(result, replace(self.of(op.operands[0]), recurs=recurs))
             elif op.dialect_name() in ("tensor", "bufferization") and op.name not in _SHAPE_OPS:
                 error = _worst(map(self.of, op.operands))
                 for target in op.results or op.operands[1:]:

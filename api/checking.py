@@ -15,6 +15,8 @@ from xdsl.dialects.builtin import ModuleOp
 from ..analysis.rounding import output_roundings
 from ..analysis.structure import terminator_of
 from ..dialects.diagnostics import Diagnostic, InputError, collect_remarks
+from ..dialects.memory import name_of
+from ..dialects.stock import is_tensor
 from ..frontend.mlir import entry_function, new_context
 from ..interpreter.arguments import shape_text
 from ..interpreter.engine import Engine, Execution, Statistics, element_name, first_index
@@ -132,6 +134,7 @@ class _Checker:
             findings = execution.findings(
                 {name: ~compared for name, (_, compared) in wanted.items()}
             )
+            findings += self._overwritten_inputs(engine, execution)
             self.written.update(
                 filter(execution.has_written, execution.outputs.keys() - wanted.keys())
             )
@@ -146,6 +149,13 @@ class _Checker:
                 findings += [finding] if finding else []
                 errors.append(error)
         return Case(params, findings, max(errors), execution.statistics)
+
+    def _overwritten_inputs(self, engine: Engine, execution: Execution) -> Iterator[Diagnostic]:
+        """A tensor is a value, so the buffer that stands for it must stay as it is."""
+        for name in map(name_of, filter(is_tensor, self.source.args)):
+            if name in execution.outputs and execution.has_written(name):
+                message = f"the kernel writes %{name}, which is a tensor in the source"
+                yield Diagnostic.at(engine.function, "error", "input-overwritten", message)
 
     def _conform(self, execution: Execution, name: str, value: Any) -> tuple[Array, Array]:
         """A reference output as plain values, and which of them to compare."""

@@ -1,4 +1,4 @@
-"""The `arith` ops that MLIR has and xDSL lacks, and helpers for types that may be shaped."""
+"""The `arith` ops that MLIR has and xDSL lacks, and helpers for values that may be shaped."""
 
 from collections.abc import Sequence
 from typing import ClassVar
@@ -35,6 +35,17 @@ def shape_of(value: SSAValue) -> tuple[int, ...]:
 
 def element_of(value: SSAValue) -> Attribute:
     return value.type.element_type if isa(value.type, TensorType | MemRefType) else value.type
+
+
+def dropped_axes(sizes: Sequence[int], shape: Sequence[int]) -> list[int]:
+    """The axes of size 1 that a slice of these `sizes` loses to have this `shape`."""
+    kept, dropped = list(shape), list[int]()
+    for axis, size in enumerate(sizes):
+        if kept[:1] == [size] or size != 1:
+            del kept[:1]
+        else:
+            dropped.append(axis)
+    return dropped
 
 
 def is_on_tensors(op: Operation) -> bool:

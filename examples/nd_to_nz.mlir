@@ -1,5 +1,6 @@
 // From rows (ND) to the cube's layout (NZ): strips of 16 columns, each with all 144 rows.
-// The output's map does the work. The last strip is padded with zeros.
+// The output's map does the work. The last strip is padded with zeros, which the generic
+// never reaches. (Upstream's --linalg-fuse-elementwise-ops takes that fill for dead, and drops it.)
 #nd = affine_map<(i, j) -> (i, j)>
 #nz = affine_map<(i, j) -> (j floordiv 16, i, j mod 16)>
 func.func @nd_to_nz(%x: tensor<144x?xf16>) -> tensor<?x144x16xf16> {

@@ -14,12 +14,13 @@ from xdsl.traits import SymbolTable
 
 from ..dialects.diagnostics import InputError
 from ..dialects.memory import is_buffer, memref_type
+from ..dialects.stock import dropped_axes
 from .buffers import BufferMaker
 from .copies import copy_box
 from .machine import Machine
 from .memory import Buffer
 from .scalar_semantics import Function, affine_function
-from .tensor_ops import dropped_axes, expanded_shape, slice_indices, tensor_instruction
+from .tensor_ops import expanded_shape, slice_indices, tensor_instruction
 from .tensors import BOUNDING, as_tensor, note_errors
 from .values import UNWRITTEN, PoisonScalar
 from .vector_compute import Instruction

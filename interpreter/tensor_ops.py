@@ -11,7 +11,7 @@ from xdsl.dialects.builtin import DYNAMIC_INDEX
 from xdsl.ir import Operation
 
 from ..dialects.memory import name_of
-from ..dialects.stock import is_tensor, shape_of
+from ..dialects.stock import dropped_axes, is_tensor, shape_of
 from .buffers import merged
 from .machine import Machine
 from .memory import Buffer
@@ -20,17 +20,6 @@ from .tensors import Tensor, as_tensor, check_size, for_reading, operand_name, s
 from .vector_compute import Instruction
 
 _Slice = tensor.ExtractSliceOp | tensor.InsertSliceOp
-
-
-def dropped_axes(sizes: Sequence[int], shape: Sequence[int]) -> list[int]:
-    """The axes of size 1 that a slice of these `sizes` loses to have this `shape`."""
-    kept, dropped = list(shape), list[int]()
-    for axis, size in enumerate(sizes):
-        if kept[:1] == [size] or size != 1:
-            del kept[:1]
-        else:
-            dropped.append(axis)
-    return dropped
 
 
 def slice_indices(

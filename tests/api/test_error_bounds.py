@@ -135,3 +135,18 @@ def test_bounds_pass_through_memory():
     assert report.ok
     assert report.tolerances["y"].is_per_element
     assert 2**-23 < report.tolerances["y"].relative < 2e-5
+
+
+@pytest.mark.parametrize(("output", "rules"), [("%y", []), ("%x", ["input-overwritten"])])
+def test_a_buffer_stands_for_a_tensor_and_must_not_change(output, rules):
+    source = """func.func @f(%x: tensor<8xf32>) -> tensor<8xf32> {
+      %y = math.exp %x : tensor<8xf32>
+      return %y : tensor<8xf32>
+    }"""
+    compiled = f"""func.func @f(%x: memref<8xf32>) -> memref<8xf32> {{
+      %y = memref.alloc() : memref<8xf32>
+      linalg.exp ins(%x : memref<8xf32>) outs({output} : memref<8xf32>)
+      return {output} : memref<8xf32>
+    }}"""
+    (case,) = api.check(api.parse_module(source), [Become(compiled)]).cases
+    assert [each.rule for each in case.findings] == rules

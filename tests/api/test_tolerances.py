@@ -76,3 +76,19 @@ def test_a_wrong_rounding_mode_is_caught():
     text = (EXAMPLES / "softmax_tail.mlir").read_text().replace("cast round", "cast trunc")
     report = api.check(api.parse_module(text), oracle=EXAMPLES / "softmax_tail.py")
     assert [each.message[:2] for each in report.cases[0].findings] == ["p["]
+
+
+@pytest.mark.parametrize(("kind", "roundings"), [("sum", 7), ("max", 0)])
+def test_a_sum_across_lanes_rounds_at_each_level(kind, roundings):
+    text = f"""func.func @f(%x: memref<128xf16, #asc.ub>) {{
+      %c0 = arith.constant 0 : index
+      asc.vf {{
+        %all = ascv.create_mask b16 all
+        %v = ascv.load %x[%c0:] : !ascv.reg<f16>
+        %r = ascv.reduce {kind} %v, %all : !ascv.reg<f16>
+        ascv.store %r, %x[%c0:], %all
+      }}
+      func.return
+    }}"""
+    rounding = output_roundings(entry_function(api.parse_module(text)))["x"]
+    assert rounding.arithmetic == roundings * 2**-10
