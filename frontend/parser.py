@@ -139,6 +139,9 @@ class _LocatingParser(Parser):
         if (use := self._early_uses.pop(name, None)) is not None and len(self.blocks) < 2:
             self.raise_error(f"%{name} is used before it is defined", use)
         super()._register_ssa_definition(name, values, span)
+        for value in values:
+            if value.name_hint == "":  # All that xDSL keeps of `%_0`, and then refuses to copy.
+                value.name_hint = "_"
         self._source_names.update(dict.fromkeys(values, name))
 
     def _get_op_by_name(self, name: str) -> type[Operation]:

@@ -181,6 +181,8 @@ def _global(op: memref.GetGlobalOp) -> Instruction:
     symbol, maker = SymbolTable.lookup_symbol(op, op.name_), BufferMaker(op.memref, None, op)
     if not isinstance(symbol, memref.GlobalOp):
         raise InputError(op, f"{op.name_} is not a memref.global")
+    if symbol.type != op.memref.type:
+        raise InputError(op, f"{op.name_} is a {symbol.type}, not a {op.memref.type}")
     initial: Any = symbol.initial_value
 
     def get(machine: Machine) -> Buffer:

@@ -174,3 +174,8 @@ def test_an_op_without_semantics_is_named():
         api.InputError, match=r":2:1: error: the interpreter can't run vector\.broadcast"
     ):
         run("(%x: f32)", "%t = vector.broadcast %x : f32 to vector<4xf32>\nfunc.return", x=1)
+
+
+def test_a_name_that_is_only_a_suffix_survives_copying():
+    body = "%_1 = arith.addi %_0, %_0 : i32\nfunc.return %_1 : i32"
+    assert run("(%_0: i32) -> i32", body, _0=4).outputs["result0"] == 8
