@@ -1,0 +1,200 @@
+"""A `linalg.generic` as a nest of loops that computes formulas."""
+
+import math
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass, replace
+from typing import cast
+
+from xdsl.dialects.builtin import AnyFloat, FixedBitwidthType, ShapedType, TensorType
+from xdsl.dialects.linalg.ops import GenericOp, IndexOp
+from xdsl.ir import Attribute, Operation, SSAValue
+
+from ..dialects.diagnostics import InputError
+from .formulas import PREVIOUS, READ, Access, Formula, counter, in_order, reads_in, rewritten, scalar
+from .structure import terminator_of
+from .subscripts import Index, IrregularError, Subscript, groups_of
+
+_IDENTITIES: dict[str, float] = {
+    **dict.fromkeys(("arith.addf", "arith.addi", "arith.ori", "arith.xori", "arith.maxui"), 0),
+    **dict.fromkeys(("arith.mulf", "arith.muli"), 1),
+    **dict.fromkeys(("arith.andi", "arith.minui"), -1),
+    **dict.fromkeys(("arith.maximumf", "arith.maxnumf", "arith.maxsi"), -math.inf),
+    **dict.fromkeys(("arith.minimumf", "arith.minnumf", "arith.minsi"), math.inf),
+}
+_COUNTS_REPEATS = ("arith.addf", "arith.addi", "arith.mulf", "arith.muli", "arith.xori")
+
+
+@dataclass(frozen=True)
+class Fold:
+    """An output that one associative and commutative op folds `term` into."""
+
+    name: str
+    term: Formula
+
+    @property
+    def is_idempotent(self) -> bool:
+        return self.name not in _COUNTS_REPEATS
+
+    @property
+    def identity(self) -> Formula:
+        value, type_ = _IDENTITIES[self.name], self.term.type
+        if math.isinf(value) and not isinstance(type_, AnyFloat):
+            half = 2 ** (cast(FixedBitwidthType, type_).bitwidth - 1)
+            value = -half if value < 0 else half - 1
+        return self.term.constant(value)
+
+
+@dataclass(frozen=True)
+class Output:
+    init: SSAValue
+    index: Index
+    value: Formula
+    key: Hashable
+    """The detail of the formula that reads this output's previous value."""
+    result: SSAValue | None = None
+
+    @property
+    def previous(self) -> Formula:
+        return Formula(PREVIOUS, self.value.type, self.value.origin, detail=self.key)
+
+    @property
+    def fold(self) -> Fold | None:
+        operands = self.value.operands
+        for own, term in (operands, operands[::-1]) if self.value.name in _IDENTITIES else ():
+            if own.name == PREVIOUS and own.detail is self.key and not term.recurs:
+                return Fold(self.value.name, term)
+        return None
+
+
+@dataclass(frozen=True)
+class Nest:
+    op: Operation
+    extents: tuple[tuple[tuple[SSAValue, int], ...], ...]
+    """For each loop: the operands and axes that have its extent."""
+    outputs: tuple[Output, ...]
+
+    @property
+    def rank(self) -> int:
+        return len(self.extents)
+
+    @property
+    def values(self) -> list[Formula]:
+        return [output.value for output in self.outputs]
+
+    @property
+    def reads(self) -> list[Access]:
+        return reads_in(self.values)
+
+    def with_values(self, values: Sequence[Formula]) -> "Nest":
+        pairs = zip(self.outputs, values, strict=True)
+        return replace(self, outputs=tuple(replace(each, value=value) for each, value in pairs))
+
+    def reduced_by(self, output: Output) -> dict[int, int]:
+        """The loops that revisit an element: for how many trips in a row, or 0 for all."""
+        groups = groups_of(output.index)
+        return {loop: groups.get(loop, 0) for loop in range(self.rank) if groups.get(loop) != 1}
+
+    def needed_for(self, wanted: Sequence[Output]) -> "Nest":
+        """Only these outputs, and those whose previous values they read."""
+        keys = {output.key for output in wanted}
+        for _ in self.outputs:
+            values = (output.value for output in self.outputs if output.key in keys)
+            keys |= {each.detail for each in in_order(values) if each.name == PREVIOUS}
+        return replace(self, outputs=tuple(each for each in self.outputs if each.key in keys))
+
+
+def shape_of(value: SSAValue) -> tuple[int, ...]:
+    return cast(ShapedType, value.type).get_shape()
+
+
+def element_of(value: SSAValue) -> Attribute:
+    return cast(TensorType[Attribute], value.type).get_element_type()
+
+
+def is_tensor(value: SSAValue) -> bool:
+    return isinstance(value.type, TensorType)
+
+
+def _indices(op: GenericOp) -> list[Index]:
+    indices: list[Index] = []
+    for position, attribute in enumerate(op.indexing_maps):
+        try:
+            indices.append(index := tuple(map(Subscript.parse, attribute.data.results)))
+            groups_of(index)
+            if position >= len(op.inputs):
+                digits = [digit for subscript in index for digit, _ in subscript.terms]
+                if len(set(digits)) < len(digits) or any(len(each.terms) > 1 for each in index):
+                    raise IrregularError
+            if any(factor < 0 for subscript in index for _, factor in subscript.terms):
+                raise IrregularError
+        except IrregularError:
+            raise InputError(
+                op,
+                f"can't lower linalg.generic with the map {attribute.data}: a loop may count up "
+                "whole, as `i floordiv k`, or as that beside `i mod k`, and only an input may "
+                "sum or repeat loops",
+            ) from None
+    return indices
+
+
+def read_nest(op: GenericOp) -> Nest:
+    """Raises `InputError` for an op that formulas can't describe."""
+    indices, block, first_output = _indices(op), op.body.block, len(op.inputs)
+    formulas: dict[SSAValue, Formula] = {}
+
+    def formula_of(value: SSAValue) -> Formula:
+        return formulas.get(value) or scalar(value, op)
+
+    for position, (argument, operand) in enumerate(zip(block.args, op.operands, strict=True)):
+        if position >= first_output:
+            formulas[argument] = Formula(PREVIOUS, argument.type, op, detail=argument)
+        elif isinstance(operand.type, ShapedType):
+            access = Access(operand, indices[position])
+            formulas[argument] = Formula(READ, argument.type, op, detail=access)
+        else:
+            formulas[argument] = scalar(operand, op)
+    for inner in list(block.ops)[:-1]:
+        if isinstance(inner, IndexOp):
+            formulas[inner.result] = counter(inner.dim.value.data, inner)
+        elif inner.dialect_name() in ("arith", "math") and len(inner.results) == 1:
+            operands, detail = tuple(map(formula_of, inner.operands)), inner.properties.items()
+            formulas[inner.results[0]] = Formula(
+                inner.name, inner.result_types[0], inner, operands, tuple(sorted(detail))
+            )
+        else:
+            raise InputError(inner, f"can't lower {inner.name} within linalg.generic")
+
+    values = rewritten(list(map(formula_of, terminator_of(block).operands)))
+    results = op.results or [None] * len(values)
+    keys = block.args[first_output:]
+    outputs = map(Output, op.outputs, indices[first_output:], values, keys, results)
+    extents = tuple(
+        tuple(
+            (operand, axis)
+            for operand, index in zip(op.operands, indices, strict=True)
+            for axis, subscript in enumerate(index)
+            if subscript.loop == loop
+        )
+        for loop in range(len(op.iterator_types))
+    )
+    if not all(extents):
+        raise InputError(op, f"no operand gives the extent of loop {extents.index(())}")
+    return Nest(op, extents, tuple(outputs))
+
+
+def try_read_nest(op: object) -> Nest | None:
+    """For passes that leave it to the lowering to refuse an op."""
+    try:
+        return read_nest(op) if isinstance(op, GenericOp) else None
+    except InputError:
+        return None
+
+
+def splat_of(tensor: SSAValue) -> Formula | None:
+    """The one value of all elements, if a generic fills the tensor with it."""
+    nest = try_read_nest(tensor.owner)
+    for output in nest.outputs if nest else ():
+        is_whole = all(subscript.loop is not None for subscript in output.index)
+        if nest and output.result is tensor and output.value.is_uniform and is_whole:
+            return None if nest.reduced_by(output) else output.value
+    return None

@@ -1,0 +1,105 @@
+"""The extents of tensors and memrefs, traced back to where they were given."""
+
+from collections.abc import Sequence
+from functools import reduce
+from typing import TypeAlias, cast
+
+from xdsl.dialects import arith, bufferization, func, memref, tensor
+from xdsl.dialects.builtin import DYNAMIC_INDEX, DenseArrayBase, IndexType, IntegerAttr, TensorType
+from xdsl.dialects.linalg.ops import GenericOp
+from xdsl.ir import Attribute, Block, Operation, OpResult, SSAValue
+
+from ..analysis.indices import integer_constant
+from ..analysis.nests import is_tensor, shape_of
+from .emitter import insert_before, replace_op
+
+Extent: TypeAlias = SSAValue | int
+
+Slice: TypeAlias = tensor.ExtractSliceOp | memref.SubviewOp
+Collapse: TypeAlias = tensor.CollapseShapeOp | memref.CollapseShapeOp
+Expand: TypeAlias = tensor.ExpandShapeOp | memref.ExpandShapeOp
+Cast: TypeAlias = tensor.CastOp | memref.CastOp
+
+
+def mixed(static: Sequence[int] | DenseArrayBase, dynamic: Sequence[SSAValue]) -> list[Extent]:
+    """MLIR's way to list numbers: each dynamic entry takes the next operand."""
+    numbers = static if isinstance(static, Sequence) else cast(list[int], static.get_values())
+    operands = iter(dynamic)
+    return [next(operands) if entry == DYNAMIC_INDEX else entry for entry in numbers]
+
+
+def kept_axes(op: Slice) -> list[int]:
+    """The axes of the source that a slice keeps; it may drop those of size 1."""
+    wanted, kept = list(shape_of(op.result)), list[int]()
+    for axis, size in enumerate(op.static_sizes.get_values()):
+        if wanted[len(kept) :][:1] == [size] or size != 1:
+            kept.append(axis)
+    return kept
+
+
+def reassociation_of(op: Collapse | Expand) -> list[list[int]]:
+    return [[axis.value.data for axis in group] for group in op.reassociation]
+
+
+def as_value(extent: Extent, before: Operation) -> SSAValue:
+    if not isinstance(extent, int):
+        return extent
+    constant = arith.ConstantOp(IntegerAttr(extent, IndexType()))
+    return insert_before(before, constant, f"c{extent}").result
+
+
+def empty_tensor(shape: Sequence[Extent], element: Attribute, before: Operation) -> SSAValue:
+    static = [extent if isinstance(extent, int) else DYNAMIC_INDEX for extent in shape]
+    dynamic = [extent for extent in shape if not isinstance(extent, int)]
+    return insert_before(before, tensor.EmptyOp(dynamic, TensorType(element, static))).tensor
+
+
+class Shapes:
+    """Any op that an extent needs goes where it dominates every use of the shaped value."""
+
+    def __init__(self) -> None:
+        self._known: dict[tuple[SSAValue, int], Extent] = {}
+
+    def shape(self, value: SSAValue) -> list[Extent]:
+        return [self.extent(value, axis) for axis in range(len(shape_of(value)))]
+
+    def extent(self, value: SSAValue, axis: int) -> Extent:
+        while isinstance(value, OpResult) and isinstance(value.op, GenericOp):
+            value = value.op.outputs[value.index]
+        if (static := shape_of(value)[axis]) != DYNAMIC_INDEX:
+            return static
+        if (value, axis) not in self._known:
+            self._known[value, axis] = self._trace(value, axis)
+        return self._known[value, axis]
+
+    def _trace(self, value: SSAValue, axis: int) -> Extent:
+        op = value.owner
+        if isinstance(op, tensor.EmptyOp | memref.AllocOp | memref.AllocaOp):
+            return mixed(shape_of(value), op.dynamic_sizes)[axis]
+        if isinstance(op, Cast | bufferization.ToTensorOp):
+            return self.extent(op.operands[0], axis)
+        if isinstance(op, Expand):
+            return mixed(op.static_output_shape, op.operands[1:])[axis]
+        if isinstance(op, Slice):
+            return mixed(op.static_sizes, op.sizes)[kept_axes(op)[axis]]
+        if isinstance(op, Collapse):
+            factors = (self.extent(op.operands[0], each) for each in reassociation_of(op)[axis])
+            values = [as_value(factor, op) for factor in factors if factor != 1] or [as_value(1, op)]
+            return reduce(lambda a, b: insert_before(op, arith.MuliOp(a, b)).result, values)
+        after = op.first_op if isinstance(op, Block) else op.next_op
+        assert after is not None
+        kind = tensor.DimOp if is_tensor(value) else memref.DimOp
+        dim = kind.create(operands=[value, as_value(axis, after)], result_types=[IndexType()])
+        return insert_before(after, dim, f"{value.name_hint or 'arg'}_dim{axis}").result
+
+    def resolve_dims(self, function: func.FuncOp) -> None:
+        """Leave one `dim` op for each extent that only an argument can tell."""
+        for op in [op for op in function.walk() if isinstance(op, tensor.DimOp | memref.DimOp)]:
+            axis = integer_constant(op.index)
+            is_ranked = hasattr(op.source.type, "shape")
+            if is_ranked and axis is not None and 0 <= axis < len(shape_of(op.source)):
+                value = as_value(self.extent(op.source, axis), op)
+                if isinstance(value.owner, type(op)) and op.result.name_hint:
+                    value.name_hint = op.result.name_hint
+                self._known = {k: value if v is op.result else v for k, v in self._known.items()}
+                replace_op(op, [value])
