@@ -94,6 +94,10 @@ class Nest:
         groups = groups_of(output.index)
         return {loop: groups.get(loop, 0) for loop in range(self.rank) if groups.get(loop) != 1}
 
+    def is_pointwise(self, output: Output) -> bool:
+        """Whether each point of the loops writes an element of its own, and all are written."""
+        return not self.reduced_by(output) and covers(output.init, output.index)
+
     def needed_for(self, wanted: Sequence[Output]) -> "Nest":
         """Only these outputs, and those whose previous values they read."""
         keys = {output.key for output in wanted}
@@ -113,6 +117,13 @@ def element_of(value: SSAValue) -> Attribute:
 
 def is_tensor(value: SSAValue) -> bool:
     return isinstance(value.type, TensorType)
+
+
+def covers(value: SSAValue, index: Index) -> bool:
+    """Whether `index` reaches every element, each axis by a loop of its own."""
+    loops = [subscript.loop for subscript in index if subscript.terms]
+    fixed = (extent for extent, each in zip(shape_of(value), index, strict=True) if not each.terms)
+    return None not in loops and len(set(loops)) == len(loops) and set(fixed) <= {1}
 
 
 def _indices(op: GenericOp) -> list[Index]:
@@ -194,7 +205,6 @@ def splat_of(tensor: SSAValue) -> Formula | None:
     """The one value of all elements, if a generic fills the tensor with it."""
     nest = try_read_nest(tensor.owner)
     for output in nest.outputs if nest else ():
-        is_whole = all(subscript.loop is not None for subscript in output.index)
-        if nest and output.result is tensor and output.value.is_uniform and is_whole:
-            return None if nest.reduced_by(output) else output.value
+        if nest and output.result is tensor and output.value.is_uniform:
+            return output.value if nest.is_pointwise(output) else None
     return None

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 from typing import cast
 
-from xdsl.dialects import arith, bufferization, func, math
+from xdsl.dialects import arith, bufferization, func, math, memref, tensor
 from xdsl.dialects.builtin import AffineMapAttr
 from xdsl.dialects.linalg.attrs import IteratorTypeAttr
 from xdsl.dialects.linalg.ops import GenericOp, IndexOp, YieldOp
@@ -12,9 +12,11 @@ from xdsl.ir.affine import AffineMap
 
 from ..analysis.formulas import COUNTER, PREVIOUS, READ, SCALAR, Access, Formula, in_order, rewritten
 from ..analysis.nests import Nest, Output, element_of, is_tensor
+from ..analysis.structure import blocks_of
 from ..analysis.subscripts import Index, Subscript, groups_of
+from ..dialects import asc
 from .emitter import insert_before
-from .shapes import Shapes, empty_tensor
+from .shapes import Cast, Collapse, Expand, Shapes, Slice, empty_tensor
 
 _CLASSES = {op.name: op for dialect in (arith.Arith, math.Math) for op in dialect.operations}
 
@@ -113,3 +115,31 @@ def drop_dead_tensors(function: func.FuncOp) -> None:
         is_pure = is_tensor_value_op(op) or op.dialect_name() in ("arith", "math")
         if is_pure and op.parent and all(result.first_use is None for result in op.results):
             erase_generic(op)
+
+
+def _touches_no_memory(op: Operation) -> bool:
+    if isinstance(op, tensor.ExtractOp):
+        return False
+    describes = memref.DimOp | memref.AllocOp | memref.GetGlobalOp | asc.AssumeOp
+    is_scalar = op.dialect_name() in ("arith", "math")
+    is_view = isinstance(op, Slice | Collapse | Expand | Cast)
+    return is_scalar or is_view or is_tensor_value_op(op) or isinstance(op, describes)
+
+
+def runs_in(function: func.FuncOp) -> list[list[Operation]]:
+    """Stretches of ops on tensors, within which order is free. Each ends with its writes to memory.
+
+    Every op of a stretch can wait until the op that follows it.
+    """
+    runs: list[list[Operation]] = []
+    for block in (block for op in function.walk() for block in blocks_of(op)):
+        has_written = True
+        for op in block.ops:
+            is_write = isinstance(op, bufferization.MaterializeInDestinationOp) and not op.results
+            is_member = is_write or _touches_no_memory(op)
+            if not is_member or op is block.first_op or (has_written and is_tensor_value_op(op)):
+                runs.append([])
+                has_written = False
+            runs[-1] += [op] if is_member else []
+            has_written |= is_write
+    return [run for run in runs if run]

@@ -1,0 +1,195 @@
+"""`asc-expand-math`: leave in each `linalg.generic` only what the vector unit computes.
+
+    %y = math.rsqrt %x : bf16
+
+becomes
+
+    %y = truncf(1.0 / sqrt(extf %x))
+
+Reductions change too. Sums and products of 16-bit floats accumulate in f32, those of conditions in
+i32, and `maxnumf` becomes a plain maximum of what is not NaN. Work on scalars alone stays as it is.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+from xdsl.dialects import func
+from xdsl.dialects.builtin import IndexType, bf16, f16, f32, i1, i8, i16, i32, i64
+from xdsl.dialects.linalg.ops import GenericOp
+from xdsl.ir import Operation, SSAValue
+
+from ..analysis.formulas import READ, Access, Formula, in_order, rewritten
+from ..analysis.nests import Fold, Nest, Output, element_of, splat_of, try_read_nest
+from ..analysis.subscripts import identity
+from .base import FunctionPass
+from .expansions import CONVERSIONS, IN_ANY_WIDTH, IN_F32, ON_BF16_BITS, expanded
+from .generics import drop_dead_tensors, erase_generic, write_generic, write_nest
+from .shapes import Shapes, empty_tensor
+
+# The chip's f16 forms of these flush subnormals, which in f16 begin at 6e-5.
+_ONLY_IN_F32 = {"arith.divf", "math.exp", "math.log", "math.sqrt", *IN_F32}
+_NOT_ON_BYTES = {"arith.muli": "arith.extsi", "arith.divsi": "arith.extsi", "arith.divui": "arith.extui"}
+_KEEPS_BITS = ("arith.select", "arith.bitcast")
+_INDEX_CASTS = ("arith.index_cast", "arith.index_castui")
+_TO_FLOAT = {"arith.sitofp": "arith.extsi", "arith.uitofp": "arith.extui"}
+_IGNORING_NAN = {"arith.maxnumf": "arith.maximumf", "arith.minnumf": "arith.minimumf"}
+
+Convert = Callable[[Formula], Formula]
+
+
+def _widened(x: Formula) -> Formula:
+    if (number := x.number) is not None and x.is_float:
+        return x.constant(number, f32)
+    return x.convert("arith.extf", f32) if x.is_float else x
+
+
+def _conversion(formula: Formula) -> Formula | None:
+    """The chip converts between f32 and other floats, between f32 and i32, and between integers."""
+    name, source, type_ = formula.name, formula.operands[0], formula.type
+    if expansion := CONVERSIONS.get((name, str(source.type), str(type_))):
+        return expanded(expansion, formula)
+    if source.type == i64 and source.name in _INDEX_CASTS and name in ("arith.trunci", *_TO_FLOAT):
+        narrow = replace(source, type=i32)
+        return narrow.convert(name, type_)
+    if name in _TO_FLOAT and source.type in (i8, i16):
+        return source.convert(_TO_FLOAT[name], i32).convert("arith.sitofp", type_)
+    if name in _TO_FLOAT and source.type == i32 and type_ in (f16, bf16):
+        return source.convert(name, f32).convert("arith.truncf", type_)
+    if name in ("arith.fptosi", "arith.fptoui") and type_ in (i8, i16):
+        return source.convert("arith.fptosi", i32).convert("arith.trunci", type_)
+    is_from_float = name in ("arith.fptosi", "arith.fptoui", "arith.extf", "arith.truncf")
+    if is_from_float and f32 not in (source.type, type_) and _is_narrow_float(source):
+        is_float = formula.is_float
+        return _widened(source).convert("arith.truncf" if is_float else name, type_)
+    return None
+
+
+def _is_narrow_float(formula: Formula) -> bool:
+    return formula.is_float and getattr(formula.type, "bitwidth", 32) < 32
+
+
+def _on_conditions(formula: Formula) -> Formula | None:
+    name, (first, *others) = formula.name, formula.operands
+    if name == "arith.trunci" and formula.type == i1:
+        return (first & 1).compare("ne", 0)
+    if first.type != i1:
+        return None
+    if name in ("arith.extui", "arith.extsi", *_TO_FLOAT, *_INDEX_CASTS):
+        is_signed = name in ("arith.extsi", "arith.sitofp", "arith.index_cast")
+        return formula.constant(-1 if is_signed else 1).where(first, 0)
+    if name == "arith.select" and formula.type == i1:
+        return first & others[0] | (first ^ -1) & others[1]
+    if name == "arith.cmpi" and formula.predicate in ("eq", "ne"):
+        return first ^ others[0] if formula.predicate == "ne" else first ^ others[0] ^ -1
+    return None
+
+
+def _comparison(formula: Formula) -> Formula | None:
+    """The chip has the ordered relations, and "unordered or not equal"."""
+    predicate, (a, b) = formula.predicate, formula.operands
+    opposite = {"ueq": "one", "ult": "oge", "ule": "ogt", "ugt": "ole", "uge": "olt"}
+    if predicate in opposite:
+        return a.compare(opposite[predicate], b) ^ -1
+    if predicate == "one":
+        return a.compare("olt", b) | a.compare("ogt", b)
+    if predicate == "ord":
+        return a.compare("oeq", a) & b.compare("oeq", b)
+    if predicate == "uno":
+        return a.compare("une", a) | b.compare("une", b)
+    return formula.constant(-(predicate == "true")) if predicate in ("true", "false") else None
+
+
+def _step(formula: Formula) -> Formula | None:
+    """The same value in simpler ops, or None if the chip has this one or we know of no way."""
+    if formula.is_uniform or not formula.operands:
+        return None
+    name, first = formula.name, formula.operands[0]
+    if (simpler := _on_conditions(formula) or _conversion(formula)) is not None:
+        return simpler
+    if name == "arith.cmpf" and (simpler := _comparison(formula)) is not None:
+        return simpler
+    if first.type == bf16 and name in ON_BF16_BITS:
+        return expanded(ON_BF16_BITS[name], formula)
+    is_arithmetic = name not in _KEEPS_BITS and formula.type in (first.type, i1)
+    needs_f32 = name in _ONLY_IN_F32 or first.type not in (f16, bf16)
+    if _is_narrow_float(first) and is_arithmetic and needs_f32:
+        type_ = f32 if formula.is_float else formula.type
+        wide = replace(formula, type=type_, operands=tuple(map(_widened, formula.operands)))
+        return wide.convert("arith.truncf", formula.type)
+    if formula.type == i8 and name in _NOT_ON_BYTES:
+        operands = tuple(each.convert(_NOT_ON_BYTES[name], i16) for each in formula.operands)
+        return replace(formula, type=i16, operands=operands).convert("arith.trunci", i8)
+    expansion = IN_ANY_WIDTH.get(name) or (IN_F32.get(name) if formula.type == f32 else None)
+    return expanded(expansion, formula) if expansion else None
+
+
+def _legal(values: list[Formula]) -> list[Formula]:
+    while any(_step(formula) for formula in in_order(values)):
+        values = rewritten(values, lambda formula: _step(formula) or formula)
+    return rewritten(values)
+
+
+def _better_fold(fold: Fold) -> tuple[str, Convert, Convert] | None:
+    """Another op to fold with, and the conversions to and from its accumulator."""
+    type_, start = fold.term.type, fold.identity
+    if fold.name in _IGNORING_NAN:
+
+        def without_nan(x: Formula) -> Formula:
+            if (number := x.number) is not None:
+                return x if number == number else start
+            return x.where(x.compare("oeq", x), start)
+
+        return _IGNORING_NAN[fold.name], without_nan, lambda x: x
+    if type_ in (f16, bf16) and not fold.is_idempotent:
+        return fold.name, _widened, lambda x: x.convert("arith.truncf", type_)
+    if type_ == i1 and fold.name in ("arith.andi", "arith.ori", "arith.xori"):
+        name = {"arith.andi": "arith.minsi", "arith.ori": "arith.maxsi"}.get(fold.name, "arith.addi")
+        return name, lambda x: x.convert("arith.extui", i32), lambda x: x.convert("arith.trunci", i1)
+    return None
+
+
+def _converted(shapes: Shapes, tensor: SSAValue, convert: Convert, before: Operation) -> SSAValue:
+    """A generic that converts each element."""
+    shape = shapes.shape(tensor)
+    access = Access(tensor, identity(len(shape)))
+    element = splat_of(tensor) or Formula(READ, element_of(tensor), before, detail=access)
+    if (value := convert(element)) is element:
+        return tensor
+    output = Output(empty_tensor(shape, value.type, before), access.index, *_legal([value]), None)
+    inputs = [] if value.is_uniform else [access]
+    return write_generic(len(shape), inputs, [output], before).results[0]
+
+
+def _expand(shapes: Shapes, nest: Nest) -> bool:
+    op, outputs, narrowings = nest.op, list(nest.outputs), dict[int, Convert]()
+    for position, output in enumerate(nest.outputs):
+        fold = output.fold if output.result and nest.reduced_by(output) else None
+        is_read = any(output in nest.needed_for([o]).outputs for o in nest.outputs if o != output)
+        if fold and not is_read and (better := _better_fold(fold)):
+            name, widen, narrowings[position] = better
+            term = widen(fold.term)
+            total = replace(output.previous, type=term.type).apply(name, term)
+            init = _converted(shapes, output.init, widen, op)
+            outputs[position] = replace(output, init=init, value=total, result=None)
+    if not narrowings and not any(map(_step, in_order(nest.values))):
+        return False
+    nest_after = replace(nest, outputs=tuple(outputs))
+    new = write_nest(shapes, nest_after.with_values(_legal(nest_after.values)), op)
+    for position, narrow in narrowings.items():
+        result = _converted(shapes, new.results[position], narrow, op)
+        result.name_hint = op.results[position].name_hint
+        op.results[position].replace_all_uses_with(result)
+    erase_generic(op)
+    return True
+
+
+@dataclass(frozen=True)
+class ExpandMathPass(FunctionPass):
+    name = "asc-expand-math"
+
+    def rewrite(self, function: func.FuncOp) -> bool:
+        shapes, generics = Shapes(), [op for op in function.walk() if isinstance(op, GenericOp)]
+        changes = [_expand(shapes, nest) for nest in map(try_read_nest, generics) if nest]
+        if any(changes):
+            drop_dead_tensors(function)
+        return False
