@@ -21,7 +21,8 @@ SCALAR = "scalar"
 CONSTANT = "arith.constant"
 
 
-class Access(NamedTuple):
+@dataclass(frozen=True)
+class Access:
     source: Any
     """An operand, or whatever stands for one."""
     index: Index
@@ -189,9 +190,8 @@ def in_other_loops(roots: Sequence[Formula], loops: Mapping[int, Subscript]) -> 
 
     def rule(formula: Formula) -> Formula:
         if formula.name == READ:
-            source, index = formula.access
-            moved = tuple(subscript.substitute(loops) for subscript in index)
-            return replace(formula, detail=Access(source, moved))
+            moved = tuple(subscript.substitute(loops) for subscript in formula.access.index)
+            return replace(formula, detail=Access(formula.access.source, moved))
         if formula.name == COUNTER:
             return _value_of(loops[cast(int, formula.detail)], formula.origin)
         return formula

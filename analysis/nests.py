@@ -10,7 +10,17 @@ from xdsl.dialects.linalg.ops import GenericOp, IndexOp
 from xdsl.ir import Attribute, Operation, SSAValue
 
 from ..dialects.diagnostics import InputError
-from .formulas import PREVIOUS, READ, Access, Formula, counter, in_order, reads_in, rewritten, scalar
+from .formulas import (
+    PREVIOUS,
+    READ,
+    Access,
+    Formula,
+    counter,
+    in_order,
+    reads_in,
+    rewritten,
+    scalar,
+)
 from .structure import terminator_of
 from .subscripts import Index, IrregularError, Subscript, groups_of
 

@@ -14,7 +14,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 from xdsl.dialects import func
-from xdsl.dialects.builtin import IndexType, bf16, f16, f32, i1, i8, i16, i32, i64
+from xdsl.dialects.builtin import bf16, f16, f32, i1, i8, i16, i32, i64
 from xdsl.dialects.linalg.ops import GenericOp
 from xdsl.ir import Operation, SSAValue
 
@@ -28,7 +28,11 @@ from .shapes import Shapes, empty_tensor
 
 # The chip's f16 forms of these flush subnormals, which in f16 begin at 6e-5.
 _ONLY_IN_F32 = {"arith.divf", "math.exp", "math.log", "math.sqrt", *IN_F32}
-_NOT_ON_BYTES = {"arith.muli": "arith.extsi", "arith.divsi": "arith.extsi", "arith.divui": "arith.extui"}
+_NOT_ON_BYTES = {
+    "arith.muli": "arith.extsi",
+    "arith.divsi": "arith.extsi",
+    "arith.divui": "arith.extui",
+}
 _KEEPS_BITS = ("arith.select", "arith.bitcast")
 _INDEX_CASTS = ("arith.index_cast", "arith.index_castui")
 _TO_FLOAT = {"arith.sitofp": "arith.extsi", "arith.uitofp": "arith.extui"}
@@ -129,7 +133,7 @@ def _legal(values: list[Formula]) -> list[Formula]:
     return rewritten(values)
 
 
-def _better_fold(fold: Fold) -> tuple[str, Convert, Convert] | None:
+def _better_fold(fold: Fold, is_grouped: bool) -> tuple[str, Convert, Convert] | None:
     """Another op to fold with, and the conversions to and from its accumulator."""
     type_, start = fold.term.type, fold.identity
     if fold.name in _IGNORING_NAN:
@@ -140,11 +144,17 @@ def _better_fold(fold: Fold) -> tuple[str, Convert, Convert] | None:
             return x.where(x.compare("oeq", x), start)
 
         return _IGNORING_NAN[fold.name], without_nan, lambda x: x
-    if type_ in (f16, bf16) and not fold.is_idempotent:
+    if type_ in (f16, bf16) and (is_grouped or not fold.is_idempotent):
         return fold.name, _widened, lambda x: x.convert("arith.truncf", type_)
     if type_ == i1 and fold.name in ("arith.andi", "arith.ori", "arith.xori"):
-        name = {"arith.andi": "arith.minsi", "arith.ori": "arith.maxsi"}.get(fold.name, "arith.addi")
-        return name, lambda x: x.convert("arith.extui", i32), lambda x: x.convert("arith.trunci", i1)
+        name = {"arith.andi": "arith.minsi", "arith.ori": "arith.maxsi"}.get(
+            fold.name, "arith.addi"
+        )
+        return (
+            name,
+            lambda x: x.convert("arith.extui", i32),
+            lambda x: x.convert("arith.trunci", i1),
+        )
     return None
 
 
@@ -155,7 +165,7 @@ def _converted(shapes: Shapes, tensor: SSAValue, convert: Convert, before: Opera
     element = splat_of(tensor) or Formula(READ, element_of(tensor), before, detail=access)
     if (value := convert(element)) is element:
         return tensor
-    output = Output(empty_tensor(shape, value.type, before), access.index, *_legal([value]), None)
+    output = Output(empty_tensor(shape, value.type, before), access.index, _legal([value])[0], None)
     inputs = [] if value.is_uniform else [access]
     return write_generic(len(shape), inputs, [output], before).results[0]
 
@@ -165,7 +175,7 @@ def _expand(shapes: Shapes, nest: Nest) -> bool:
     for position, output in enumerate(nest.outputs):
         fold = output.fold if output.result and nest.reduced_by(output) else None
         is_read = any(output in nest.needed_for([o]).outputs for o in nest.outputs if o != output)
-        if fold and not is_read and (better := _better_fold(fold)):
+        if fold and not is_read and (better := _better_fold(fold, any(nest.reduced_by(output).values()))):
             name, widen, narrowings[position] = better
             term = widen(fold.term)
             total = replace(output.previous, type=term.type).apply(name, term)

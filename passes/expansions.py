@@ -173,7 +173,9 @@ def _ceiling_unsigned(a: Formula, b: Formula) -> Formula:
 
 
 def _from_unsigned(x: Formula) -> Formula:
-    high, low = (part.convert("arith.sitofp", f32) for part in (x.apply("arith.shrui", 16), x & 0xFFFF))
+    high, low = (
+        part.convert("arith.sitofp", f32) for part in (x.apply("arith.shrui", 16), x & 0xFFFF)
+    )
     return high.apply("math.fma", 2**16, low)
 
 

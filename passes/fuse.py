@@ -36,9 +36,12 @@ from ..analysis.subscripts import IrregularError, Subscript, groups_of, loops_of
 from .base import FunctionPass
 from .emitter import insert_before
 from .generics import drop_dead_tensors, erase_generic, runs_in, write_nest
-from .shapes import Shapes, empty_tensor
+from .shapes import Shapes, empty_tensor, reassociation_of
 
-_COSTS = {"arith.bitcast": 0, **dict.fromkeys(("math.exp", "math.log", "math.sqrt", "arith.divf"), 4)}
+_COSTS = {
+    "arith.bitcast": 0,
+    **dict.fromkeys(("math.exp", "math.log", "math.sqrt", "arith.divf"), 4),
+}
 """In cycles of the vector unit, where that is not 1."""
 _KEEPING_COST = 2
 _MOST_REPEATED_COST = 8
@@ -53,14 +56,16 @@ def _cost(value: Formula) -> int:
 
 def _through_views(access: Access) -> Access:
     """Look through casts, and through reshapes that only add or drop axes of extent 1."""
-    source, index = access
-    while isinstance(op := source.owner, tensor.CastOp | tensor.ExpandShapeOp | tensor.CollapseShapeOp):
+    source, index = access.source, access.index
+    while isinstance(
+        op := source.owner, tensor.CastOp | tensor.ExpandShapeOp | tensor.CollapseShapeOp
+    ):
         inner = op.operands[0]
         if not hasattr(inner.type, "shape"):
             break
         if not isinstance(op, tensor.CastOp):
             wide = [each for each, n in zip(index, shape_of(source), strict=True) if n != 1]
-            groups = [[axis.value.data for axis in group] for group in op.reassociation]
+            groups = reassociation_of(op)
             finer = shape_of(max(source, inner, key=lambda value: len(shape_of(value))))
             if any(sum(finer[axis] != 1 for axis in group) > 1 for group in groups):
                 break
@@ -131,7 +136,9 @@ class _Inliner:
 
     def _is_needed_whole(self, result: SSAValue) -> bool:
         def is_needed(user: Operation) -> bool:
-            is_view = isinstance(user, tensor.CastOp | tensor.ExpandShapeOp | tensor.CollapseShapeOp)
+            is_view = isinstance(
+                user, tensor.CastOp | tensor.ExpandShapeOp | tensor.CollapseShapeOp
+            )
             if is_view:
                 view = user.results[0]
                 return bool(self._readers[view]) or self._is_needed_whole(view)
@@ -192,7 +199,9 @@ def _by_reduction(nest: Nest, used: Sequence[Output]) -> Iterator[Nest]:
     kinds: dict[object, list[Output]] = {}
     for output in used:
         kinds.setdefault(tuple(nest.reduced_by(output).items()), []).append(output)
-    whole = [kind for kind, (first, *_) in kinds.items() if set(nest.reduced_by(first).values()) == {0}]
+    whole = [
+        kind for kind, (first, *_) in kinds.items() if set(nest.reduced_by(first).values()) == {0}
+    ]
     if whole and () in kinds:
         kinds[whole[0]] += kinds.pop(())
     parts = [nest.needed_for(outputs) for outputs in kinds.values()]
@@ -226,7 +235,9 @@ def _merged(first: Nest, second: Nest) -> Nest | None:
     }
     if (
         len(kinds) > 1
-        or not all(covers(each.init, each.index) and each.init not in results for each in both.outputs)
+        or not all(
+            covers(each.init, each.index) and each.init not in results for each in both.outputs
+        )
         or any(both.reduced_by(each) and not each.fold for each in both.outputs)
         or any(access.source in results and access not in passed for access in both.reads)
     ):

@@ -10,7 +10,16 @@ from xdsl.dialects.linalg.ops import GenericOp, IndexOp, YieldOp
 from xdsl.ir import Block, Operation, Region, SSAValue
 from xdsl.ir.affine import AffineMap
 
-from ..analysis.formulas import COUNTER, PREVIOUS, READ, SCALAR, Access, Formula, in_order, rewritten
+from ..analysis.formulas import (
+    COUNTER,
+    PREVIOUS,
+    READ,
+    SCALAR,
+    Access,
+    Formula,
+    in_order,
+    rewritten,
+)
 from ..analysis.nests import Nest, Output, element_of, is_tensor
 from ..analysis.structure import blocks_of
 from ..analysis.subscripts import Index, Subscript, groups_of
@@ -51,7 +60,7 @@ def write_generic(
 ) -> GenericOp:
     """`inputs` holds all that the outputs read, and any operand that only gives an extent."""
     operands = [*inputs, *(Access(output.init, output.index) for output in outputs)]
-    block = Block([end := YieldOp()], arg_types=[element_of(source) for source, _ in operands])
+    block = Block([end := YieldOp()], arg_types=[element_of(each.source) for each in operands])
     arguments = dict(zip([*inputs, *(output.key for output in outputs)], block.args, strict=True))
     roots = rewritten([output.value for output in outputs])
     values: dict[Formula, SSAValue] = {
@@ -71,10 +80,10 @@ def write_generic(
         for loop in range(rank)
     ]
     op = GenericOp(
-        [source for source, _ in inputs],
+        [each.source for each in inputs],
         [output.init for output in outputs],
         Region(block),
-        [affine_map(index) for _, index in operands],
+        [affine_map(each.index) for each in operands],
         iterators,
         [output.init.type for output in outputs if is_tensor(output.init)],
     )

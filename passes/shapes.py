@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from functools import reduce
-from typing import TypeAlias, cast
+from typing import Any, TypeAlias, cast
 
 from xdsl.dialects import arith, bufferization, func, memref, tensor
 from xdsl.dialects.builtin import DYNAMIC_INDEX, DenseArrayBase, IndexType, IntegerAttr, TensorType
@@ -21,7 +21,7 @@ Expand: TypeAlias = tensor.ExpandShapeOp | memref.ExpandShapeOp
 Cast: TypeAlias = tensor.CastOp | memref.CastOp
 
 
-def mixed(static: Sequence[int] | DenseArrayBase, dynamic: Sequence[SSAValue]) -> list[Extent]:
+def mixed(static: Sequence[int] | DenseArrayBase[Any], dynamic: Sequence[SSAValue]) -> list[Extent]:
     """MLIR's way to list numbers: each dynamic entry takes the next operand."""
     numbers = static if isinstance(static, Sequence) else cast(list[int], static.get_values())
     operands = iter(dynamic)
@@ -84,8 +84,10 @@ class Shapes:
             return mixed(op.static_sizes, op.sizes)[kept_axes(op)[axis]]
         if isinstance(op, Collapse):
             factors = (self.extent(op.operands[0], each) for each in reassociation_of(op)[axis])
-            values = [as_value(factor, op) for factor in factors if factor != 1] or [as_value(1, op)]
-            return reduce(lambda a, b: insert_before(op, arith.MuliOp(a, b)).result, values)
+            total, *others = [as_value(each, op) for each in factors if each != 1] or [1]
+            for factor in others:
+                total = insert_before(op, arith.MuliOp(as_value(total, op), as_value(factor, op))).result
+            return total
         after = op.first_op if isinstance(op, Block) else op.next_op
         assert after is not None
         kind = tensor.DimOp if is_tensor(value) else memref.DimOp
