@@ -14,7 +14,8 @@ from xdsl.ir import Operation, SSAValue
 
 from .expr import Expr, ceil_div
 from .formulas import PREVIOUS, Access, in_order
-from .nests import Nest, Output, covers, shape_of, splat_of
+from ..dialects.stock import shape_of
+from .nests import Nest, Output, covers, splat_of
 from .subscripts import Digit, Index, Subscript
 
 _MOST_ELEMENTS_ON_ONE_CORE = 2**14

@@ -10,6 +10,7 @@ from xdsl.dialects.linalg.ops import GenericOp, IndexOp
 from xdsl.ir import Attribute, Operation, SSAValue
 
 from ..dialects.diagnostics import InputError
+from ..dialects.stock import shape_of
 from .formulas import (
     PREVIOUS,
     READ,
@@ -115,18 +116,6 @@ class Nest:
             values = (output.value for output in self.outputs if output.key in keys)
             keys |= {each.detail for each in in_order(values) if each.name == PREVIOUS}
         return replace(self, outputs=tuple(each for each in self.outputs if each.key in keys))
-
-
-def shape_of(value: SSAValue) -> tuple[int, ...]:
-    return cast(ShapedType, value.type).get_shape()
-
-
-def element_of(value: SSAValue) -> Attribute:
-    return cast(TensorType[Attribute], value.type).get_element_type()
-
-
-def is_tensor(value: SSAValue) -> bool:
-    return isinstance(value.type, TensorType)
 
 
 def covers(value: SSAValue, index: Index) -> bool:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Any, cast
 
 from xdsl.dialects import tensor
+from xdsl.dialects.builtin import i8
 from xdsl.ir import Attribute, Operation
 
 from ..analysis.expr import Expr
@@ -191,6 +192,10 @@ class TilePlan:
         formulas = in_order(write.value for task in self.tasks for write in task.writes)
         return {each.detail for each in formulas if each.name == COUNTER}
 
+    def ruler(self, loop: Digit) -> Tile:
+        """A tile that only tells a task the extent of a loop."""
+        return Tile("extent", i8, [loop], self.op)
+
     def is_streamed(self, tile: Tile) -> bool:
         return bool(tile.axes & self.inner)
 
@@ -229,7 +234,3 @@ class TilePlan:
 def tiles_of(tasks: Iterable[Task]) -> list[Tile]:
     tiles = (tile for task in tasks for tile in (*task.reads, *(w.tile for w in task.writes)))
     return list(dict.fromkeys(tiles))
-
-
-def extent_of(plan: TilePlan, coordinate: Digit) -> Expr:
-    return (plan.extents[coordinate.loop] + coordinate.group - 1) // coordinate.group

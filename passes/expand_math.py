@@ -19,7 +19,8 @@ from xdsl.dialects.linalg.ops import GenericOp
 from xdsl.ir import Operation, SSAValue
 
 from ..analysis.formulas import READ, Access, Formula, in_order, rewritten
-from ..analysis.nests import Fold, Nest, Output, element_of, splat_of, try_read_nest
+from ..analysis.nests import Fold, Nest, Output, splat_of, try_read_nest
+from ..dialects.stock import element_of
 from ..analysis.subscripts import identity
 from .base import FunctionPass
 from .expansions import CONVERSIONS, IN_ANY_WIDTH, IN_F32, ON_BF16_BITS, expanded

@@ -31,7 +31,8 @@ from ..analysis.formulas import (
     reads_in,
     rewritten,
 )
-from ..analysis.nests import Nest, Output, covers, element_of, shape_of, splat_of, try_read_nest
+from ..analysis.nests import Nest, Output, covers, splat_of, try_read_nest
+from ..dialects.stock import element_of, shape_of
 from ..analysis.subscripts import IrregularError, Subscript, groups_of, loops_of
 from .base import FunctionPass
 from .emitter import insert_before

@@ -20,7 +20,8 @@ from ..analysis.formulas import (
     in_order,
     rewritten,
 )
-from ..analysis.nests import Nest, Output, element_of, is_tensor
+from ..analysis.nests import Nest, Output
+from ..dialects.stock import element_of, is_tensor
 from ..analysis.structure import blocks_of
 from ..analysis.subscripts import Index, Subscript, groups_of
 from ..dialects import asc

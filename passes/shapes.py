@@ -10,7 +10,7 @@ from xdsl.dialects.linalg.ops import GenericOp
 from xdsl.ir import Attribute, Block, Operation, OpResult, SSAValue
 
 from ..analysis.indices import integer_constant
-from ..analysis.nests import is_tensor, shape_of
+from ..dialects.stock import is_tensor, shape_of
 from .emitter import insert_before, replace_op
 
 Extent: TypeAlias = SSAValue | int

@@ -1,0 +1,143 @@
+"""`asc-tile`: from `linalg.generic` on tensors to launches that compute on tiles in UB.
+
+    %y = linalg.generic ins(%x)        asc.launch %core { for each tile of this core:
+                                 ->      copy x in;  linalg.generic on the tiles;  copy y out }
+
+Tensor arguments become memrefs, and a returned tensor becomes a returned `memref.alloc`.
+"""
+
+from dataclasses import dataclass
+
+from xdsl.dialects import bufferization, func, memref, tensor
+from xdsl.dialects.builtin import MemRefType
+from xdsl.dialects.linalg.ops import GenericOp, IndexOp, YieldOp
+from xdsl.ir import Operation
+from xdsl.rewriter import Rewriter
+
+from ..analysis.buffers import place_buffers, used_bytes
+from ..analysis.indices import Indices
+from ..analysis.structure import terminator_of
+from ..dialects import asc
+from ..dialects.diagnostics import InputError
+from ..dialects.memory import GLOBAL_MEMORY, is_buffer, space_of
+from ..dialects.stock import element_of, is_tensor, shape_of
+from ..passes.base import FunctionPass, check_range
+from ..passes.emitter import Emitter, insert_before
+from ..passes.generics import drop_dead_tensors, runs_in
+from ..passes.jam import MAX_WAYS
+from ..passes.shapes import Shapes
+from .storage import VIEWS, Storage, new_buffer
+from .tile_kernel import TileOptions, emit_group
+from .tile_sizes import MOST_ELEMENTS
+
+_MOST_DEPTH = 4
+
+_LOWERED = (
+    *(GenericOp, IndexOp, YieldOp, func.ReturnOp, tensor.DimOp, tensor.EmptyOp, tensor.ExtractOp),
+    *(bufferization.ToTensorOp, bufferization.MaterializeInDestinationOp, *VIEWS),
+)
+
+
+def _check(op: Operation) -> bool:
+    """Whether `op` is this pass's to lower."""
+    on_tensors = any(map(is_tensor, (*op.operands, *op.results)))
+    if not on_tensors and op.dialect_name() != "linalg":
+        return False
+    if not isinstance(op, _LOWERED) and op.name != "arith.constant":
+        raise InputError(op, f"can't lower {op.name}" + _hint(op))
+    if isinstance(op, bufferization.MaterializeInDestinationOp) and op.results:
+        raise InputError(op, f"can't lower {op.name} to a tensor")
+    spaces = {space_of(each) for each in op.operands if is_buffer(each)}
+    if isinstance(op, GenericOp) and spaces and (on_tensors or spaces != {"ub"}):
+        cause = "run asc-generalize first" if spaces == {GLOBAL_MEMORY} else (
+            "its operands must be all in UB, or all tensors and memrefs in global memory"
+        )
+        raise InputError(op, f"can't lower this linalg op: {cause}")
+    return on_tensors
+
+
+def _hint(op: Operation) -> str:
+    if op.dialect_name() in ("scf", "func"):
+        return " with a tensor; write the loop or branch around memrefs"
+    return " for the vector cores; docs/linalg.md lists what asc-compile takes"
+
+
+def _bufferize_signature(function: func.FuncOp, shapes: Shapes) -> None:
+    block = function.body.block
+    for argument in [each for each in block.args if is_tensor(each)]:
+        type_, uses = argument.type, list(argument.uses)
+        buffer = Rewriter.replace_value_with_new_type(
+            argument, MemRefType(element_of(argument), shape_of(argument))
+        )
+        whole = bufferization.ToTensorOp.create(operands=[buffer], result_types=[type_])
+        insert_before(next(iter(block.ops)), whole, buffer.name_hint)
+        for use in uses:
+            use.operation.operands[use.index] = whole.tensor
+    shapes.resolve_dims(function)
+    end = terminator_of(block)
+    results = [(i, each) for i, each in enumerate(end.operands) if is_tensor(each)]
+    for position, result in results:
+        end.operands[position] = new_buffer(shapes, result, end, f"result{position}")
+    for position, result in results:
+        operands = [result, end.operands[position]]
+        insert_before(end, bufferization.MaterializeInDestinationOp.create(operands=operands))
+    function.update_function_type()
+
+
+@dataclass(frozen=True)
+class TilePass(FunctionPass):
+    name = "asc-tile"
+
+    cores: int = 0
+    """0 is all that the chip has."""
+    tile: int = 0
+    """The most elements in a tile; 0 is as many as fit."""
+    depth: int = 2
+    """The room to leave for `asc-multi-buffer`."""
+    ways: int = 4
+    """Tiles hold a multiple of this many rows if they can, for `asc-unroll-jam`."""
+
+    def __post_init__(self) -> None:
+        check_range("cores", self.cores, 0, 2**16)
+        check_range("tile", self.tile, 0, MOST_ELEMENTS)
+        check_range("depth", self.depth, 1, _MOST_DEPTH)
+        check_range("ways", self.ways, 1, MAX_WAYS)
+
+    def rewrite(self, function: func.FuncOp) -> bool:
+        ours = [op for op in function.walk() if _check(op)]
+        if not ours and not any(map(is_tensor, function.args)):
+            return False
+        chip = asc.chip_of(function)
+        if self.cores > chip.vector_cores:
+            raise InputError(None, f"cores is {self.cores}, and the chip has {chip.vector_cores}")
+        taken_bytes = used_bytes(place_buffers(function), "ub")
+        options = TileOptions(
+            self.cores or chip.vector_cores,
+            chip.spaces["ub"].usable_bytes - taken_bytes,
+            self.tile or MOST_ELEMENTS,
+            self.depth,
+            self.ways,
+        )
+        _bufferize_signature(function, shapes := Shapes())
+        drop_dead_tensors(function)
+        emitter = Emitter(Indices(function))
+        storage = Storage(emitter.indices, shapes)
+        for run in runs_in(function):
+            anchor = run[-1].next_op
+            assert anchor is not None
+            for plan in storage.plans(run, anchor):
+                anchor_location, anchor.location = anchor.location, plan.op.location
+                emit_group(emitter, plan, options, anchor)
+                anchor.location = anchor_location
+        storage.lower_extracts(function)
+        for op in list(function.body.walk(reverse=True)):
+            if isinstance(op, bufferization.MaterializeInDestinationOp):
+                op.detach()
+                op.erase()
+        drop_dead_tensors(function)
+        for op in list(function.body.walk(reverse=True)):
+            is_view = isinstance(op, memref.DimOp | asc.BoundOp) or isinstance(op, VIEWS)
+            if is_view and op.results[0].first_use is None:
+                op.detach()
+                op.erase()
+        return True
