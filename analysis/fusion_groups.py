@@ -12,9 +12,9 @@ from math import prod
 
 from xdsl.ir import Operation, SSAValue
 
+from ..dialects.stock import shape_of
 from .expr import Expr, ceil_div
 from .formulas import PREVIOUS, Access, in_order
-from ..dialects.stock import shape_of
 from .nests import Nest, Output, covers, splat_of
 from .subscripts import Digit, Index, Subscript
 
@@ -107,7 +107,9 @@ class _Axes:
 
     def __init__(self, nests: Sequence[Nest]):
         loops = [(position, loop) for position, n in enumerate(nests) for loop in range(n.rank)]
-        self.places: dict[_Loop, tuple[_Loop, Fraction]] = {each: (each, Fraction(1)) for each in loops}
+        self.places: dict[_Loop, tuple[_Loop, Fraction]] = {
+            each: (each, Fraction(1)) for each in loops
+        }
 
     def link(self, first: int, ours: Access, second: int, theirs: Access) -> bool:
         """Make two accesses to one tensor run in step, or change nothing."""
@@ -122,7 +124,9 @@ class _Axes:
             factor = scale * a.digit.group / (old * b.digit.group)
             if kept == gone and factor != 1:
                 return False
-            places = {k: (kept, s * factor) if x == gone else (x, s) for k, (x, s) in places.items()}
+            places = {
+                k: (kept, s * factor) if x == gone else (x, s) for k, (x, s) in places.items()
+            }
         if len({(position, axis) for (position, _), (axis, _) in places.items()}) < len(places):
             return False
         self.places = places
@@ -145,7 +149,9 @@ class _Axes:
             ):
                 return None
             extents.append(min(fine, key=lambda extent: extent.size))
-        members = (Member(n, dict(sorted(own.items()))) for n, own in zip(nests, loops, strict=True))
+        members = (
+            Member(n, dict(sorted(own.items()))) for n, own in zip(nests, loops, strict=True)
+        )
         return Group(list(members), extents)
 
 

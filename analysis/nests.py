@@ -5,9 +5,9 @@ from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace
 from typing import cast
 
-from xdsl.dialects.builtin import AnyFloat, FixedBitwidthType, ShapedType, TensorType
+from xdsl.dialects.builtin import AnyFloat, FixedBitwidthType, ShapedType
 from xdsl.dialects.linalg.ops import GenericOp, IndexOp
-from xdsl.ir import Attribute, Operation, SSAValue
+from xdsl.ir import Operation, SSAValue
 
 from ..dialects.diagnostics import InputError
 from ..dialects.stock import shape_of

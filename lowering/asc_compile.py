@@ -18,6 +18,11 @@ from .lower_copies import LowerCopiesPass
 from .lower_layouts import LowerLayoutsPass
 from .lower_loops import LowerLoopsPass
 from .pipeline import Pipeline
+from .tile import TilePass
+from .vectorize import VectorizePass
+from ..passes.generalize import GeneralizePass
+from ..passes.expand_math import ExpandMathPass
+from ..passes.fuse import FusePass
 
 
 @dataclass(frozen=True)
@@ -30,6 +35,9 @@ class CompilePass(Pipeline):
     prune: bool = True
     pack: Packing = "split"
     ways: int = 4
+    cores: int = 0
+    tile: int = 0
+    depth: int = 2
 
     def __post_init__(self) -> None:
         check_range("ways", self.ways, 1, MAX_WAYS)
@@ -40,6 +48,11 @@ class CompilePass(Pipeline):
         prune_last = self.prune and not prune_first
         return [
             SetChipPass(self.chip),
+            GeneralizePass(),
+            ExpandMathPass(),
+            FusePass(),
+            TilePass(self.cores, self.tile, self.depth, self.ways),
+            VectorizePass(),
             NestLoopsPass(),
             *([PruneTailPass(granule=self.ways)] if prune_first else []),
             *(

@@ -20,7 +20,7 @@ from xdsl.traits import SymbolTable
 
 from ..analysis.expr import ONE, ZERO
 from ..analysis.formulas import READ, Access, Formula
-from ..analysis.fusion_groups import Group, Grouper, Member, inputs_of, needs_init, writes_all
+from ..analysis.fusion_groups import Group, Grouper, Member, inputs_of, writes_all
 from ..analysis.indices import Indices
 from ..analysis.nests import Nest, Output, read_nest, splat_of
 from ..analysis.structure import ancestors
@@ -41,7 +41,9 @@ def new_buffer(shapes: Shapes, like: SSAValue, before: Operation, name: str | No
     static = shape_of(like)
     extents = [shapes.extent(like, i) for i, each in enumerate(static) if each == DYNAMIC_INDEX]
     values = [as_value(extent, before) for extent in extents]
-    return insert_before(before, memref.AllocOp(values, [], MemRefType(element_of(like), static)), name).memref
+    return insert_before(
+        before, memref.AllocOp(values, [], MemRefType(element_of(like), static)), name
+    ).memref
 
 
 def _origin(value: SSAValue, views: Any = VIEWS) -> SSAValue:
@@ -84,7 +86,9 @@ class Storage:
             return Window.dense(_global_for(op), self._windows.shape(value))
         self._shapes.shape(value)  # Its ops go before the next op, so they must come first.
         assert op.next_op is not None
-        return Window.dense(new_buffer(self._shapes, value, op.next_op, value.name_hint), self._windows.shape(value))
+        return Window.dense(
+            new_buffer(self._shapes, value, op.next_op, value.name_hint), self._windows.shape(value)
+        )
 
     def _copied(self, value: SSAValue, before: Operation) -> SSAValue:
         shape = self._shapes.shape(value)
@@ -170,9 +174,13 @@ class Storage:
                     if not isinstance(_origin(access.source).owner, bufferization.ToTensorOp):
                         continue
                     window = self.window_of(access.source)
-                    in_step = window == target and member.on_axes(access.index) == writer.on_axes(output.index)
+                    in_step = window == target and member.on_axes(access.index) == writer.on_axes(
+                        output.index
+                    )
                     is_whole = self._is_whole(writer.nest, output) or access.source is output.init
-                    if window.root is target.root and not (number == 0 and in_step and is_safe_in_place and is_whole):
+                    if window.root is target.root and not (
+                        number == 0 and in_step and is_safe_in_place and is_whole
+                    ):
                         return False
         return True
 
@@ -212,17 +220,27 @@ class Storage:
             own = {member.nest.op for member in group.members}
             for nest in (member.nest for member in group.members):
                 if not group.is_uniform:
-                    raise InputError(nest.op, "can't lower a linalg.generic whose outputs reduce along different loops and depend on each other")
+                    raise InputError(
+                        nest.op,
+                        "can't lower a linalg.generic whose outputs reduce along different loops; "
+"run asc-fuse, which parts them unless they depend on each other",
+                    )
                 partial = [o for o in nest.outputs if not self._is_whole(nest, o)]
                 sources = [*(a.source for a in inputs_of(nest)), *(o.init for o in partial)]
                 stored.update(each for each in map(_origin, sources) if each.owner not in own)
 
-        writes = [(op, self._windows.of_memref(op.dest, op)) for op in run if isinstance(op, _Write)]
+        writes = [
+            (op, self._windows.of_memref(op.dest, op)) for op in run if isinstance(op, _Write)
+        ]
         roots, late = Counter(target.root for _, target in writes), list[tuple[_Write, Window]]()
         for op, target in writes:
             result = _origin(op.source)
             is_reshaped = self._windows.shape(result) != self._windows.shape(op.source)
-            own = Window.dense(target.root, self._windows.shape(result), target.offset_bytes) if is_reshaped else target
+            own = (
+                Window.dense(target.root, self._windows.shape(result), target.offset_bytes)
+                if is_reshaped
+                else target
+            )
             if (
                 roots[target.root] == 1
                 and result not in self._places
@@ -247,7 +265,9 @@ class Storage:
             yield self._copy(self.window_of(op.source), target, op)
 
     def lower_extracts(self, function: func.FuncOp) -> None:
-        for op in [op for op in function.walk() if isinstance(op, tensor.ExtractOp) and op.result.first_use]:
+        for op in [
+            op for op in function.walk() if isinstance(op, tensor.ExtractOp) and op.result.first_use
+        ]:
             if any(isinstance(parent, GenericOp) for parent in ancestors(op)):
                 continue
             window = self.window_of(op.tensor)
@@ -263,4 +283,6 @@ def _is_viewed(result: SSAValue) -> bool:
 
 def _is_within(op: Operation, run: Sequence[Operation]) -> bool:
     is_view = isinstance(op, VIEWS)
-    return op in run and not (is_view and not all(_is_within(u.operation, run) for u in op.results[0].uses))
+    return op in run and not (
+        is_view and not all(_is_within(u.operation, run) for u in op.results[0].uses)
+    )

@@ -49,8 +49,10 @@ def _check(op: Operation) -> bool:
         raise InputError(op, f"can't lower {op.name} to a tensor")
     spaces = {space_of(each) for each in op.operands if is_buffer(each)}
     if isinstance(op, GenericOp) and spaces and (on_tensors or spaces != {"ub"}):
-        cause = "run asc-generalize first" if spaces == {GLOBAL_MEMORY} else (
-            "its operands must be all in UB, or all tensors and memrefs in global memory"
+        cause = (
+            "run asc-generalize first"
+            if spaces == {GLOBAL_MEMORY}
+            else ("its operands must be all in UB, or all tensors and memrefs in global memory")
         )
         raise InputError(op, f"can't lower this linalg op: {cause}")
     return on_tensors
@@ -136,7 +138,7 @@ class TilePass(FunctionPass):
                 op.erase()
         drop_dead_tensors(function)
         for op in list(function.body.walk(reverse=True)):
-            is_view = isinstance(op, memref.DimOp | asc.BoundOp) or isinstance(op, VIEWS)
+            is_view = isinstance(op, (memref.DimOp, asc.BoundOp, *VIEWS))
             if is_view and op.results[0].first_use is None:
                 op.detach()
                 op.erase()

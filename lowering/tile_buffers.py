@@ -29,7 +29,9 @@ class _LayoutWriter:
         names = [*(f"extent{axis}" for axis in range(len(shape) - len(names))), *names]
         self.extents = {
             coordinate.loop: self._size(name, extent, bound)
-            for coordinate, name, extent, bound in zip(tile.coordinates, names, shape, bounds, strict=False)
+            for coordinate, name, extent, bound in zip(
+                tile.coordinates, names, shape, bounds, strict=False
+            )
         }
         self.modes: dict[Digit, Mode] = {}
 
@@ -67,11 +69,16 @@ class _LayoutWriter:
         return values, MemRefType(tile.element, shape, layout, space)
 
 
-def view_of(emitter: Emitter, tile: Tile, extents: Mapping[int, Expr], before: Operation) -> SSAValue:
-    assert (place := tile.place) is not None
+def view_of(
+    emitter: Emitter, tile: Tile, extents: Mapping[int, Expr], before: Operation
+) -> SSAValue:
+    place = tile.place
+    assert place is not None
     writer = _LayoutWriter(tile, shape := shape_in(tile, extents), [UNBOUNDED] * len(shape))
     for digit, stride_bytes in place.by_digit:
-        extent = Expr.of(digit.modulus) if digit.modulus else ceil_div(extents[digit.loop], digit.group)
+        extent = (
+            Expr.of(digit.modulus) if digit.modulus else ceil_div(extents[digit.loop], digit.group)
+        )
         stride = writer.size("pitch", stride_bytes, width_bytes(tile.element))
         writer.modes[digit] = Mode(writer.size("blocks", extent, 1), stride)
     symbols, type_ = writer.finish(emitter, NoneAttr(), None, before)

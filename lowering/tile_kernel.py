@@ -1,6 +1,6 @@
 """The launch of one group: its loops over tiles and chunks, its copies, and its tasks."""
 
-from collections.abc import Callable, Generator, Iterable, Mapping, Sequence
+from collections.abc import Generator, Iterable, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import reduce
@@ -14,7 +14,7 @@ from ..analysis.expr import ONE, ZERO, Expr, call, ceil_div, product, round_up
 from ..analysis.formulas import COUNTER, READ, Access, Formula, counter, reads_in, rewritten, scalar
 from ..analysis.nests import Output
 from ..analysis.structure import counter_of, terminator_of
-from ..analysis.subscripts import Digit, Index, Subscript
+from ..analysis.subscripts import Index, Subscript
 from ..dialects import asc
 from ..dialects.diagnostics import InputError
 from ..passes.emitter import Emitter, insert_before
@@ -60,7 +60,7 @@ class _Version:
         self._views: Mapping[Tile, SSAValue] = {}
 
     def _pin(self, value: Expr, least: int, greatest: int, before: Operation, name: str) -> Expr:
-        """Later analyses need only the range of a size, and are much quicker without its formula."""
+        """Analyses need only the range of a size, and are much quicker without its formula."""
         if value.constant is not None or least == greatest:
             return value if value.constant is not None else Expr.of(least)
         bound = asc.BoundOp(self._emitter.index(value, before), least, greatest)
@@ -85,7 +85,9 @@ class _Version:
                 room = call("min", room, call("max", extent, ONE))
             step = self._steps[axis] = self._pin(room, 1, most, before, "step")
             if not is_last:
-                left = self._pin(left // round_up(step, rules.padding), 1, self._elements, before, "left")
+                left = self._pin(
+                    left // round_up(step, rules.padding), 1, self._elements, before, "left"
+                )
         return left
 
     def _shared_out(self, axis: int, room: Expr, left: Expr) -> Expr:
@@ -129,7 +131,11 @@ class _Version:
         for axis in counts.keys() - cut:
             self._take_whole(box, axis, before)
         for axis in cut:
-            own, number = (number, ZERO) if axis == cut[-1] else (number % counts[axis], number // counts[axis])
+            own, number = (
+                (number, ZERO)
+                if axis == cut[-1]
+                else (number % counts[axis], number // counts[axis])
+            )
             step, extent = self._steps[axis], self._plan.extents[axis]
             if len(cut) > 1:
                 own = self._pin(own, 0, _MOST_TILES, before, "part")
@@ -176,7 +182,9 @@ class _Version:
 
         def index_of(tile: Tile) -> Index:
             own = ((numbers[each.loop], each.group) for each in tile.coordinates)
-            return tuple(Subscript.of(n, group // loops[n].group) for n, group in own) or (Subscript(),)
+            return tuple(Subscript.of(n, group // loops[n].group) for n, group in own) or (
+                Subscript(),
+            )
 
         def rule(formula: Formula) -> Formula:
             if formula.name == READ:
@@ -274,7 +282,9 @@ def emit_group(emitter: Emitter, plan: TilePlan, options: TileOptions, before: O
             raise InputError(plan.op, message)
         chosen.launch(chosen.choose_inner_steps(at), views, at)
 
-    views = {tile: view_of(emitter, tile, plan.extents, before) for tile in plan.tiles if tile.place}
+    views = {
+        tile: view_of(emitter, tile, plan.extents, before) for tile in plan.tiles if tile.place
+    }
     if (resident := version(False)) is None:
         return streamed(before)
     left = resident.choose_inner_steps(before)
@@ -286,7 +296,7 @@ def emit_group(emitter: Emitter, plan: TilePlan, options: TileOptions, before: O
     worst = emitter.index(reduce(lambda a, b: call("max", a, b), overhangs), before, "overhang")
     fits = insert_before(before, arith.CmpiOp(worst, emitter.constant(0), "sle"), "fits")
     ends = scf.YieldOp(), scf.YieldOp()
-    insert_before(before, scf.IfOp(fits, [], *(Region(Block([end])) for end in ends)))
+    insert_before(before, scf.IfOp(fits, [], [ends[0]], [ends[1]]))
     for end in ends:
         end.location = before.location
     resident.launch(left, views, ends[0])

@@ -8,7 +8,6 @@ from xdsl.dialects import tensor
 from xdsl.dialects.builtin import i8
 from xdsl.ir import Attribute, Operation
 
-from ..analysis.expr import Expr
 from ..analysis.formulas import COUNTER, PREVIOUS, READ, Access, Formula, in_order, rewritten
 from ..analysis.fusion_groups import Group, Member, needs_init
 from ..analysis.nests import Output, splat_of
@@ -134,7 +133,9 @@ class TilePlan:
         place = None if target is None else self._strides(target, index, op)
         digits = [digit for digit, _ in place.by_digit] if place else digits_in(index)[::-1]
         name = output.result and output.result.name_hint
-        tile = Tile(name or (name_of(place.root) if place else "part"), output.value.type, digits, op, place)
+        tile = Tile(
+            name or (name_of(place.root) if place else "part"), output.value.type, digits, op, place
+        )
         is_empty = isinstance(getattr(output.init, "owner", None), tensor.EmptyOp)
         if needs_init(member.nest, output) and not is_empty:
             start = splat_of(output.init) or Formula(
@@ -166,7 +167,10 @@ class TilePlan:
         if (outer in self.inner) != (inner in self.inner) or counted & {outer, inner}:
             return False
         for digits in (*(tile.digits for tile in self.tiles), *(task.loops for task in self.tasks)):
-            if {digit for digit in digits if digit.loop in (outer, inner)} not in (set(pair), set()):
+            if {digit for digit in digits if digit.loop in (outer, inner)} not in (
+                set(pair),
+                set(),
+            ):
                 return False
         places = [tile.place for tile in self.tiles if tile.place and inner in tile.axes]
         for place in places:
@@ -179,9 +183,12 @@ class TilePlan:
                 extents = dict(place.extents)
                 joint = extents.pop(pair[0]) * extents.pop(pair[1], self.extents[outer])
                 by_digit = tuple(item for item in place.by_digit if item[0] != pair[1])
-                tile.place = replace(place, by_digit=by_digit, extents=(*extents.items(), (pair[0], joint)))
+                tile.place = replace(
+                    place, by_digit=by_digit, extents=(*extents.items(), (pair[0], joint))
+                )
         self.tasks = [
-            replace(task, loops=tuple(d for d in task.loops if d.loop != outer)) for task in self.tasks
+            replace(task, loops=tuple(d for d in task.loops if d.loop != outer))
+            for task in self.tasks
         ]
         self.extents[inner] *= self.extents.pop(outer)
         self.order.remove(outer)
@@ -213,22 +220,42 @@ class TilePlan:
         sweeps: list[Sweep] = []
         for stage in stages:
             written = [w.tile for task in stage if task.axes & self.inner for w in task.writes]
-            stores = [tile for tile in dict.fromkeys(written) if tile.place and self.is_streamed(tile)]
+            stores = [
+                tile for tile in dict.fromkeys(written) if tile.place and self.is_streamed(tile)
+            ]
             wanted = {*stores, *(tile for tile in written if not self.is_streamed(tile))}
             before = [task for task in stage if not task.axes & self.inner]
-            sweeps.append(Sweep(before, self._computing(wanted), stores))
+            sweeps.append(Sweep(before, self._computing(wanted, stage), stores))
         return sweeps
 
-    def _computing(self, wanted: set[Tile]) -> list[Task]:
+    def _computing(self, wanted: set[Tile], stage: Sequence[Task]) -> list[Task]:
         tasks: list[Task] = []
         for task in (task for task in reversed(self.tasks) if task.axes & self.inner):
             values = (write.value for write in task.writes if write.tile in wanted)
             keys = {each.detail for each in in_order(values) if each.name == PREVIOUS}
             writes = tuple(w for w in task.writes if w.tile in wanted or w.key in keys)
-            if writes:
-                tasks.insert(0, replace(task, writes=writes))
-                wanted.update(filter(self.is_streamed, tasks[0].reads))
+            if not writes:
+                continue
+            own = replace(task, writes=writes)
+            wanted.update(filter(self.is_streamed, own.reads))
+            readers = [each for each in tasks if any(w.tile in each.reads for w in writes)]
+            is_pointwise = all(not w.value.recurs and w.key and set(w.tile.coordinates) == set(task.loops) for w in writes)
+            if task not in stage and is_pointwise and all(set(each.loops) == set(task.loops) for each in readers):
+                tasks = [_with_inlined(each, writes) for each in tasks]
+                wanted.difference_update(write.tile for write in writes)
+            else:
+                tasks.insert(0, own)
         return tasks
+
+
+def _with_inlined(task: Task, writes: Sequence[Write]) -> Task:
+    given = {write.tile: write.value for write in writes}
+    values = rewritten(
+        [write.value for write in task.writes],
+        lambda f: given.get(f.access.source, f) if f.name == READ else f,
+    )
+    pairs = zip(task.writes, values, strict=True)
+    return replace(task, writes=tuple(replace(write, value=value) for write, value in pairs))
 
 
 def tiles_of(tasks: Iterable[Task]) -> list[Tile]:

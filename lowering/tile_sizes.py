@@ -45,7 +45,10 @@ class AxisRules:
     def room(self, elements: int) -> int:
         """The longest step that takes no more than `elements`."""
         elements = min(elements, self.cap)
-        if self.greatest <= elements // self.padding * self.padding or self.greatest <= self.granule:
+        if (
+            self.greatest <= elements // self.padding * self.padding
+            or self.greatest <= self.granule
+        ):
             return max(int(self.greatest), 1)
         return max(elements // self.granule, 1) * self.granule
 
@@ -61,9 +64,15 @@ class Sizer:
     ):
         self.plan, self.is_streamed = plan, is_streamed
         wide = [tile for tile in plan.tiles if len(tile.axes) > 1]
-        full = [t for t in plan.tiles if t.digits and len(t.axes) == max(len(x.axes) for x in plan.tiles)]
+        full = [
+            t
+            for t in plan.tiles
+            if t.digits and len(t.axes) == max(len(x.axes) for x in plan.tiles)
+        ]
         adjacent = list(dict.fromkeys(tile.digits[0].loop for tile in full))
-        self.is_transposing = len(adjacent) > 1 or any(d.modulus for t in plan.tiles for d in t.digits)
+        self.is_transposing = len(adjacent) > 1 or any(
+            d.modulus for t in plan.tiles for d in t.digits
+        )
         """Strided accesses need fixed strides, so such tiles do not adapt to the extents."""
         first = plan.order[:1]
         self.order = sorted(
@@ -76,7 +85,9 @@ class Sizer:
             least, greatest = bounds(plan.extents[axis])
             digits = [d for t in plan.tiles for d in t.digits if d.loop == axis]
             leading = [t for t in wide if t.digits[0].loop == axis and t.digits[0].group == 1]
-            padding = math.lcm(*(t.digits[0].modulus or BLOCK_BYTES // t.step_bytes for t in leading))
+            padding = math.lcm(
+                *(t.digits[0].modulus or BLOCK_BYTES // t.step_bytes for t in leading)
+            )
             widths = [width_bytes(t.element) for t in full if t.digits[0].loop == axis]
             lanes = REGISTER_BYTES // max(2, *widths) if widths else 1
             granule = math.lcm(padding, lanes, *(d.group * (d.modulus or 1) for d in digits))
@@ -98,7 +109,7 @@ class Sizer:
 
     def is_fixed(self, axis: int) -> bool:
         """Whether the step is the same for any extent."""
-        is_only_inner = self.is_streamed and self.plan.inner == {axis}
+        is_only_inner = self.is_streamed and list(self.plan.inner) == [axis]
         return self.is_transposing or is_only_inner
 
     def steps(self, elements: int) -> dict[int, tuple[int, int]]:
@@ -120,9 +131,11 @@ class Sizer:
         rooms = [digit_room(digit, steps[digit.loop][1]) for digit in tile.digits] or [1]
         row_bytes, rows = align_up(rooms[0] * tile.step_bytes, BLOCK_BYTES), math.prod(rooms[1:])
         if rows == 1 or self.is_transposing:
-            return (row_bytes * rows,) * 2
+            return row_bytes * rows, row_bytes * rows
         lacking = math.prod(
-            align_up(low, self.rules[axis].padding) for axis, (low, _) in steps.items() if axis not in tile.axes
+            align_up(low, self.rules[axis].padding)
+            for axis, (low, _) in steps.items()
+            if axis not in tile.axes
         )
         first, share = tile.digits[0], elements // lacking
         needed = share // first.group * tile.step_bytes

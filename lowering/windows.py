@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import pairwise
 
 from xdsl.dialects import memref
 from xdsl.dialects.builtin import DYNAMIC_INDEX, NoneAttr, StridedLayoutAttr
@@ -68,12 +69,18 @@ class Window:
         dense = Window.dense(self.root, self.shape).axes
         return all(a == b or a.extent == 1 for a, b in zip(self.axes, dense, strict=True))
 
-    def sliced(self, starts: Sequence[Expr], sizes: Sequence[Expr], steps: Sequence[Expr]) -> "Window":
+    def sliced(
+        self, starts: Sequence[Expr], sizes: Sequence[Expr], steps: Sequence[Expr]
+    ) -> "Window":
         offset, axes = self.offset_bytes, list[Axis]()
         for axis, start, size, step in zip(self.axes, starts, sizes, steps, strict=True):
             if axis.period and (step != 1 or start % axis.period != 0):
                 raise IrregularError
-            offset += start // axis.period * axis.period_bytes if axis.period else start * axis.stride_bytes
+            offset += (
+                start // axis.period * axis.period_bytes
+                if axis.period
+                else start * axis.stride_bytes
+            )
             axes.append(replace(axis, extent=size, stride_bytes=axis.stride_bytes * step))
         return Window(self.root, offset, tuple(axes))
 
@@ -132,18 +139,24 @@ class Windows:
         if isinstance(layout, StridedLayoutAttr) and layout.get_offset() in (0, None):
             pairs = zip(layout.get_strides(), dense.axes, strict=True)
             width = element_bytes(buffer)
-            if all(s in (None, DYNAMIC_INDEX) or a.stride_bytes == s * width for s, a in pairs if s):
+            if all(
+                s in (None, DYNAMIC_INDEX) or a.stride_bytes == s * width for s, a in pairs if s
+            ):
                 return dense
         raise InputError(user, f"can't lower an access to %{name_of(buffer)}, given its {layout}")
 
-    def _declared_axes(self, buffer: SSAValue, shape: Sequence[Expr], user: Operation) -> tuple[Axis, ...]:
+    def _declared_axes(
+        self, buffer: SSAValue, shape: Sequence[Expr], user: Operation
+    ) -> tuple[Axis, ...]:
         axes: list[Axis] = []
         for extent, modes in zip(shape, SymbolicLayout(self._indices, buffer).axes, strict=True):
             (period, stride), *outer = modes
             if len(outer) > 1 or (outer and period.constant is None):
                 message = f"each axis of %{name_of(buffer)} may have one stride, or one within "
                 raise InputError(user, message + "blocks of a fixed size and one between them")
-            axes.append(Axis(extent, stride, *((period.constant or 0, outer[0][1]) if outer else (0, ZERO))))
+            axes.append(
+                Axis(extent, stride, *((period.constant or 0, outer[0][1]) if outer else (0, ZERO)))
+            )
         return tuple(axes)
 
     def through(self, view: Slice | Collapse | Expand | Cast, source: Window) -> Window:
@@ -172,10 +185,12 @@ class Windows:
             if isinstance(view, Expand):
                 inner = (product(shape[each + 1 : group[-1] + 1]) for each in group)
                 stride = source.axes[position].stride_bytes
-                axes += [Axis(shape[each], stride * n) for each, n in zip(group, inner, strict=True)]
+                axes += [
+                    Axis(shape[each], stride * n) for each, n in zip(group, inner, strict=True)
+                ]
                 continue
             parts = [source.axes[each] for each in group if source.axes[each].extent != 1]
-            for outer, inner_axis in zip(parts, parts[1:], strict=False):
+            for outer, inner_axis in pairwise(parts):
                 if outer.stride_bytes != inner_axis.stride_bytes * inner_axis.extent:
                     raise IrregularError
             axes.append(Axis(shape[position], parts[-1].stride_bytes if parts else ONE))

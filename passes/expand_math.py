@@ -20,8 +20,8 @@ from xdsl.ir import Operation, SSAValue
 
 from ..analysis.formulas import READ, Access, Formula, in_order, rewritten
 from ..analysis.nests import Fold, Nest, Output, splat_of, try_read_nest
-from ..dialects.stock import element_of
 from ..analysis.subscripts import identity
+from ..dialects.stock import element_of
 from .base import FunctionPass
 from .expansions import CONVERSIONS, IN_ANY_WIDTH, IN_F32, ON_BF16_BITS, expanded
 from .generics import drop_dead_tensors, erase_generic, write_generic, write_nest
@@ -176,7 +176,11 @@ def _expand(shapes: Shapes, nest: Nest) -> bool:
     for position, output in enumerate(nest.outputs):
         fold = output.fold if output.result and nest.reduced_by(output) else None
         is_read = any(output in nest.needed_for([o]).outputs for o in nest.outputs if o != output)
-        if fold and not is_read and (better := _better_fold(fold, any(nest.reduced_by(output).values()))):
+        if (
+            fold
+            and not is_read
+            and (better := _better_fold(fold, any(nest.reduced_by(output).values())))
+        ):
             name, widen, narrowings[position] = better
             term = widen(fold.term)
             total = replace(output.previous, type=term.type).apply(name, term)

@@ -32,8 +32,8 @@ from ..analysis.formulas import (
     rewritten,
 )
 from ..analysis.nests import Nest, Output, covers, splat_of, try_read_nest
-from ..dialects.stock import element_of, shape_of
 from ..analysis.subscripts import IrregularError, Subscript, groups_of, loops_of
+from ..dialects.stock import element_of, shape_of
 from .base import FunctionPass
 from .emitter import insert_before
 from .generics import drop_dead_tensors, erase_generic, runs_in, write_nest

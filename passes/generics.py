@@ -21,10 +21,10 @@ from ..analysis.formulas import (
     rewritten,
 )
 from ..analysis.nests import Nest, Output
-from ..dialects.stock import element_of, is_tensor
 from ..analysis.structure import blocks_of
 from ..analysis.subscripts import Index, Subscript, groups_of
 from ..dialects import asc
+from ..dialects.stock import element_of, is_tensor
 from .emitter import insert_before
 from .shapes import Cast, Collapse, Expand, Shapes, Slice, empty_tensor
 

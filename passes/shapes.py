@@ -1,7 +1,6 @@
 """The extents of tensors and memrefs, traced back to where they were given."""
 
 from collections.abc import Sequence
-from functools import reduce
 from typing import Any, TypeAlias, cast
 
 from xdsl.dialects import arith, bufferization, func, memref, tensor
@@ -86,7 +85,9 @@ class Shapes:
             factors = (self.extent(op.operands[0], each) for each in reassociation_of(op)[axis])
             total, *others = [as_value(each, op) for each in factors if each != 1] or [1]
             for factor in others:
-                total = insert_before(op, arith.MuliOp(as_value(total, op), as_value(factor, op))).result
+                total = insert_before(
+                    op, arith.MuliOp(as_value(total, op), as_value(factor, op))
+                ).result
             return total
         after = op.first_op if isinstance(op, Block) else op.next_op
         assert after is not None
