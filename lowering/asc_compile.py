@@ -5,6 +5,9 @@ from dataclasses import dataclass
 from xdsl.passes import ModulePass
 
 from ..passes.base import check_range
+from ..passes.expand_math import ExpandMathPass
+from ..passes.fuse import FusePass
+from ..passes.generalize import GeneralizePass
 from ..passes.insert_barriers import InsertBarriersPass
 from ..passes.jam import MAX_WAYS
 from ..passes.nest_loops import NestLoopsPass
@@ -20,9 +23,6 @@ from .lower_loops import LowerLoopsPass
 from .pipeline import Pipeline
 from .tile import TilePass
 from .vectorize import VectorizePass
-from ..passes.generalize import GeneralizePass
-from ..passes.expand_math import ExpandMathPass
-from ..passes.fuse import FusePass
 
 
 @dataclass(frozen=True)

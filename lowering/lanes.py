@@ -37,8 +37,12 @@ def _registers_per_merge(nest: Nest, size: int, slot_bytes: int) -> int:
     folds = [output.fold for output in nest.outputs]
     if size.bit_count() > 1 or not all(folds) or len(nest.reduced_by(nest.outputs[0])) > 1:
         return 0
-    if slot_bytes == 4 and size >= REGISTER_BLOCKS and all(
-        fold and reduce_kind(fold) and width_bytes(lane_type(fold.term)) == 4 for fold in folds
+    if (
+        slot_bytes == 4
+        and size >= REGISTER_BLOCKS
+        and all(
+            fold and reduce_kind(fold) and width_bytes(lane_type(fold.term)) == 4 for fold in folds
+        )
     ):
         size //= BLOCK_BYTES // slot_bytes
         return size if size * len(folds) <= _MOST_MERGED else 0
@@ -58,11 +62,17 @@ def choose_lanes(indices: Indices, nest: Nest, extents: Sequence[Expr]) -> Lanes
     reductions = [each for each in nest.outputs if nest.reduced_by(each)]
     reduced = nest.reduced_by(reductions[0]) if reductions else {}
     in_any_order = all(
-        (each.fold and each.value.type != i1) if each in reductions else nest.needed_for([each]).outputs == (each,)
+        (each.fold and each.value.type != i1)
+        if each in reductions
+        else nest.needed_for([each]).outputs == (each,)
         for each in nest.outputs
     )
     widest = max(accesses, key=lambda access: len(access.index))
-    order = list(dict.fromkeys([*(d.loop for each in widest.index for d, _ in each.terms), *range(nest.rank)]))
+    order = list(
+        dict.fromkeys(
+            [*(d.loop for each in widest.index for d, _ in each.terms), *range(nest.rank)]
+        )
+    )
 
     def candidate(loop: int) -> Lanes | None:
         size = reduced.get(loop, 1)
@@ -72,7 +82,9 @@ def choose_lanes(indices: Indices, nest: Nest, extents: Sequence[Expr]) -> Lanes
             return None
         merged = _registers_per_merge(nest, size, slot_bytes)
         # Within a group the lanes count in 32 bits, to find the end of the last one.
-        return Lanes(slot_bytes, order, loop, merged=merged) if merged else Lanes(4, order, loop, size)
+        return (
+            Lanes(slot_bytes, order, loop, merged=merged) if merged else Lanes(4, order, loop, size)
+        )
 
     def cost(lanes: Lanes) -> float | None:
         assert lanes.loop is not None
@@ -83,7 +95,9 @@ def choose_lanes(indices: Indices, nest: Nest, extents: Sequence[Expr]) -> Lanes
             for axis, digit, factor in along:
                 step, modes = lanes.step * factor, layout.axes[axes[axis]]
                 is_plain = step == digit.group and modes[0][1] == layout.element_bytes
-                is_repeated = digit.group > step and (access.index[axis].digit is None or buffer is not access.source)
+                is_repeated = digit.group > step and (
+                    access.index[axis].digit is None or buffer is not access.source
+                )
                 is_stored = any(access.source is each.init for each in nest.outputs)
                 if (
                     len(along) > 1
@@ -100,5 +114,9 @@ def choose_lanes(indices: Indices, nest: Nest, extents: Sequence[Expr]) -> Lanes
         total += sum(not _axes_along(access, lanes.loop) for access in accesses)
         return total * room / min(room, room if most is None else max(most, 1))
 
-    choices = [(c, -i, each) for i, loop in enumerate(order) if (each := candidate(loop)) and (c := cost(each))]
+    choices = [
+        (c, -i, each)
+        for i, loop in enumerate(order)
+        if (each := candidate(loop)) and (c := cost(each))
+    ]
     return min(choices, key=lambda choice: choice[:2])[2] if choices else Lanes(slot_bytes, order)

@@ -7,12 +7,12 @@ bytes of its slot, where a cast leaves it, and the mask of the slots governs it 
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import Protocol, cast
+from typing import Protocol
 
-from xdsl.dialects.builtin import IndexType, IntegerType, f16, f32, i1, i16, i32
+from xdsl.dialects.builtin import IndexType, f16, f32, i1, i16, i32
 from xdsl.ir import Attribute, Operation, SSAValue
 
-from ..analysis.formulas import Formula, in_order, rewritten
+from ..analysis.formulas import Formula, in_order
 from ..analysis.nests import Fold
 from ..dialects import ascv
 from ..dialects.ascv.types import LANE_TYPES
@@ -48,7 +48,18 @@ _SHIFTS: dict[str, tuple[Kind, Kind]] = {
 }
 _ON_MASKS = {"arith.andi": ascv.MaskAndOp, "arith.ori": ascv.MaskOrOp, "arith.xori": ascv.MaskXorOp}
 _ROUNDINGS = {"roundeven": "rint", **{name: name for name in ("round", "floor", "ceil", "trunc")}}
-_CASTS = ("extf", "truncf", "sitofp", "fptosi", "extsi", "extui", "trunci", "index_cast", "index_castui", "bitcast")
+_CASTS = (
+    "extf",
+    "truncf",
+    "sitofp",
+    "fptosi",
+    "extsi",
+    "extui",
+    "trunci",
+    "index_cast",
+    "index_castui",
+    "bitcast",
+)
 _REDUCTIONS = {"add": "sum", "max": "max", "min": "min"}
 _MIRRORED = {"lt": "gt", "le": "ge", "gt": "lt", "ge": "le"}
 
@@ -57,7 +68,10 @@ def lane_type(formula: Formula) -> Attribute:
     """An index takes 32 bits."""
     type_ = i32 if isinstance(formula.type, IndexType) else formula.type
     if type_ != i1 and type_ not in LANE_TYPES:
-        raise InputError(formula.origin, f"can't lower {formula.origin.name} on {type_}: the vector unit has no such lanes")
+        raise InputError(
+            formula.origin,
+            f"can't lower {formula.origin.name} on {type_}: the vector unit has no such lanes",
+        )
     return type_
 
 
@@ -82,7 +96,9 @@ def contracted(roots: Sequence[Formula]) -> list[Formula]:
 
     def is_spare(part: Formula, whole: Formula) -> bool:
         """Whether nothing else needs its register, in this trip or a later one."""
-        return uses[part] == 1 and not part.is_uniform and (part.recurs or part.loops == whole.loops)
+        return (
+            uses[part] == 1 and not part.is_uniform and (part.recurs or part.loops == whole.loops)
+        )
 
     def multiply_add(formula: Formula, a: Formula, b: Formula, addend: Formula) -> Formula | None:
         if is_spare(addend, formula):
@@ -100,11 +116,16 @@ def contracted(roots: Sequence[Formula]) -> list[Formula]:
             return multiply_add(formula, *operands)
         if formula.name == "math.exp" and operands[0].name == "arith.subf" and formula.type == f32:
             is_own = uses[operands[0]] == 1
-            return replace(formula, name=_EXP_SUB, operands=operands[0].operands) if is_own else None
-        for product, addend in (operands, operands[::-1]) if formula.name == "arith.addf" else ():
-            if product.name == "arith.mulf" and is_spare(product, formula):
-                if found := multiply_add(formula, *product.operands, addend):
-                    return found
+            return (
+                replace(formula, name=_EXP_SUB, operands=operands[0].operands) if is_own else None
+            )
+        for side in (0, 1) if formula.name == "arith.addf" else ():
+            product, addend = operands[side], operands[1 - side]
+            is_product = product.name == "arith.mulf" and is_spare(product, formula)
+            if is_product and (
+                found := multiply_add(formula, product.operands[0], product.operands[1], addend)
+            ):
+                return found
         return None
 
     # Counts of uses are those of the old formulas, so each new one inherits its count.
@@ -135,7 +156,14 @@ class Selector:
             return value.owner.operands[0]
         return value if value.type == type_ else self._insert(ascv.BitcastOp.of([value], type_))
 
-    def masked(self, kind: type[ascv.VectorOperation], operands: Sequence[SSAValue], type_: Attribute | None, **words: str | int) -> SSAValue:
+    def masked(
+        self,
+        kind: type[ascv.VectorOperation],
+        operands: Sequence[SSAValue],
+        type_: Attribute | None,
+        /,
+        **words: str | int,
+    ) -> SSAValue:
         return self._insert(kind.of([*operands, self._registers.all_lanes()], type_, **words))
 
     def _operand(self, formula: Formula, type_: Attribute) -> SSAValue:
@@ -153,7 +181,11 @@ class Selector:
             return self.masked(_ON_MASKS[name], list(map(self._registers.value, operands)), None)
         if name == "arith.select" and formula.type != i1:
             own = register_of(formula)
-            moved = own if own.element in ascv.SelectOp.ELEMENTS else ascv.integer_register(own.lane_bytes, False)
+            moved = (
+                own
+                if own.element in ascv.SelectOp.ELEMENTS
+                else ascv.integer_register(own.lane_bytes, False)
+            )
             arms = [self._operand(each, moved) for each in operands[1:]]
             chosen = ascv.SelectOp.of([*arms, self._registers.value(operands[0])], moved)
             return self.bitcast(self._insert(chosen), own)
@@ -170,13 +202,17 @@ class Selector:
         scalars = [each for each in operands if each.is_uniform]
         if name in _SHIFTS:
             source, count = self._operand(operands[0], type_), operands[1]
-            kind, given = (with_scalar, self._registers.scalar(count.constant(count.number, i16))) if count.number is not None else (kind, self._registers.value(count))
+            kind, given = (
+                (with_scalar, self._registers.scalar(count.constant(count.number, i16)))
+                if count.number is not None
+                else (kind, self._registers.value(count))
+            )
             values, words = [source, given], {}
         elif name == "math.fma":
             a, b = sorted(operands[:2], key=lambda each: each.is_uniform)
             is_axpy = b.is_uniform and not is_fold and own.element in ascv.AxpyOp.ELEMENTS
             kind, words = (ascv.AxpyOp, {}) if is_axpy else (ascv.MulAddDstOp, words)
-            values = [self._operand(each, own) for each in (operands[2], a)]
+            values = [self._operand(each, own) for each in (formula.operands[2], a)]
             values.append(self._registers.scalar(b) if is_axpy else self._operand(b, own))
         elif mnemonic in _ROUNDINGS:
             kind, words = ascv.TruncateOp, {"rounding": _ROUNDINGS[mnemonic]}
@@ -195,7 +231,11 @@ class Selector:
     def _compare(self, formula: Formula) -> SSAValue:
         predicate, (a, b) = formula.predicate, formula.operands
         type_, relation = register_of(a), predicate[-2:]
-        if a.is_float and (predicate[0] == "u") != (relation == "ne") or relation not in (*_MIRRORED, "eq", "ne"):
+        if (a.is_float and (predicate[0] == "u") != (relation == "ne")) or relation not in (
+            *_MIRRORED,
+            "eq",
+            "ne",
+        ):
             raise self._refusal(formula)
         if not a.is_float and predicate[0] == "u":
             type_ = ascv.integer_register(type_.lane_bytes, False)
@@ -203,7 +243,11 @@ class Selector:
             raise self._refusal(formula)
         if a.is_uniform:
             a, b, relation = b, a, _MIRRORED.get(relation, relation)
-        kind, right = (ascv.ComparesOp, self._registers.scalar(b)) if b.is_uniform else (ascv.CompareOp, self._operand(b, type_))
+        kind, right = (
+            (ascv.ComparesOp, self._registers.scalar(b))
+            if b.is_uniform
+            else (ascv.CompareOp, self._operand(b, type_))
+        )
         return self.masked(kind, [self._operand(a, type_), right], None, predicate=relation)
 
     def _cast(self, formula: Formula, mnemonic: str) -> SSAValue:
@@ -214,12 +258,16 @@ class Selector:
             return self._operand(source, after)
         own = after
         if is_unsigned(mnemonic):
-            before, after = (ascv.integer_register(each.lane_bytes, False) for each in (before, after))
+            before, after = (
+                ascv.integer_register(each.lane_bytes, False) for each in (before, after)
+            )
         mode = formula.properties.get("roundingmode")
         if (before.element, after.element) not in ascv.CASTS or mode is not None:
             raise self._refusal(formula)
         words = {"rounding": "trunc"} if mnemonic == "fptosi" else {}
-        return self.bitcast(self.masked(ascv.CastOp, [self._operand(source, before)], after, **words), own)
+        return self.bitcast(
+            self.masked(ascv.CastOp, [self._operand(source, before)], after, **words), own
+        )
 
     @staticmethod
     def _refusal(formula: Formula) -> InputError:
@@ -233,5 +281,9 @@ class Selector:
 
 def _negated(formula: Formula) -> Formula:
     if formula.is_float:
-        return formula.apply("arith.negf") if formula.number is None else formula.constant(-formula.number)
+        return (
+            formula.apply("arith.negf")
+            if formula.number is None
+            else formula.constant(-formula.number)
+        )
     return formula.constant(0) - formula

@@ -223,7 +223,7 @@ class Storage:
                     raise InputError(
                         nest.op,
                         "can't lower a linalg.generic whose outputs reduce along different loops; "
-"run asc-fuse, which parts them unless they depend on each other",
+                        "run asc-fuse, which parts them unless they depend on each other",
                     )
                 partial = [o for o in nest.outputs if not self._is_whole(nest, o)]
                 sources = [*(a.source for a in inputs_of(nest)), *(o.init for o in partial)]

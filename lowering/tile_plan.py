@@ -239,8 +239,15 @@ class TilePlan:
             own = replace(task, writes=writes)
             wanted.update(filter(self.is_streamed, own.reads))
             readers = [each for each in tasks if any(w.tile in each.reads for w in writes)]
-            is_pointwise = all(not w.value.recurs and w.key and set(w.tile.coordinates) == set(task.loops) for w in writes)
-            if task not in stage and is_pointwise and all(set(each.loops) == set(task.loops) for each in readers):
+            is_pointwise = all(
+                not w.value.recurs and w.key and set(w.tile.coordinates) == set(task.loops)
+                for w in writes
+            )
+            if (
+                task not in stage
+                and is_pointwise
+                and all(set(each.loops) == set(task.loops) for each in readers)
+            ):
                 tasks = [_with_inlined(each, writes) for each in tasks]
                 wanted.difference_update(write.tile for write in writes)
             else:

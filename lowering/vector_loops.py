@@ -5,15 +5,22 @@ from dataclasses import replace
 from functools import partial
 from typing import cast
 
-from xdsl.dialects.builtin import f16, f32, i1, i16, i32
 from xdsl.ir import Operation, SSAValue
 
 from ..analysis.expr import ONE, ZERO, Expr, ceil_div
-from ..analysis.formulas import PREVIOUS, READ, Access, Formula, counter, in_order, rewritten, scalar
+from ..analysis.formulas import (
+    PREVIOUS,
+    READ,
+    Access,
+    Formula,
+    counter,
+    in_order,
+    rewritten,
+    scalar,
+)
 from ..analysis.nests import Fold, Nest, Output
 from ..dialects import ascv
 from ..passes.emitter import Emitter
-from ..targets.chips import BLOCK_BYTES, REGISTER_BLOCKS
 from .lanes import Lanes
 from .selection import contracted, is_unsigned, reduce_kind
 from .vector_writer import Values, VectorWriter
@@ -37,7 +44,10 @@ class NestWriter:
         self._writer = VectorWriter(emitter, end, lanes.slot_bytes, lanes.loop, lanes.step)
         self._reductions = [each for each in nest.outputs if nest.reduced_by(each)]
         self._reduced = nest.reduced_by(self._reductions[0]) if self._reductions else {}
-        self._origin, self._pointwise = nest.op, [o for o in nest.outputs if o not in self._reductions]
+        self._origin, self._pointwise = (
+            nest.op,
+            [o for o in nest.outputs if o not in self._reductions],
+        )
         self._starts = {
             each.key: starts.get(each.key)
             or replace(each.previous, name=READ, detail=Access(each.init, each.index))
@@ -51,7 +61,9 @@ class NestWriter:
             return self._previous.get(formula.detail) or self._starts[formula.detail]
 
         # Merged registers fold their terms with each other, not with the output.
-        own = [each.fold.term if lanes.merged and each.fold else each.value for each in nest.outputs]
+        own = [
+            each.fold.term if lanes.merged and each.fold else each.value for each in nest.outputs
+        ]
         values = contracted(rewritten(own, rule))
         self._previous |= {f.detail: f for f in in_order(values) if f.name == PREVIOUS}
         self._values = {each.key: value for each, value in zip(nest.outputs, values, strict=True)}
@@ -71,7 +83,9 @@ class NestWriter:
             inside = partial(self._along, loop, inside)
         inside()
 
-    def _repeat(self, trips: Expr, name: str, loop: int, first: Expr, step: int, carried: Values, body: Step) -> Values:
+    def _repeat(
+        self, trips: Expr, name: str, loop: int, first: Expr, step: int, carried: Values, body: Step
+    ) -> Values:
         def trip(number: Expr, values: Values) -> Values:
             self._firsts[loop] = position = first + number * step
             with self._writer.at({loop: position}):
@@ -89,7 +103,12 @@ class NestWriter:
 
     def _along(self, loop: int, inside: Callable[[], None]) -> None:
         """A loop that is not reduced, or the groups of one that is reduced in groups."""
-        size, body = self._reduced.get(loop, 1), lambda _: inside() or ()
+
+        def body(_: Values) -> Values:
+            inside()
+            return ()
+
+        size = self._reduced.get(loop, 1)
         if size == 1:
             self._repeat(self._extents[loop], "row", loop, ZERO, 1, (), body)
             return
@@ -109,7 +128,11 @@ class NestWriter:
             inside()
             return ()
 
-        trips = ONE if self._indices.at_most(count, lanes, here) and not is_even else ceil_div(count, lanes)
+        trips = (
+            ONE
+            if self._indices.at_most(count, lanes, here) and not is_even
+            else ceil_div(count, lanes)
+        )
         self._repeat(trips, "i", loop, ZERO, lanes * step, (), body)
 
     def _point(self, carried: Values, count: Expr, valid: SSAValue | None = None) -> Values:
@@ -124,7 +147,10 @@ class NestWriter:
             new = [results[output.key] for output in self._reductions]
             if valid is None:
                 return new
-            return [writer.insert(ascv.SelectOp.of([a, b, valid], a.type)) for a, b in zip(new, carried, strict=True)]
+            return [
+                writer.insert(ascv.SelectOp.of([a, b, valid], a.type))
+                for a, b in zip(new, carried, strict=True)
+            ]
 
     def _store(self, output: Output, value: SSAValue, count: Expr) -> None:
         self._writer.store(Access(output.init, output.index), output.value, value, count)
@@ -136,11 +162,20 @@ class NestWriter:
         body: Step = partial(self._point, count=count)
         if lane is not None and lane in self._reduced:
             body = partial(self._over_lanes if is_across else self._within_groups, lane)
-        for loop in reversed([each for each in self._lanes.order if each in self._reduced and each != lane]):
-            first, trips = (self._firsts[loop], self._counts[loop]) if self._reduced[loop] else (ZERO, self._extents[loop])
+        for loop in reversed(
+            [each for each in self._lanes.order if each in self._reduced and each != lane]
+        ):
+            first, trips = (
+                (self._firsts[loop], self._counts[loop])
+                if self._reduced[loop]
+                else (ZERO, self._extents[loop])
+            )
             body = partial(self._repeat, trips, "k", loop, first, 1, body=body)
 
-        firsts = [self._first_value(each) if is_across else self._starts[each.key] for each in self._reductions]
+        firsts = [
+            self._first_value(each) if is_across else self._starts[each.key]
+            for each in self._reductions
+        ]
         saved = dict(self._firsts)
         totals = body(list(map(writer.value, firsts)))
         self._firsts = saved
@@ -152,13 +187,18 @@ class NestWriter:
             self._store(output, total, count)
 
     def _first_value(self, output: Output) -> Formula:
-        """Every lane may start from the init if folding that in many times changes nothing."""
+        """Every lane may start from the init if folding it in again changes nothing."""
         fold, start = output.fold, self._starts[output.key]
         assert fold is not None
-        return start if fold.is_idempotent or start.number == fold.identity.number else fold.identity
+        return (
+            start if fold.is_idempotent or start.number == fold.identity.number else fold.identity
+        )
 
     def _combined(self, fold: Fold, *operands: SSAValue | Formula) -> SSAValue:
-        holders = [each if isinstance(each, Formula) else replace(fold.term, name=PREVIOUS, operands=()) for each in operands]
+        holders = [
+            each if isinstance(each, Formula) else replace(fold.term, name=PREVIOUS, operands=())
+            for each in operands
+        ]
         with self._writer.at({}):
             for holder, operand in zip(holders, operands, strict=True):
                 if holder is not operand:
@@ -170,7 +210,7 @@ class NestWriter:
         return total if start.number == fold.identity.number else self._combined(fold, total, start)
 
     def _over_lanes(self, loop: int, carried: Values) -> Values:
-        """A masked op would zero an accumulator's other lanes, so the tail has a trip of its own."""
+        """A masked op would zero an accumulator's other lanes, so the tail is apart."""
         writer = self._writer
         whole, last, rest = self._whole_and_rest(self._extents[loop], writer.lanes)
         full = partial(self._point, count=Expr.of(writer.lanes))
@@ -199,14 +239,18 @@ class NestWriter:
         """Fold each two neighbours of two registers, into one."""
         selector, slots = self._writer.selector, ascv.integer_register(self._lanes.slot_bytes, True)
         type_ = first.type if ascv.register_type(first).lane_bytes == slots.lane_bytes else slots
-        parts = ascv.DeinterleaveOp.of([selector.bitcast(each, type_) for each in (first, second)], type_)
+        parts = ascv.DeinterleaveOp.of(
+            [selector.bitcast(each, type_) for each in (first, second)], type_
+        )
         self._writer.insert(parts)
         return self._combined(fold, *(selector.bitcast(each, first.type) for each in parts.results))
 
     def _reduced_by(self, op: type[ascv.VectorOperation], fold: Fold, value: SSAValue) -> SSAValue:
         selector, type_ = self._writer.selector, ascv.register_type(value)
         own = ascv.integer_register(type_.lane_bytes, False) if is_unsigned(fold.name) else type_
-        total = selector.masked(op, [selector.bitcast(value, own)], own, kind=reduce_kind(fold) or "")
+        total = selector.masked(
+            op, [selector.bitcast(value, own)], own, kind=reduce_kind(fold) or ""
+        )
         return selector.bitcast(total, type_)
 
     def _across_lanes(self, fold: Fold, value: SSAValue) -> SSAValue:
@@ -217,18 +261,30 @@ class NestWriter:
         return value
 
     def _merge_groups(self) -> None:
-        """Adjacent registers merge until each group is one lane, or one block for `ReduceDataBlock`."""
+        """Adjacent registers merge until each group is one lane, or one block to reduce."""
         writer, loop, merged = self._writer, self._lanes.loop, self._lanes.merged
         assert loop is not None
         size, span = self._reduced[loop], merged * writer.lanes
 
-        def total(output: Output, fold: Fold, start: int, count: int, length: Expr, terms: dict[int, Values]) -> SSAValue:
+        def total(
+            output: Output,
+            fold: Fold,
+            start: int,
+            count: int,
+            length: Expr,
+            terms: dict[int, Values],
+        ) -> SSAValue:
             if count > 1:
-                halves = [total(output, fold, each, count // 2, length, terms) for each in (start, start + count // 2)]
+                halves = [
+                    total(output, fold, each, count // 2, length, terms)
+                    for each in (start, start + count // 2)
+                ]
                 return self._pairs(fold, *halves)
             if start not in terms:
                 with writer.at({loop: self._firsts[loop] + start * writer.lanes}):
-                    terms[start] = [self._term(each, length - start * writer.lanes) for each in self._reductions]
+                    terms[start] = [
+                        self._term(each, length - start * writer.lanes) for each in self._reductions
+                    ]
             return terms[start][self._reductions.index(output)]
 
         def body(length: Expr, _: Values) -> Values:
@@ -256,4 +312,6 @@ class NestWriter:
         if self._indices.at_most(writer.lanes, count, writer.here):
             return value
         valid = writer.first_lanes(self._indices.maximum(count, ZERO, writer.here))
-        return writer.insert(ascv.SelectOp.of([value, writer.value(fold.identity), valid], value.type))
+        return writer.insert(
+            ascv.SelectOp.of([value, writer.value(fold.identity), valid], value.type)
+        )

@@ -1,6 +1,6 @@
 """Writing formulas as instructions, each in the outermost loop where its operands exist."""
 
-from collections.abc import Callable, Generator, Iterable, Mapping, Sequence
+from collections.abc import Callable, Generator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import cast
@@ -9,13 +9,11 @@ from xdsl.dialects import arith, memref
 from xdsl.dialects.builtin import IndexType, IntegerAttr, i1, i8, i32, i64
 from xdsl.ir import Operation, SSAValue
 
-from ..analysis.addressing import Address, address_of
-from ..analysis.expr import ONE, ZERO, Expr, round_up
+from ..analysis.expr import ZERO, Expr, round_up
 from ..analysis.formulas import COUNTER, READ, Access, Formula, in_order
 from ..analysis.indices import Indices
 from ..analysis.layouts import SymbolicLayout
 from ..analysis.structure import carried_by, counter_of, terminator_of
-from ..analysis.subscripts import Digit, Subscript
 from ..dialects import ascv
 from ..dialects.diagnostics import InputError
 from ..dialects.memory import name_of
@@ -23,7 +21,7 @@ from ..passes.emitter import Emitter, insert_before
 from ..passes.generics import name_of_formula, write_formulas
 from ..passes.shapes import kept_axes, mixed
 from ..targets.chips import BLOCK_BYTES, REGISTER_BYTES
-from .selection import Selector, lane_type, register_of
+from .selection import Selector, register_of
 
 _MOST_KEPT_CONSTANTS = 16
 """Further ones are made again at each use, which leaves registers for unrolling."""
@@ -31,13 +29,17 @@ _MOST_KEPT_CONSTANTS = 16
 Values = Sequence[SSAValue]
 
 
-def whole_buffer(indices: Indices, buffer: SSAValue, index: Sequence[Expr]) -> tuple[SSAValue, list[Expr], list[int]]:
+def whole_buffer(
+    indices: Indices, buffer: SSAValue, index: Sequence[Expr]
+) -> tuple[SSAValue, list[Expr], list[int]]:
     """Look through subviews: the buffer, the index there, and which axes the view kept."""
     index, axes = list(index), list(range(len(index)))
     while isinstance(view := buffer.owner, memref.SubviewOp | memref.CastOp):
         if isinstance(view, memref.SubviewOp):
             if any(step != 1 for step in mixed(view.static_strides, view.strides)):
-                raise InputError(view, "can't lower a memref.subview of UB with a step other than 1")
+                raise InputError(
+                    view, "can't lower a memref.subview of UB with a step other than 1"
+                )
             starts = mixed(view.static_offsets, view.offsets)
             whole = [Expr.of(s) if isinstance(s, int) else indices.expr(s) for s in starts]
             for axis, position in zip(kept := kept_axes(view), index, strict=True):
@@ -60,7 +62,12 @@ class VectorWriter:
     """The lanes run along `lane_loop`, `lane_step` trips apart. With None, one lane does all."""
 
     def __init__(
-        self, emitter: Emitter, end: Operation, slot_bytes: int, lane_loop: int | None, lane_step: int
+        self,
+        emitter: Emitter,
+        end: Operation,
+        slot_bytes: int,
+        lane_loop: int | None,
+        lane_step: int,
     ):
         self.emitter, self.indices = emitter, emitter.indices
         self.slot_bytes, self.lanes = slot_bytes, REGISTER_BYTES // slot_bytes
@@ -123,7 +130,9 @@ class VectorWriter:
         if formula.recurs:
             return self._scopes[-1]
         inner_first = reversed(self._scopes)
-        return next((s for s in inner_first if not formula.loops.isdisjoint(s.positions)), self._scopes[0])
+        return next(
+            (s for s in inner_first if not formula.loops.isdisjoint(s.positions)), self._scopes[0]
+        )
 
     def _position(self, loop: int) -> Expr:
         return next(s.positions[loop] for s in reversed(self._scopes) if loop in s.positions)
@@ -136,25 +145,42 @@ class VectorWriter:
         if "all" not in root.values:
             with self._writing(root):
                 width = ascv.width_keyword(self.slot_bytes)
-                root.values["all"] = self.insert(ascv.CreateMaskOp.of([], width=width, pattern="all"), "all")
+                root.values["all"] = self.insert(
+                    ascv.CreateMaskOp.of([], width=width, pattern="all"), "all"
+                )
         return root.values["all"]
 
     def first_lanes(self, count: Expr) -> SSAValue:
         if self.indices.at_most(self.lanes, count, self.here):
             return self.all_lanes()
         inner_first = reversed(self._scopes)
-        varies = (s for s in inner_first if any(not p.leaves.isdisjoint(count.leaves) for p in s.positions.values()))
-        home = next(varies, self._scopes[-1] if len(self._scopes[0].values) > _MOST_KEPT_CONSTANTS else self._scopes[0])
+        varies = (
+            s
+            for s in inner_first
+            if any(not p.leaves.isdisjoint(count.leaves) for p in s.positions.values())
+        )
+        home = next(
+            varies,
+            self._scopes[-1]
+            if len(self._scopes[0].values) > _MOST_KEPT_CONSTANTS
+            else self._scopes[0],
+        )
         if count not in home.values:
             with self._writing(home):
-                mask = ascv.UpdateMaskOp.of([self._index(count)], width=ascv.width_keyword(self.slot_bytes))
+                mask = ascv.UpdateMaskOp.of(
+                    [self._index(count)], width=ascv.width_keyword(self.slot_bytes)
+                )
                 home.values[count] = self.insert(mask, "valid")
         return home.values[count]
 
     def scalar(self, formula: Formula) -> SSAValue:
         if isinstance(formula.type, IndexType):
             number = formula.number
-            formula = formula.convert("arith.index_cast", i32) if number is None else formula.constant((int(number) + 2**31) % 2**32 - 2**31, i32)
+            formula = (
+                formula.convert("arith.index_cast", i32)
+                if number is None
+                else formula.constant((int(number) + 2**31) % 2**32 - 2**31, i32)
+            )
         write_formulas([formula], self._scalars, self.outside)
         return self._scalars[formula]
 
@@ -170,7 +196,9 @@ class VectorWriter:
                 width = ascv.width_keyword(self.slot_bytes)
                 value = self.insert(ascv.UpdateMaskOp.of([self._scalars[count]], width=width))
             else:
-                value = self.insert(ascv.DuplicateOp.of([self.scalar(formula)], register_of(formula)))
+                value = self.insert(
+                    ascv.DuplicateOp.of([self.scalar(formula)], register_of(formula))
+                )
         if is_kept:
             root.values[key], self._constants = value, self._constants + 1
         return value
@@ -211,10 +239,15 @@ class VectorWriter:
         for position, subscript in enumerate(access.index):
             terms = (self._position(d.loop) // d.group * factor for d, factor in subscript.terms)
             index.append(sum(terms, Expr.of(subscript.offset)))
-            for digit, factor in (term for term in subscript.terms if term[0].loop == self._lane_loop):
+            for digit, factor in (
+                term for term in subscript.terms if term[0].loop == self._lane_loop
+            ):
                 axis, step = position, self._lane_step * factor
                 if digit.group > step:
-                    index[-1], spacing = self._position(digit.loop) // step, {"repeat": digit.group // step}
+                    index[-1], spacing = (
+                        self._position(digit.loop) // step,
+                        {"repeat": digit.group // step},
+                    )
                 elif step > digit.group:
                     spacing = {"every": step // digit.group}
         buffer, index, axes = whole_buffer(self.indices, access.source, index)
@@ -222,8 +255,8 @@ class VectorWriter:
 
     def _access(self, op: ascv.LogicalAccessOperation, axis: int | None, rank: int) -> SSAValue:
         op.lane_axis = IntegerAttr(rank - 1 if axis is None else axis, i64)
-        value = self.insert(op, None if op.is_store else name_of(op.buffer).removesuffix("_ub").lstrip("0123456789") or None)
-        return value
+        name = name_of(op.buffer).removesuffix("_ub").lstrip("0123456789")
+        return self.insert(op, None if op.is_store else name or None)
 
     def _mode(self, stem: str, register: ascv.RegisterType) -> str:
         return {1: "norm", 2: stem, 4: f"{stem}4"}[self.slot_bytes // register.lane_bytes]
@@ -248,7 +281,10 @@ class VectorWriter:
             buffer, index, axis, _ = self._place(access)
             type_, mask = ascv.register_type(value), self.all_lanes()
             if axis is not None:
-                if len(SymbolicLayout(self.indices, buffer).axes[axis]) > 1 and buffer is access.source:
+                if (
+                    len(SymbolicLayout(self.indices, buffer).axes[axis]) > 1
+                    and buffer is access.source
+                ):
                     count = round_up(count, BLOCK_BYTES // type_.lane_bytes)  # For a block store.
                 mask = self.first_lanes(count)
             mode = "first" if axis is None else self._mode("pack", type_)

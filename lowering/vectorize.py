@@ -48,7 +48,9 @@ def _runs(function: func.FuncOp) -> Iterator[list[Operation]]:
         for op in [*block.ops, None]:
             if op and _is_ours(op):
                 run.append(op)
-            elif run and not (op and (op.dialect_name() in ("arith", "math") or isinstance(op, quiet))):
+            elif run and not (
+                op and (op.dialect_name() in ("arith", "math") or isinstance(op, quiet))
+            ):
                 yield run
                 run = []
 
@@ -96,7 +98,8 @@ class _Vectorizer:
         """Whether the nest stores to every element of the output."""
         extents, groups = self._extents(nest), groups_of(output.index)
         return all(
-            self._extent(output.init, axis) == (ceil_div(extents[d.loop], groups[d.loop]) if (d := each.digit) else 1)
+            self._extent(output.init, axis)
+            == (ceil_div(extents[d.loop], groups[d.loop]) if (d := each.digit) else 1)
             for axis, each in enumerate(output.index)
         )
 
@@ -135,7 +138,9 @@ class _Vectorizer:
     def _check_alignment(self, vf: asc.VectorFunctionOp) -> None:
         for op in accesses_in(vf):
             address = address_of(self.indices, op)
-            if isinstance(address, Address) and not self.indices.is_multiple(address.offset_bytes, op.alignment_bytes, op):
+            if isinstance(address, Address) and not self.indices.is_multiple(
+                address.offset_bytes, op.alignment_bytes, op
+            ):
                 message = (
                     f"can't lower this linalg op: the rows of %{name_of(op.buffer)} that it "
                     f"touches may not start on multiples of {op.alignment_bytes} B; pad the layout"

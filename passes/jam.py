@@ -158,12 +158,19 @@ class RegisterBudget:
         self._files = (
             (Pressure(vf, ascv.RegisterType), "registers", chip.vector_registers),
             (Pressure(vf, ascv.MaskType), "masks", chip.mask_registers),
+            (Pressure(vf, ascv.LoadStreamType), "load streams", ascv.MAX_LIVE_STREAMS),
+            (Pressure(vf, ascv.StoreStreamType), "store streams", ascv.MAX_LIVE_STREAMS),
         )
 
-    def check(self, loop: Loop, ways: int) -> None:
+    def excess(self, loop: Loop, ways: int) -> str | None:
         for pressure, name, limit in self._files:
             if (needed := pressure.with_copies(loop, ways)) > limit:
-                raise DeclinedError(f"{ways} ways need {needed} {name}, and the chip has {limit}")
+                return f"{ways} ways need {needed} {name}, and the chip has {limit}"
+        return None
+
+    def check(self, loop: Loop, ways: int) -> None:
+        if excess := self.excess(loop, ways):
+            raise DeclinedError(excess)
 
 
 def finish_with_remainder(

@@ -43,7 +43,7 @@ from .jam import (
     jam,
     reorderable_reductions,
 )
-from .packed_buffers import Target, check_target, find_target, give_packed_layout
+from .packed_buffers import Target, check_target, find_target, give_packed_layout, is_candidate
 
 Packing = Literal["strips", "groups", "split"]
 
@@ -80,7 +80,7 @@ class PackStoresPass(FunctionPass):
             budget = RegisterBudget(vf)
             for loop in innermost_loops_in(vf):
                 stores = [op for op in body_ops(loop) if isinstance(op, ascv.StoreOp)]
-                if narrowed := [store for store in stores if store.mode_name == "pack"]:
+                if narrowed := [store for store in stores if is_candidate(indices, loop, store)]:
                     try:
                         self._pack(footprints, emitter, budget, loop, narrowed)
                         changed = True

@@ -57,11 +57,16 @@ def _moves_on(index: Expr, loop: Loop) -> bool:
     return slope != 0 and not varies_in(rest, loop)
 
 
+def is_candidate(indices: Indices, loop: Loop, store: ascv.StoreOp) -> bool:
+    """Whether it narrows a column, to a buffer whose layout nobody has chosen on purpose."""
+    is_chosen = isinstance(alloc := store.buffer.owner, asc.AllocOp) and not alloc.is_open
+    is_along_lanes = varies_in(indices.expr(store.indices[store.axis]), loop)
+    return store.mode_name == "pack" and not is_chosen and not is_along_lanes
+
+
 def find_target(indices: Indices, loop: Loop, store: ascv.StoreOp) -> Target:
     start = list(map(indices.expr, store.indices))
     moving = [axis for axis, index in enumerate(start) if varies_in(index, loop)]
-    if store.axis in moving:
-        raise DeclinedError("the loop runs along the lanes of the store, not across columns")
     line = start[moving[0]].linear_in(counter_of(loop)) if len(moving) == 1 else None
     if line is None or indices.step(loop) * line[0] != 1 or varies_in(line[1], loop):
         raise DeclinedError("the store does not move on by one column in each trip")

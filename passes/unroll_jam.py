@@ -9,13 +9,17 @@ becomes
     for c in n/2*2..n:  m = max(m, load(c))
 
 Loops that load nothing, hold a barrier, or load `ways` registers from one buffer already, stay.
+
+First, an outer loop whose trips load the same registers, such as the weights of a norm, is jammed
+into its inner loops, where its copies share those loads.
 """
 
 from dataclasses import dataclass
 
 from xdsl.dialects import func
+from xdsl.ir import Operation
 
-from ..analysis.expr import Expr
+from ..analysis.expr import ZERO, Expr
 from ..analysis.footprints import Footprints
 from ..analysis.indices import Indices
 from ..analysis.structure import (
@@ -24,6 +28,7 @@ from ..analysis.structure import (
     columns_per_trip,
     counter_of,
     innermost_loops_in,
+    loops_in,
     terminator_of,
     vector_functions_in,
 )
@@ -39,6 +44,7 @@ from .jam import (
     jam,
     reorderable_reductions,
 )
+from .outer_jam import jam_outer, shares_loads
 
 
 @dataclass(frozen=True)
@@ -54,27 +60,57 @@ class UnrollJamPass(FunctionPass):
         indices = Indices(function)
         footprints, emitter, changed = Footprints(indices), Emitter(indices), False
         for vf in vector_functions_in(function):
-            budget = RegisterBudget(vf)
-            for loop in innermost_loops_in(vf):
-                too_short = indices.at_most(indices.trips(loop) + 1, self.ways, loop)
-                is_ordered = any(isinstance(op, asc.BarrierOp) for op in loop.walk())
-                if too_short or is_ordered or not 0 < columns_per_trip(loop) < self.ways:
+            budget, jammed = RegisterBudget(vf), set[Operation]()
+            for loop in [each for each in loops_in(vf) if shares_loads(each)]:
+                if self._is_short(indices, loop) or not footprints.trips_are_independent(loop):
                     continue
-                try:
-                    check_trip_count_is_divisible(footprints, loop)
-                    budget.check(loop, self.ways)
-                except DeclinedError as reason:
-                    remark(loop, self.name, f"not unrolled: {reason}")
-                else:
-                    self._unroll(footprints, emitter, loop)
+                if (ways := self._ways(footprints, budget, loop)) > 1:
+                    jammed.update(self._jam_rows(emitter, loop, ways))
+            budget, changed = RegisterBudget(vf) if jammed else budget, changed or bool(jammed)
+            for loop in innermost_loops_in(vf):
+                is_ordered = any(isinstance(op, asc.BarrierOp) for op in loop.walk())
+                if is_ordered or loop in jammed or not 0 < columns_per_trip(loop) < self.ways:
+                    continue
+                if (
+                    not self._is_short(indices, loop)
+                    and (ways := self._ways(footprints, budget, loop)) > 1
+                ):
+                    self._unroll(footprints, emitter, loop, ways)
                     changed = True
         return changed
 
-    def _unroll(self, footprints: Footprints, emitter: Emitter, loop: Loop) -> None:
-        def old_trips(trip: Expr) -> list[Expr]:
-            return [trip * self.ways + way for way in range(self.ways)]
+    def _is_short(self, indices: Indices, loop: Loop) -> bool:
+        return indices.at_most(indices.trips(loop) + 1, self.ways, loop)
 
-        trips, _ = emitter.indices.divmod(emitter.indices.trips(loop), Expr.of(self.ways), loop)
+    def _ways(self, footprints: Footprints, budget: RegisterBudget, loop: Loop) -> int:
+        """As many as were asked for, or else the most that do not spill."""
+        try:
+            check_trip_count_is_divisible(footprints, loop)
+        except DeclinedError as reason:
+            remark(loop, self.name, f"not unrolled: {reason}")
+            return 1
+        fitting = (ways for ways in range(self.ways, 1, -1) if budget.excess(loop, ways) is None)
+        if (ways := next(fitting, 1)) < self.ways:
+            outcome = f"unrolled by {ways}" if ways > 1 else "not unrolled"
+            remark(loop, self.name, f"{outcome}: {budget.excess(loop, self.ways)}")
+        return ways
+
+    def _jam_rows(self, emitter: Emitter, loop: Loop, ways: int) -> list[Operation]:
+        """Returns the new loops. Of the trips left over, pairs still share their loads."""
+        indices, done, made = emitter.indices, ZERO, list[Operation]()
+        for size in dict.fromkeys((ways, 2)):
+            trips, _ = indices.divmod(indices.trips(loop) - done, Expr.of(size), loop)
+            if not indices.at_most(trips, 0, loop):
+                made += loops_in(jam_outer(emitter, loop, done, trips, size))
+                done += trips * size
+        finish_with_remainder(emitter, loop, done, done, [])
+        return made
+
+    def _unroll(self, footprints: Footprints, emitter: Emitter, loop: Loop, ways: int) -> None:
+        def old_trips(trip: Expr) -> list[Expr]:
+            return [trip * ways + way for way in range(ways)]
+
+        trips, _ = emitter.indices.divmod(emitter.indices.trips(loop), Expr.of(ways), loop)
         try:
             reductions = reorderable_reductions(footprints, loop)
         except DeclinedError as reason:
@@ -87,4 +123,4 @@ class UnrollJamPass(FunctionPass):
         else:
             hardware = isinstance(loop, ascv.LoopOp)
             results = jam(emitter, loop, reductions, trips, old_trips, hardware).results
-        finish_with_remainder(emitter, loop, trips * self.ways, trips * self.ways, results)
+        finish_with_remainder(emitter, loop, trips * ways, trips * ways, results)
