@@ -234,7 +234,7 @@ def test_hoisted_indices_do_not_make_a_loop_spill():
         for k in range(7)
     )
     held = "".join(f"%h{k} = ascv.load %x[%c{k % 8}, %c0:] : !reg\n" for k in range(27))
-    used = "".join(f"%n{k} = ascv.neg %h{k}, %all : !reg\n" for k in range(27))
+    used = "".join(f"ascv.store first %h{k}, %out[%c7, %c0:], %all\n" for k in range(27))
     module = kernel(
         "%x: memref<128x8xf32, #asc.ub>, %out: memref<8x128xf32, #asc.ub>",
         held + loops(loads, 1, 2, 64) + used,
