@@ -281,9 +281,7 @@ class Selector:
 
 def _negated(formula: Formula) -> Formula:
     if formula.is_float:
-        return (
-            formula.apply("arith.negf")
-            if formula.number is None
-            else formula.constant(-formula.number)
-        )
-    return formula.constant(0) - formula
+        number = formula.number
+        return formula.apply("arith.negf") if number is None else formula.constant(-number)
+    is_small = formula.number is not None and abs(formula.number) < 128
+    return formula.constant(-(formula.number or 0)) if is_small else formula.constant(0) - formula

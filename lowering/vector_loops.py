@@ -295,7 +295,9 @@ class NestWriter:
                 value = total(output, fold, 0, merged, length, terms)
                 if size > merged:
                     value = self._reduced_by(ascv.ReduceBlockOp, fold, value)
+                writer.lane_step = size  # Each lane now stands for a group.
                 self._store(output, self._with_start(output, fold, value), ceil_div(length, size))
+                writer.lane_step = 1
             return ()
 
         whole, last, rest = self._whole_and_rest(self._extents[loop], span)

@@ -71,7 +71,7 @@ class VectorWriter:
     ):
         self.emitter, self.indices = emitter, emitter.indices
         self.slot_bytes, self.lanes = slot_bytes, REGISTER_BYTES // slot_bytes
-        self._lane_loop, self._lane_step = lane_loop, lane_step
+        self._lane_loop, self.lane_step = lane_loop, lane_step
         self._scopes, self._scalars = [_Scope(end, {})], dict[Formula, SSAValue]()
         self._constants = 0
         self._target, self._origin = self._scopes[0], end
@@ -224,12 +224,12 @@ class VectorWriter:
         start = self.insert(arith.IndexCastOp(self._index(self._position(loop)), i32))
         if loop != self._lane_loop:
             return self.insert(ascv.DuplicateOp.of([start], type_))
-        if self._lane_step == 1:
+        if self.lane_step == 1:
             return self.insert(ascv.ArangeOp.of([start], type_))
         with self._writing(root := self._scopes[0]):
             if "steps" not in root.values:
                 ramp = self.insert(ascv.ArangeOp.of([self.scalar(formula.constant(0))], type_))
-                step = self.scalar(formula.constant(self._lane_step))
+                step = self.scalar(formula.constant(self.lane_step))
                 root.values["steps"] = self.selector.masked(ascv.MulsOp, [ramp, step], type_)
         return self.selector.masked(ascv.AddsOp, [root.values["steps"], start], type_)
 
@@ -242,7 +242,7 @@ class VectorWriter:
             for digit, factor in (
                 term for term in subscript.terms if term[0].loop == self._lane_loop
             ):
-                axis, step = position, self._lane_step * factor
+                axis, step = position, self.lane_step * factor
                 if digit.group > step:
                     index[-1], spacing = (
                         self._position(digit.loop) // step,

@@ -83,13 +83,14 @@ class UnrollJamPass(FunctionPass):
         return indices.at_most(indices.trips(loop) + 1, self.ways, loop)
 
     def _ways(self, footprints: Footprints, budget: RegisterBudget, loop: Loop) -> int:
-        """As many as were asked for, or else the most that do not spill."""
+        """As many as were asked for, halved until they do not spill."""
         try:
             check_trip_count_is_divisible(footprints, loop)
         except DeclinedError as reason:
             remark(loop, self.name, f"not unrolled: {reason}")
             return 1
-        fitting = (ways for ways in range(self.ways, 1, -1) if budget.excess(loop, ways) is None)
+        halvings = (self.ways >> shift for shift in range(self.ways.bit_length() - 1))
+        fitting = (ways for ways in halvings if budget.excess(loop, ways) is None)
         if (ways := next(fitting, 1)) < self.ways:
             outcome = f"unrolled by {ways}" if ways > 1 else "not unrolled"
             remark(loop, self.name, f"{outcome}: {budget.excess(loop, self.ways)}")

@@ -25,7 +25,7 @@ func.func @free_sum(%x: !tile, %out: !row, %n: index) {
   asc.vf {
     %all = ascv.create_mask b32 all
     %start = ascv.load %out[%c0] : !reg
-    // SPILL: unroll_jam.mlir:[[# @LINE + 1]]:5: remark: not unrolled: 16 ways need 33 registers, and the chip has 32
+    // SPILL: unroll_jam.mlir:[[# @LINE + 1]]:5: remark: unrolled by 8: 16 ways need 33 registers, and the chip has 32
     %sum = scf.for %c = %c0 to %n step %c1 iter_args(%z = %start) -> (!reg) {
       %column = ascv.load %x[%c0:, %c] : !reg
       %total = ascv.add %z, %column, %all reassoc : !reg
