@@ -1,14 +1,13 @@
 """The layout, size and place of each on-chip buffer."""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 from xdsl.dialects import func, memref, scf
 from xdsl.ir import Operation, SSAValue
 
 from ..dialects import asc, ascv
-from ..dialects.diagnostics import Diagnostic
 from ..dialects.layout import Layout, align_up
 from ..dialects.memory import (
     GLOBAL_MEMORY,
@@ -76,6 +75,10 @@ class Placement:
     def end_bytes(self) -> int:
         return self.address_bytes + self.size_bytes
 
+    def overlaps(self, other: "Placement") -> bool:
+        start = max(self.address_bytes, other.address_bytes)
+        return self.space == other.space and start < min(self.end_bytes, other.end_bytes)
+
 
 def _placement(buffer: SSAValue, address_bytes: int) -> Placement | None:
     if (space := space_of(buffer)) == GLOBAL_MEMORY or (layout := layout_of(buffer)) is None:
@@ -125,23 +128,3 @@ def place_buffers(function: func.FuncOp) -> list[Placement]:
 
 def used_bytes(placements: Iterable[Placement], space: str) -> int:
     return max((each.end_bytes for each in placements if each.space == space), default=0)
-
-
-def overflows(function: func.FuncOp, placements: Sequence[Placement]) -> list[Diagnostic]:
-    """An error, with a table of buffers, for each space that is too small."""
-    errors: list[Diagnostic] = []
-    for name, space in asc.chip_of(function).spaces.items():
-        held = [placement for placement in placements if placement.space == name]
-        if (used := used_bytes(held, name)) > space.usable_bytes:
-            first = next(p.buffer.owner for p in held if p.end_bytes > space.usable_bytes)
-            width = max(len(placement.name) for placement in held)
-            table = "".join(
-                f"\n  %{p.name:<{width}} {p.size_bytes:>9,} B at {p.address_bytes:,}" for p in held
-            )
-            message = (
-                f"the buffers take {used:,} B of {name.upper()}, which has {space.usable_bytes:,} "
-                f"B to use; shrink a tile or drop a buffer to free {used - space.usable_bytes:,} B"
-            )
-            at = first if isinstance(first, Operation) else function
-            errors.append(Diagnostic.at(at, "error", f"{name}-overflow", message + table))
-    return errors

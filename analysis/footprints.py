@@ -244,7 +244,10 @@ class Footprints:
         own = self.solver.rename(points, counter, other)
         own = self.solver.forget(own, lambda leaf: is_defined_in(leaf, loop))
         first, second = (counter, other) if later else (other, counter)
-        ordered = self.solver.at_most(Expr.of(first) + 1, Expr.of(second), own)
+        apart = Expr.of(second) - Expr.of(first)
+        ordered = self.solver.at_most(
+            self.indices.step(loop), apart, self.solver.at_most(1, apart, own)
+        )
         return self.solver.forget(ordered, lambda leaf: leaf is other)
 
     def trips_are_independent(self, loop: Loop) -> bool:

@@ -49,6 +49,11 @@ class SymbolicLayout:
         if isinstance(view := buffer.owner, asc.ViewOp):
             self.capacity, self.base_bytes = self.shape, indices.expr(view.offset_bytes)
 
+    @property
+    def parameters(self) -> list[Expr]:
+        """All that the place of an element depends on, its index apart."""
+        return [self.base_bytes, *(size for modes in self.axes for mode in modes for size in mode)]
+
     def axis_offset(self, axis: int, index: Expr, at: Operation) -> Expr:
         *inner, (_, outer_stride) = self.axes[axis]
         offset = ZERO

@@ -1,20 +1,27 @@
 """Lint rules on buffers and copies."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from itertools import combinations
 
+from xdsl.dialects import func
 from xdsl.ir import Operation, SSAValue
 
 from ..dialects import asc
-from ..dialects.diagnostics import Diagnostic
+from ..dialects.diagnostics import Diagnostic, Position
 from ..dialects.memory import GLOBAL_MEMORY, element_bytes, name_of, space_of
 from ..targets.chips import BLOCK_BYTES
-from .buffers import overflows, place_buffers
+from .buffers import Placement, place_buffers
+from .conflicts import Conflicts
 from .expr import Expr
 from .indices import Indices
+from .lifetimes import lifetimes
+from .overflows import overflows
+from .pipe_order import PipeOrder
 from .structure import (
     counter_of,
     enclosing_vector_loops,
 )
+from .task_graph import TaskGraph, scopes_of
 
 
 def alignment_rule(
@@ -32,9 +39,44 @@ def alignment_rule(
     yield Diagnostic.at(op, "error" if certain else "warning", "misaligned", message)
 
 
+def _overlaps(function: func.FuncOp, placements: Sequence[Placement]) -> Iterator[Diagnostic]:
+    lives = lifetimes(function)
+    for first, second in combinations(placements, 2):
+        if not (isinstance(alloc := second.buffer.owner, asc.AllocOp) and first.overlaps(second)):
+            continue
+        if first.buffer not in lives or lives[first.buffer].meets(lives[second.buffer]):
+            message = (
+                f"%{second.name} at {second.address_bytes:,} overlaps %{first.name}, and both "
+                "are in use at once; drop the address, and let asc-plan-memory choose one"
+            )
+            yield Diagnostic.at(alloc, "error", "buffer-overlap", message)
+
+
+def _missing_flags(indices: Indices) -> Iterator[Diagnostic]:
+    """Only between pipes, and on the chip: other accesses are often apart beyond proof."""
+    if not any(isinstance(op, asc.BurstCopyOperation) for op in indices.function.walk()):
+        return
+    conflicts, reported = Conflicts(indices, on_chip_only=True), set[Operation]()
+    for scope in scopes_of(indices.function):
+        order = PipeOrder(conflicts, graph := TaskGraph(indices, scope))
+        for earlier, later, _ in () if graph.unset_wait() else order.hazards([]):
+            ops = [each.op for each in (earlier, later) if each.op is not None]
+            is_logical = any(isinstance(op, asc.CopyOp) for op in ops)
+            if earlier.pipe != later.pipe and not is_logical and ops[1] not in reported:
+                reported.add(ops[1])
+                message = (
+                    f"this may race with line {Position.of(ops[0]).line}, with no flag "
+                    f"{earlier.pipe} -> {later.pipe} between them; run asc-insert-sync"
+                )
+                yield Diagnostic.at(ops[1], "warning", "missing-flag", message)
+
+
 def memory_rules(indices: Indices) -> Iterator[Diagnostic]:
     function = indices.function
-    yield from overflows(function, place_buffers(function))
+    placements = place_buffers(function)
+    yield from overflows(function, placements)
+    yield from _overlaps(function, placements)
+    yield from _missing_flags(indices)
     for op in function.walk():
         if isinstance(op, asc.BurstCopyOperation):
             for buffer, offset in zip(op.operands[:2], op.operands[2:4], strict=True):

@@ -72,6 +72,13 @@ def remark(op: Operation, pass_name: str, message: str) -> None:
         collected.append(diagnostic)
 
 
+def kernel_error(finding: Diagnostic) -> None:
+    """Stop, unless remarks are being collected: lint and the interpreter then find it themselves."""
+    if _collected.get() is None:
+        summary, newline, details = finding.message.partition("\n")
+        raise InputError(finding.position, f"{summary} [{finding.rule}]{newline}{details}")
+
+
 @contextmanager
 def collect_remarks() -> Generator[list[Diagnostic]]:
     remarks: list[Diagnostic] = []

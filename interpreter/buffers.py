@@ -95,7 +95,8 @@ class BufferMaker:
             offsets = axis_offsets(layout, symbols)
         self._last = numbers, offsets
         buffer = Buffer(self.name, memory, start_bytes, size_bytes, self.dtype, shape, offsets)
-        if machine.sanitize:
+        # Work that a flag holds up may yet read what an earlier buffer left in this place.
+        if machine.sanitize and not (machine.core.held and self._placement):
             buffer.clear()
         return buffer
 

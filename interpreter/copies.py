@@ -19,7 +19,7 @@ from ..targets.chips import (
     MAX_PADDED_COPY_GAP_BYTES,
 )
 from .machine import Machine
-from .memory import Buffer, as_bytes, gather
+from .memory import Buffer, Touch, as_bytes, gather
 from .numerics import Array
 from .values import UNWRITTEN, if_any
 from .vector_compute import Instruction
@@ -49,6 +49,8 @@ def _move(
         poison = np.where(unwritten, stamp, poison)
     data, number = gather(origin.memory.data, read, unit_bytes), machine.number_access(op)
     target.memory.write(written, unit_bytes, data, 0 if poison is None else poison, number)
+    machine.touch(Touch(origin, False, read, unit_bytes, None))
+    machine.touch(Touch(target, True, written, unit_bytes, None))
 
 
 def _check_view(
@@ -200,20 +202,27 @@ def data_copy(op: asc.DataCopyOp) -> Instruction:
 
 
 def _write_pads(
-    machine: Machine, op: Operation, room: _Bursts, data: _Bursts, has_pads: bool, fill: Any
+    machine: Machine,
+    op: Operation,
+    room: _Bursts,
+    data: _Bursts,
+    has_pads: bool,
+    fill: Any,
+    width: int,
 ) -> None:
     """Fill what `data` leaves of `room`."""
-    memory, width = room.buffer.memory, fill[1]
+    memory = room.buffer.memory
     units, left = room.units(width), (data.offset_bytes - room.offset_bytes) // width
     pads = np.delete(units, np.s_[left : left + data.length_bytes // width], axis=1)
     if not has_pads:
         firsts = np.broadcast_to(units[:, :1], pads.shape)
         values, poison = gather(memory.data, firsts, width), gather(memory.poison, firsts, width)
-    elif fill[0] is None:
+    elif fill is None:
         values, poison = gather(memory.data, pads, width), UNWRITTEN
     else:
-        values, poison = as_bytes(np.full(pads.shape, fill[0])), 0
+        values, poison = as_bytes(np.full(pads.shape, fill)), 0
     memory.write(pads, width, values, poison, len(machine.accesses) - 1)
+    machine.touch(Touch(room.buffer, True, pads, width, None))
 
 
 def data_copy_pad(op: asc.DataCopyPadOp) -> Instruction:
@@ -248,6 +257,6 @@ def data_copy_pad(op: asc.DataCopyPadOp) -> Instruction:
         data = room._replace(offset_bytes=room.offset_bytes + left * width, length_bytes=length)
         _move_bursts(machine, op, *((outside, data) if is_inward else (data, outside)))
         if is_inward and whole > length:
-            _write_pads(machine, op, room, data, left + right > 0, (fill, width))
+            _write_pads(machine, op, room, data, left + right > 0, fill, width)
 
     return copy

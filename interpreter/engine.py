@@ -11,7 +11,9 @@ from xdsl.dialects import func, scf
 from xdsl.ir import Block, Operation, SSAValue
 from xdsl.traits import SymbolTable
 
-from ..analysis.buffers import Placement, overflows, place_buffers, used_bytes
+from ..analysis.buffers import Placement, place_buffers, used_bytes
+from ..analysis.memory_plan import fits_once_planned
+from ..analysis.overflows import overflows
 from ..analysis.structure import enclosing_vector_loops, terminator_of, vector_functions_in
 from ..dialects import asc, ascv
 from ..dialects.diagnostics import Diagnostic, InputError
@@ -22,6 +24,7 @@ from .hazards import Races
 from .machine import FaultError, Machine
 from .numerics import Array
 from .outputs import Output, buffer_output, returned_output
+from .pipes import finish_core
 from .translate import Translator, check_assumption
 from .values import UNWRITTEN
 
@@ -146,10 +149,14 @@ class Engine:
         functions = _reachable(function)
         placements = _placements(functions)
         self._overflows = overflows(function, list(placements.values()))
+        if self._overflows and len(functions) == 1 and fits_once_planned(function):
+            self._overflows = []  # The logical level runs in as much memory as it takes.
         self._used_bytes = {
             each.space: used_bytes(placements.values(), each.space) for each in placements.values()
         }
-        self._callable = Translator(placements).callable_for(function)
+        concurrent = asc.BurstCopyOperation | asc.LaunchOp | ascv.ByteAccessOperation
+        has_pipes = any(isinstance(op, concurrent) for each in functions for op in each.walk())
+        self._callable = Translator(placements, sanitize and has_pipes).callable_for(function)
         self._makers = {
             name_of(argument): BufferMaker(argument, placements.get(argument), function)
             for argument in filter(is_buffer, function.args)
@@ -210,6 +217,7 @@ class Engine:
             if bound[name].contents is not None:
                 buffer.assign(bound[name].contents)
         results = self._callable(machine, *(values[name] for name in self.signature.names))
+        finish_core(machine)
 
         end = terminator_of(self.function.body.block)
         outputs = {

@@ -5,15 +5,16 @@ from collections import Counter
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Any, NamedTuple, NoReturn
+from typing import Any, NoReturn
 
 import numpy as np
 from xdsl.ir import Block, Operation
 
 from ..dialects.diagnostics import Diagnostic, Position
 from ..targets.chips import Chip
+from .cores import Core, Work
 from .hazards import Hazards, Races
-from .memory import Buffer, Memory
+from .memory import Buffer, Memory, Touch
 from .numerics import Array
 from .values import POISON_DTYPE, UNWRITTEN
 
@@ -44,14 +45,6 @@ class Origin:
     cause: str
 
 
-class Touch(NamedTuple):
-    buffer: Buffer
-    is_store: bool
-    units: Array
-    unit_bytes: int
-    active: Array | None
-
-
 @dataclass
 class Batch:
     """Trips that run together. Their effects wait until they are known not to interfere."""
@@ -64,7 +57,7 @@ class Batch:
     touches: list[Touch] = field(default_factory=list[Touch])
 
 
-def _in_trips(counters: list[tuple[Operation, Any]], row: int = 0) -> str:
+def in_trips(counters: list[tuple[Operation, Any]], row: int = 0) -> str:
     named: list[str] = []
     for loop, values in counters:
         name = loop.regions[0].block.args[0].name_hint or "i"
@@ -78,15 +71,19 @@ class Machine:
     ):
         self.chip, self.sanitize = chip, sanitize
         self.spaces = {
-            name: Memory(chip.spaces[name].size_bytes, used) for name, used in used_bytes.items()
+            name: Memory(max(chip.spaces[name].size_bytes, used), used)
+            for name, used in used_bytes.items()
         }
         self.globals: dict[Operation, Buffer] = {}
         self.accesses: list[Operation | None] = [None]
         """The op of each access so far, by number."""
         self.trips: list[Trip] = []
         self.batch: Batch | None = None
-        self.touches: list[Touch] = []
-        """Those of the running vector function."""
+        self.touches: list[Touch] | None = None
+        """Those of the running copy or vector function."""
+        self.core = Core(chip.pipes)
+        self.work: list[Work] = []
+        """All that the pipes have run so far. It is numbered from 1."""
         self.may_batch = True
         self.hazards = Hazards(self.accesses, races or {})
         self.block_runs: Counter[Block] = Counter()
@@ -108,13 +105,17 @@ class Machine:
             self.batch.effects.append(effect)
 
     def touch(self, touch: Touch) -> None:
-        """Note what a vector load or store reaches within its buffer."""
+        """Note what an access reaches within its buffer."""
         if self.batch is not None:
             self.batch.touches.append(touch)
-        self.commit(partial(self.touches.append, touch))
+        if self.touches is not None:
+            self.commit(partial(self.touches.append, touch))
+
+    def is_on_chip(self, buffer: Buffer) -> bool:
+        return buffer.memory in self.spaces.values()
 
     def fault(self, op: Operation, rule: str, message: str) -> NoReturn:
-        trips = _in_trips([(trip.loop, trip.counter) for trip in self.trips])
+        trips = in_trips([(trip.loop, trip.counter) for trip in self.trips])
         raise FaultError(Diagnostic.at(op, "error", rule, message + trips))
 
     def new_poison(
@@ -129,7 +130,7 @@ class Machine:
 
         def describe(row: int) -> Origin:
             first = row * row_length + int(bad.reshape(rows, row_length)[row].argmax())
-            return Origin(op, rule, cause(first) + _in_trips(counters, row))
+            return Origin(op, rule, cause(first) + in_trips(counters, row))
 
         numbers = UNWRITTEN - 1 - self._origin_count - np.arange(rows, dtype=POISON_DTYPE)
         self._origin_starts.append(self._origin_count)

@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache, cached_property, reduce
+from typing import NamedTuple
 
 import numpy as np
 
@@ -119,6 +120,14 @@ class Buffer:
         else:
             as_one = _opaque(POISON_DTYPE.itemsize * self.dtype.itemsize)
             self.memory.poison.view(as_one)[units] = b""
+
+
+class Touch(NamedTuple):
+    buffer: Buffer
+    is_store: bool
+    units: Array
+    unit_bytes: int
+    active: Array | None
 
 
 def per_element(per_byte: Array, width: int) -> Array:

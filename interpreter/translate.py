@@ -4,7 +4,6 @@ from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import Any
 
-import numpy as np
 from xdsl.dialects import arith, func, memref, scf
 from xdsl.ir import Operation, Region, SSAValue
 from xdsl.traits import SymbolTable
@@ -18,8 +17,15 @@ from .batching import batched_steps, reduction_step
 from .buffers import BufferMaker, view_instruction
 from .copies import data_copy, data_copy_pad, logical_copy
 from .loops import Body, LoopRunner
-from .machine import Machine, Trip
+from .machine import Machine
 from .memrefs import stock_instruction
+from .pipes import (
+    barrier_instruction,
+    flag_instruction,
+    launch_instruction,
+    on_pipe,
+    on_scalar_pipe,
+)
 from .scalar_semantics import Function, UndefinedError, scalar_function
 from .source import Source, is_handle
 from .values import PoisonScalar
@@ -84,27 +90,9 @@ def _while(op: scf.WhileOp) -> Instruction:
 def _vector_function(op: asc.VectorFunctionOp) -> Instruction:
     def call(machine: Machine, body: Body) -> Sequence[Any]:
         machine.hazards.drain()
-        machine.touches = []
         return _run_region(op.body, machine, body)
 
     return call
-
-
-def _launch(op: asc.LaunchOp) -> Instruction:
-    def launch(machine: Machine, body: Body, count: Any) -> Sequence[Any]:
-        if not 0 <= count <= machine.chip.vector_cores:
-            message = (
-                f"this launch takes {count} cores, and the chip has {machine.chip.vector_cores}"
-            )
-            machine.fault(op, "field-range", message)
-        machine.trips.append(trip := Trip(op, None, 0))
-        for core in np.arange(count, dtype=np.int64):
-            trip.counter, trip.first_access = core, len(machine.accesses)
-            _run_region(op.body, machine, body, core)
-        machine.trips.pop()
-        return ()
-
-    return launch
 
 
 def _run_region(region: Region, machine: Machine, body: Body, *arguments: Any) -> Sequence[Any]:
@@ -134,8 +122,9 @@ def _overtakeable_loads(vf: asc.VectorFunctionOp) -> set[Operation]:
 class Translator:
     """Translates a function and those that it calls. `callable_for` gives the result."""
 
-    def __init__(self, placements: Mapping[SSAValue, Placement]):
-        self._placements = placements
+    def __init__(self, placements: Mapping[SSAValue, Placement], has_pipes: bool = True):
+        """Without `has_pipes`, scalar accesses have nothing to race with, and are not tracked."""
+        self._placements, self._has_pipes = placements, has_pipes
         self._functions: dict[func.FuncOp, Instruction] = {}
         self._overtakeable: set[Operation] = set()
         self._steps: set[Operation] = set()
@@ -185,7 +174,7 @@ class Translator:
                 found = LoopRunner(op, steps is not None)
             case asc.VectorFunctionOp():
                 self._overtakeable |= _overtakeable_loads(op)
-                found = _vector_function(op)
+                found = on_pipe(op, _vector_function(op))
             case asc.BarrierOp():
                 found = partial(_barrier, op.kind)
             case asc.AssumeOp():
@@ -193,15 +182,22 @@ class Translator:
             case asc.BoundOp():
                 found = partial(_bound, op)
             case asc.CopyOp():
-                found = logical_copy(op)
+                found = on_pipe(op, logical_copy(op))
             case asc.DataCopyOp():
-                found = data_copy(op)
+                found = on_pipe(op, data_copy(op))
             case asc.DataCopyPadOp():
-                found = data_copy_pad(op)
+                found = on_pipe(op, data_copy_pad(op))
             case asc.ViewOp():
                 found = view_instruction(op)
             case asc.LaunchOp():
-                found = _launch(op)
+                found = launch_instruction(op)
+            case asc.FlagOperation():
+                found = flag_instruction(op)
+            case asc.PipeBarrierOp():
+                found = barrier_instruction(op)
+            case memref.LoadOp() | memref.StoreOp() if self._has_pipes:
+                found = stock_instruction(op)
+                found = found and on_scalar_pipe(op, found)
             case scf.IfOp():
                 found = _if(op)
             case scf.IndexSwitchOp():

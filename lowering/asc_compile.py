@@ -9,10 +9,13 @@ from ..passes.expand_math import ExpandMathPass
 from ..passes.fuse import FusePass
 from ..passes.generalize import GeneralizePass
 from ..passes.insert_barriers import InsertBarriersPass
+from ..passes.insert_sync import InsertSyncPass
 from ..passes.jam import MAX_WAYS
+from ..passes.multi_buffer import MultiBufferPass
 from ..passes.nest_loops import NestLoopsPass
 from ..passes.pack_stores import Packing, PackStoresPass
 from ..passes.pad_layout import PadLayoutPass
+from ..passes.plan_memory import PlanMemoryPass
 from ..passes.prune_tail import PruneTailPass
 from ..passes.set_chip import SetChipPass
 from ..passes.unroll_jam import UnrollJamPass
@@ -62,6 +65,9 @@ class CompilePass(Pipeline):
             ),
             PadLayoutPass(),
             *([NestLoopsPass(), PruneTailPass()] if prune_last else []),
+            MultiBufferPass(self.depth),
+            PlanMemoryPass(),
+            InsertSyncPass(),
             InsertBarriersPass(),
             LowerCopiesPass(),
             LowerLayoutsPass(),

@@ -8,6 +8,7 @@ from xdsl.traits import IsTerminator, Pure
 
 from ..analysis.expr import Expr
 from ..analysis.indices import Indices, integer_constant, is_integer
+from ..analysis.structure import ancestors
 from ..dialects import asc, ascv
 from .emitter import Emitter
 
@@ -25,7 +26,9 @@ def is_harmless(op: Operation) -> bool:
     if isinstance(op, arith.FPToSIOp | arith.FPToUIOp):
         return False
     is_scalar = op.dialect_name() in ("arith", "math")
-    return is_scalar or isinstance(op, ascv.ComputeOperation | ascv.CreateMaskOp)
+    return is_scalar or isinstance(
+        op, ascv.ComputeOperation | ascv.CreateMaskOp | ascv.BitcastOp | ascv.MaskLogicOperation
+    )
 
 
 def _is_dead(op: Operation) -> bool:
@@ -41,6 +44,8 @@ def tidy(function: func.FuncOp) -> None:
     for op in list(function.body.walk()):
         if len(op.results) == 1 and _is_foldable(indices, op.results[0]):
             continue
+        if any(parent.dialect_name() == "linalg" for parent in ancestors(op)):
+            continue  # Its arithmetic is yet to become vector instructions.
         for position, operand in enumerate(op.operands):
             if integer_constant(operand) is None and _is_foldable(indices, operand):
                 expr = indices.expr(operand)

@@ -15,6 +15,7 @@ from xdsl.dialects.builtin import (
 from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
 from xdsl.rewriter import Rewriter
 
+from ..analysis.buffers import layout_of
 from ..analysis.expr import ZERO, Atom, Call, Expr, ExprLike, Monomial, product
 from ..analysis.indices import Indices, integer_constant
 from ..analysis.structure import (
@@ -29,7 +30,7 @@ from ..analysis.structure import (
 )
 from ..dialects import asc, ascv
 from ..dialects.layout import Layout, LayoutAttr
-from ..dialects.memory import memref_type
+from ..dialects.memory import element_bytes, memref_type
 
 OpT = TypeVar("OpT", bound=Operation)
 ValueMap = dict[SSAValue, SSAValue]
@@ -52,6 +53,13 @@ def clone_before(anchor: Operation, op: OpT, values: ValueMap) -> OpT:
     return copy
 
 
+def move_before(anchor: Operation, op: Operation) -> None:
+    if op is not anchor:
+        assert anchor.parent is not None
+        op.detach()
+        anchor.parent.insert_op_before(op, anchor)
+
+
 def replace_op(op: Operation, results: Sequence[SSAValue] = ()) -> None:
     for old, new in zip(op.results, results, strict=True):
         if old.name_hint and new.owner is not defining_block(new) and new.name_hint is None:
@@ -62,7 +70,10 @@ def replace_op(op: Operation, results: Sequence[SSAValue] = ()) -> None:
 
 
 def set_layout(alloc: asc.AllocOp, layout: Layout, symbols: Sequence[SSAValue]) -> None:
-    old = memref_type(alloc.buffer)
+    old, width = memref_type(alloc.buffer), element_bytes(alloc.buffer)
+    before = None if alloc.address is None else layout_of(alloc.buffer)
+    if before is not None and layout.size_bytes(width) > before.size_bytes(width):
+        alloc.set_address(None)  # It may no longer fit there.
     alloc.set_symbols(symbols)
     new = MemRefType(old.element_type, old.shape, LayoutAttr(layout), old.memory_space)
     Rewriter.replace_value_with_new_type(alloc.buffer, new)
@@ -99,7 +110,7 @@ def zero_register(type_: Attribute, before: Operation, value: float = 0.0) -> SS
     """A register of zeros, outside the loops. `value` chooses the sign for floats."""
     assert isinstance(type_, ascv.RegisterType)
     anchor = [before, *enclosing_vector_loops(before)][-1]
-    zero = insert_before(anchor, zero_constant(type_.element, value), "zero")
+    zero = insert_before(anchor, zero_constant(type_.scalar_type, value), "zero")
     return insert_before(anchor, ascv.DuplicateOp.of([zero.result], type_), "zeros").result
 
 
@@ -168,6 +179,11 @@ class Emitter:
         if self._shared is not None:
             self._shared[expr] = value
         return value
+
+    def offer(self, value: SSAValue) -> None:
+        """Let what is emitted from now on share a value that is there already."""
+        if self._shared is not None:
+            self._shared[self.indices.expr(value)] = value
 
     def integer(
         self, expr: Expr, type_: Attribute, before: Operation, name: str | None = None

@@ -13,7 +13,14 @@ FLOAT_BINARY = ("addf", "subf", "mulf", "maximumf", "minimumf", "maxnumf")
 INTEGER_BINARY = ("addi", "subi", "muli", "andi", "ori", "xori", "maxsi", "minui")
 FOLDS = {
     True: (("addf", "0.0"), ("addf", "1.5"), ("maximumf", "-100.0"), ("minnumf", "50.0")),
-    False: (("addi", "0"), ("addi", "3"), ("maxsi", "-100"), ("xori", "0"), ("minui", "-1"), ("muli", "1")),
+    False: (
+        ("addi", "0"),
+        ("addi", "3"),
+        ("maxsi", "-100"),
+        ("xori", "0"),
+        ("minui", "-1"),
+        ("muli", "1"),
+    ),
 }
 
 
@@ -82,7 +89,9 @@ class Program:
 
     def some_dims(self, dims):
         chosen = [dim for dim in dims if self.random.random() < 0.7]
-        return tuple(self.random.sample(chosen, len(chosen)) if self.random.random() < 0.2 else chosen)
+        return tuple(
+            self.random.sample(chosen, len(chosen)) if self.random.random() < 0.2 else chosen
+        )
 
     def within(self, dims, element=None, exactly=False):
         """A tensor on some of `dims`: one that there is, or a new argument."""
@@ -97,7 +106,9 @@ class Program:
         own = dims if exactly else self.some_dims([d for d in dims if d in self.first.dims])
         if not set(own) <= set(self.first.dims):
             return fits[0]
-        self.arguments.append(Tensor(f"%x{len(self.arguments)}", own, element or self.some_element()))
+        self.arguments.append(
+            Tensor(f"%x{len(self.arguments)}", own, element or self.some_element())
+        )
         return self.arguments[-1]
 
     def generic(self, loops, inputs, outputs, body, is_exact, subscripts=None):
@@ -107,7 +118,9 @@ class Program:
             f"affine_map<({', '.join(loops)}) -> ({', '.join(subscripts.get(d, d) for d in t.dims)})>"
             for t in operands
         )
-        kinds = ('"parallel"' if all(d in o.dims for o in outputs) else '"reduction"' for d in loops)
+        kinds = (
+            '"parallel"' if all(d in o.dims for o in outputs) else '"reduction"' for d in loops
+        )
         names, outside = [self.fresh() for _ in operands], self.lines
         self.lines = []
         yielded = body(*names)
@@ -124,7 +137,8 @@ class Program:
         results = self.emit(text, len(outputs))
         results = [results] if len(outputs) == 1 else results
         self.pool += [
-            Tensor(name, o.dims, o.element, is_exact) for name, o in zip(results, outputs, strict=True)
+            Tensor(name, o.dims, o.element, is_exact)
+            for name, o in zip(results, outputs, strict=True)
         ]
 
     def convert(self, value, source, target):
@@ -148,7 +162,9 @@ class Program:
 
     def number(self, element, value=None):
         value = value or self.random.choice([1, 2, 3, 7, -2])
-        return self.emit(f"arith.constant {value if element[0] == 'i' else float(value)} : {element}")
+        return self.emit(
+            f"arith.constant {value if element[0] == 'i' else float(value)} : {element}"
+        )
 
     def formula(self, values, element, may_compare):
         random, is_float = self.random, element[0] != "i"
@@ -156,9 +172,13 @@ class Program:
         for other in [*others, *[None] * random.randrange(3)]:
             kind, other = random.random(), other or random.choice([self.number(element), values[0]])
             if kind < 0.15 and may_compare:
-                compare, predicates = ("cmpf", "olt oge une ugt one") if is_float else ("cmpi", "slt uge eq")
+                compare, predicates = (
+                    ("cmpf", "olt oge une ugt one") if is_float else ("cmpi", "slt uge eq")
+                )
                 predicate = random.choice(predicates.split())
-                test = self.emit(f"arith.{compare} {predicate}, {values[0]}, {values[-1]} : {element}")
+                test = self.emit(
+                    f"arith.{compare} {predicate}, {values[0]}, {values[-1]} : {element}"
+                )
                 value = self.emit(f"arith.select {test}, {other}, {value} : {element}")
                 continue
             pair = random.sample([value, other], 2)
@@ -167,14 +187,30 @@ class Program:
             if kind > 0.7 and is_float:
                 value = self.emit(f"{random.choice(FLOAT_UNARY)} {value} : {element}")
             elif kind > 0.7:
-                op = random.choice(["divsi", "remsi", "floordivsi", "ceildivsi", "divui", "remui", "shli", "shrsi", "shrui"])
+                op = random.choice(
+                    [
+                        "divsi",
+                        "remsi",
+                        "floordivsi",
+                        "ceildivsi",
+                        "divui",
+                        "remui",
+                        "shli",
+                        "shrsi",
+                        "shrui",
+                    ]
+                )
                 divisor = self.number(element, random.choice([2, 3, 4, 7]))
                 value = self.emit(f"arith.{op} {value}, {divisor} : {element}")
         return value
 
     def lanewise(self, main=None, others=None, subscripts=None):
         random, main = self.random, main or self.recent()
-        loops = main.dims if random.random() < 0.8 or not set(main.dims) <= set(self.first.dims) else self.first.dims
+        loops = (
+            main.dims
+            if random.random() < 0.8 or not set(main.dims) <= set(self.first.dims)
+            else self.first.dims
+        )
         inputs = [main, *(others or [self.within(loops) for _ in range(random.randrange(3))])]
         is_exact = all(each.is_exact for each in inputs)
         element = self.some_element() if random.random() < 0.3 else main.element
@@ -191,11 +227,15 @@ class Program:
             return [self.formula(values, element, is_exact)]
 
         dims = loops if random.random() < 0.85 else tuple(random.sample(loops, len(loops)))
-        self.generic(loops, inputs, [self.empty(dims, element)], body, element[0] == "i", subscripts)
+        self.generic(
+            loops, inputs, [self.empty(dims, element)], body, element[0] == "i", subscripts
+        )
 
     def named(self):
         source = self.recent()
-        op = self.random.choice(["add", "sub", "mul", "max", *["tanh", "abs", "square"] * source.is_float])
+        op = self.random.choice(
+            ["add", "sub", "mul", "max", *["tanh", "abs", "square"] * source.is_float]
+        )
         is_binary = op in ("add", "sub", "mul", "max")
         inputs = [source, *([self.within(source.dims, source.element, True)] if is_binary else [])]
         empty = self.empty(source.dims, source.element)
@@ -204,9 +244,16 @@ class Program:
 
     def softmax(self):
         if (source := self.recent()).is_float and source.dims:
-            empty, axis = self.empty(source.dims, source.element), self.random.randrange(len(source.dims))
+            empty, axis = (
+                self.empty(source.dims, source.element),
+                self.random.randrange(len(source.dims)),
+            )
             text = f"linalg.softmax dimension({axis}) ins({self.typed(source)}) outs({self.typed(empty)})"
-            self.pool.append(Tensor(self.emit(f"{text} -> {self.type(empty)}"), source.dims, source.element, False))
+            self.pool.append(
+                Tensor(
+                    self.emit(f"{text} -> {self.type(empty)}"), source.dims, source.element, False
+                )
+            )
 
     def transpose(self):
         if len((source := self.recent()).dims) > 1:
@@ -219,13 +266,21 @@ class Program:
         random, source = self.random, self.recent()
         if not source.dims or not set(source.dims) <= set(self.first.dims):
             return
-        gone = random.sample(source.dims, 1 if groups or random.random() < 0.7 else random.randint(1, len(source.dims)))
+        gone = random.sample(
+            source.dims,
+            1 if groups or random.random() < 0.7 else random.randint(1, len(source.dims)),
+        )
         dims, subscripts = tuple(dim for dim in source.dims if dim not in gone), {}
         if groups:
             (dim,), coarse = gone, f"{gone[0]}{groups}"
             dims = tuple(coarse if each == dim else each for each in source.dims)
-            subscripts, self.extents[coarse] = {coarse: f"{dim} floordiv {groups}"}, -(-self.extents[dim] // groups)
-            self.sizes[coarse] = self.emit(f"arith.ceildivui {self.sizes[dim]}, {self.number('index', groups)} : index")
+            subscripts, self.extents[coarse] = (
+                {coarse: f"{dim} floordiv {groups}"},
+                -(-self.extents[dim] // groups),
+            )
+            self.sizes[coarse] = self.emit(
+                f"arith.ceildivui {self.sizes[dim]}, {self.number('index', groups)} : index"
+            )
             self.dynamic |= {coarse} if dim in self.dynamic else set()
         op, start = random.choice(FOLDS[source.is_float])
         init = self.filled(dims, source.element, start)
@@ -240,7 +295,9 @@ class Program:
         if random.random() < 0.6:
             if groups and random.random() < 0.5:
                 self.named()
-            self.lanewise(source, [self.pool[-1] if self.pool[-1].dims == dims else self.pool[-2]], subscripts) if any(t.dims == dims for t in self.pool[-2:]) else None
+            self.lanewise(
+                source, [self.pool[-1] if self.pool[-1].dims == dims else self.pool[-2]], subscripts
+            ) if any(t.dims == dims for t in self.pool[-2:]) else None
 
     def grouped(self):
         self.reduce(self.random.choice([2, 3, 4, 8, 16, 32, 32, 48, 128, 256]))
@@ -252,7 +309,9 @@ class Program:
         dims = source.dims[:axis] + source.dims[axis + 1 :]
 
         def body(value, best, where):
-            index = self.emit(f"arith.index_cast {self.emit(f'linalg.index {axis} : index')} : index to i32")
+            index = self.emit(
+                f"arith.index_cast {self.emit(f'linalg.index {axis} : index')} : index to i32"
+            )
             wins = self.emit(f"arith.cmpf ogt, {value}, {best} : {element}")
             return [
                 self.emit(f"arith.select {wins}, {value}, {best} : {element}"),
@@ -270,11 +329,15 @@ class Program:
         for each in self.arguments:
             if each in in_memory:
                 arguments.append(f"{each.name}m: {self.type(each, 'memref')}")
-                prologue.append(f"  {each.name} = bufferization.to_tensor {each.name}m restrict : {self.type(each, 'memref')} to {self.type(each)}")
+                prologue.append(
+                    f"  {each.name} = bufferization.to_tensor {each.name}m restrict : {self.type(each, 'memref')} to {self.type(each)}"
+                )
             else:
                 arguments.append(f"{each.name}: {self.type(each)}")
         shapes = {
-            each.name[1:] + "m" * (each in in_memory): [d if d in self.dynamic else self.extents[d] for d in each.dims]
+            each.name[1:] + "m" * (each in in_memory): [
+                d if d in self.dynamic else self.extents[d] for d in each.dims
+            ]
             for each in self.arguments
             if self.dynamic.intersection(each.dims)
         }
@@ -282,7 +345,9 @@ class Program:
             same = [t for t in in_memory if (t.dims, t.element) == (result.dims, result.element)]
             if same and len(results) == 1:
                 types = f"({self.type(result)}, {self.type(result, 'memref')}) -> ()"
-                self.lines.append(f"  bufferization.materialize_in_destination {result.name} in writable {same[0].name}m : {types}")
+                self.lines.append(
+                    f"  bufferization.materialize_in_destination {result.name} in writable {same[0].name}m : {types}"
+                )
             else:
                 returned.append(result)
         head = f"func.func @kernel({', '.join(arguments)}) -> ({', '.join(map(self.type, returned))}) {{"

@@ -36,7 +36,7 @@ from ..syntax import (
     parse_value_after,
     print_parts,
 )
-from .buffers import is_global_root, verify_whole_buffer
+from .buffers import ViewOp, is_global_root, verify_whole_buffer
 from .chip import chip_of
 
 
@@ -161,6 +161,8 @@ class BurstCopyOperation(CopyOperation):
     def verify_buffers(self) -> None:
         # Byte offsets need no layout, so any root of a view will do.
         for buffer in self.operands[:2]:
+            if isinstance(buffer.owner, ViewOp):
+                raise VerifyException("takes the root of a view, with the offset in bytes")
             if not is_global_root(buffer):
                 verify_whole_buffer(buffer)
 

@@ -109,6 +109,8 @@ func.func @softmax_flat(%s: !scores {asc.scratch}, %max: !row_state, %sum: !row_
     %new_sum = ascv.mul_add_dst %tile_sum, %rescale, %old_sum, %all : !reg
     ascv.store_align %new_sum, %sum + %c0, %all
   }
+  asc.set_flag v -> mte3 %c0
+  asc.wait_flag v -> mte3 %c0
 
   %fractals = arith.ceildivui %n, %c16 : index
   // FAULT: these copies read strips of 129 blocks.

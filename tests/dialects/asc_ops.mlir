@@ -24,6 +24,36 @@ func.func @ops(%gm: memref<16x16xf16>,
   // CHECK-NEXT: asc.data_copy %open + %c0 to %l1 + %n bursts %c1 length %n src_gap %c0 dst_gap %c1
   asc.copy %gm[%c0, %c1] to %open[%c1, %c0] size [%n, %c1] {note}
   asc.data_copy %open + %c0 to %l1 + %n bursts %c1 length %n src_gap %c0 dst_gap %c1
+  // CHECK-NEXT: %rows = asc.bound %n in [-1, 512]
+  // CHECK-NEXT: %view = asc.view %gm + %c0 (%rows, %n) : memref<?x16xf16, #asc.layout<[m, pitch] (m:2*pitch), (16:2)>>
+  // CHECK-NEXT: %flat = asc.view %gm + %c0 : memref<256xf16>
+  %rows = asc.bound %n in [-1, 512]
+  %view = asc.view %gm + %c0 (%rows, %n) : memref<?x16xf16, #asc.layout<[m, pitch] (m:2*pitch), (16:2)>>
+  %flat = asc.view %gm + %c0 : memref<256xf16>
+  // CHECK-NEXT: asc.launch %core to %n {
+  asc.launch %core to %n {
+    // CHECK-NEXT: %tile = asc.alloc(%rows) slot %c1 of 2 at 4096 : memref<?xf16, #asc.layout<[m <= 512] (m:2) within 64>, #asc.ub>
+    %tile = asc.alloc(%rows) slot %c1 of 2 at 4096 : memref<?xf16, #asc.layout<[m <= 512] (m:2) within 64>, #asc.ub>
+    %one = arith.constant 1.0 : f16
+    // CHECK:      asc.data_copy_pad %tile + %c0 to %gm + %core bursts %c1 length %n src_gap %c0 dst_gap %c1{{$}}
+    // CHECK-NEXT: asc.data_copy_pad %gm + %c0 to %tile + %c0 bursts %c1 length %n src_gap %c0 dst_gap %c0 left %c1 right %c0{{$}}
+    // CHECK-NEXT: dst_gap %c0 left %c1 right %c0 fill %one
+    asc.data_copy_pad %tile + %c0 to %gm + %core bursts %c1 length %n src_gap %c0 dst_gap %c1
+    asc.data_copy_pad %gm + %c0 to %tile + %c0 bursts %c1 length %n src_gap %c0 dst_gap %c0 left %c1 right %c0
+    asc.data_copy_pad %gm + %c0 to %tile + %c0 bursts %c1 length %n src_gap %c0 dst_gap %c0 left %c1 right %c0 fill %one
+    // CHECK-NEXT: asc.set_flag mte2 -> v %c1
+    // CHECK-NEXT: asc.wait_flag mte2 -> v %c1
+    // CHECK-NEXT: asc.pipe_barrier mte3
+    // CHECK-NEXT: asc.pipe_barrier all
+    asc.set_flag mte2 -> v %c1
+    asc.wait_flag mte2 -> v %c1
+    asc.pipe_barrier mte3
+    asc.pipe_barrier all
+  }
+  // CHECK-NEXT: }
+  // CHECK-NEXT: asc.launch %idle to %c0 {
+  // CHECK-NEXT: }
+  asc.launch %idle to %c0 {}
   // CHECK-NEXT: asc.vf {
   // CHECK-NEXT:   asc.barrier store -> load
   // CHECK-NEXT:   asc.barrier store -> store

@@ -6,9 +6,9 @@
 
 // ALL-NOT:        remark
 // ALL:            builtin.module attributes {asc.chip = "ascend950"}
-// STRIPS:         %p_ub = asc.alloc : memref<33024xi8, #asc.ub>
-// GROUPS:         %p_ub = asc.alloc : memref<34816xi8, #asc.ub>
-// SPLIT:          %p_ub = asc.alloc : memref<33024xi8, #asc.ub>
+// STRIPS:         %p_ub = asc.alloc at {{[0-9]+}} : memref<33024xi8, #asc.ub>
+// GROUPS:         %p_ub = asc.alloc at {{[0-9]+}} : memref<34816xi8, #asc.ub>
+// SPLIT:          %p_ub = asc.alloc at {{[0-9]+}} : memref<33024xi8, #asc.ub>
 // ALL:            asc.vf {
 // ALL-NOT:          {{scf\.|arith\.(min|max|select|div|rem)}}
 // ALL:              asc.barrier store -> load
@@ -18,6 +18,8 @@
 // SPLIT-COUNT-2:    ascv.store_blocks {{.*}} stride %c129
 // ALL-NOT:          {{scf\.|arith\.(min|max|select|div|rem)|asc.barrier}}
 // ALL:              ascv.store_align %new_sum
+// ALL:            asc.set_flag v -> mte3 %c0
+// ALL-NEXT:       asc.wait_flag v -> mte3 %c0
 // STRIPS-COUNT-2: asc.data_copy {{.*}} bursts %c4
 // GROUPS:         %[[ROUNDED:\w+]] = arith.addi %n, %c15
 // GROUPS-NEXT:    %bursts = arith.divui %[[ROUNDED]], %c16
@@ -25,4 +27,4 @@
 // SPLIT-COUNT-2:  asc.data_copy {{.*}} bursts %c4
 // ALL-NEXT:       func.return
 
-// PIPELINE: asc-set-chip{chip="ascend950"},asc-nest-loops,asc-prune-tail{granule=4},asc-pack-stores{pack="split" ways=4},asc-unroll-jam{ways=4},asc-pad-layout,asc-insert-barriers,asc-lower-copies,asc-lower-layouts,asc-nest-loops,asc-lower-loops
+// PIPELINE: asc-set-chip{chip="ascend950"},asc-generalize,asc-expand-math,asc-fuse,asc-tile{cores=0 tile=0 depth=2 ways=4},asc-vectorize,asc-nest-loops,asc-prune-tail{granule=4},asc-pack-stores{pack="split" ways=4},asc-unroll-jam{ways=4},asc-pad-layout,asc-multi-buffer{depth=2},asc-plan-memory,asc-insert-sync,asc-insert-barriers,asc-lower-copies,asc-lower-layouts,asc-nest-loops,asc-lower-loops

@@ -1,0 +1,99 @@
+"""Which bytes earlier work has touched, to find those that unordered work touches too.
+
+Work is numbered in the order in which it runs, so "not known to be complete" is "after number n".
+"""
+
+from collections.abc import Hashable, Iterator
+from typing import NamedTuple, TypeAlias
+
+import numpy as np
+
+from .memory import Memory, Touch, gather
+from .numerics import Array
+
+_MOST_COMPARED = 16
+_MOST_KEPT = 512
+
+
+class Reach(NamedTuple):
+    """What one piece of work reads, or writes, in one buffer."""
+
+    number: int
+    start_bytes: int
+    stop_bytes: int
+    """With `start_bytes`, a range around all of it."""
+    touches: list[Touch]
+
+    def units(self) -> Iterator[tuple[Array, int]]:
+        for _, _, units, unit_bytes, active in self.touches:
+            if active is not None:
+                units, active = np.broadcast_arrays(units, active)
+                units = units[active]
+            yield units.ravel(), unit_bytes
+
+
+class History:
+    """The reads, or the writes, of one memory. Most never need to be looked at byte by byte."""
+
+    def __init__(self, memory: Memory):
+        self._size_bytes = len(memory.data)
+        self._recent: list[Reach] = []
+        self._by_byte: Array | None = None
+        """The last to touch each byte, the recent ones apart."""
+        self._last_by_byte = 0
+
+    def add(self, reach: Reach) -> None:
+        self._recent.append(reach)
+        if len(self._recent) > _MOST_KEPT:
+            self._settled()
+
+    def _settled(self) -> Array:
+        if self._by_byte is None:
+            self._by_byte = np.zeros(self._size_bytes, np.int32)
+        for reach in self._recent:
+            self._last_by_byte = reach.number
+            for units, unit_bytes in reach.units():
+                self._by_byte.reshape(-1, unit_bytes)[units] = reach.number
+        self._recent = []
+        return self._by_byte
+
+    def _may_meet(self, reach: Reach, after: int) -> bool:
+        for compared, earlier in enumerate(reversed(self._recent)):
+            if earlier.number <= after:
+                return False
+            if compared == _MOST_COMPARED or (
+                earlier.start_bytes < reach.stop_bytes and reach.start_bytes < earlier.stop_bytes
+            ):
+                return True
+        return self._last_by_byte > after
+
+    def clash(self, reach: Reach, after: int) -> tuple[int, int] | None:
+        """The number of work later than `after` that touched a byte of `reach`, and that byte."""
+        if self._may_meet(reach, after):
+            by_byte = self._settled()
+            for units, unit_bytes in reach.units():
+                numbers = gather(by_byte, units, unit_bytes)
+                if numbers.max(initial=0) > after:
+                    unit, within = divmod(int((numbers > after).argmax()), unit_bytes)
+                    return int(numbers[unit, within]), int(units[unit]) * unit_bytes + within
+        return None
+
+
+Histories: TypeAlias = dict[Memory, dict[tuple[Hashable, bool], History]]
+"""By memory, then by who touched it and whether that was to write."""
+
+
+def record(histories: Histories, who: Hashable, reach: Reach) -> None:
+    buffer, is_store = reach.touches[0][:2]
+    own = histories.setdefault(buffer.memory, {})
+    if (who, is_store) not in own:
+        own[who, is_store] = History(buffer.memory)
+    own[who, is_store].add(reach)
+
+
+def rivals(histories: Histories, reach: Reach) -> Iterator[tuple[Hashable, bool, History]]:
+    """The histories that `reach` could race with: two reads never do."""
+    buffer, is_store = reach.touches[0][:2]
+    for (who, wrote), history in histories.get(buffer.memory, {}).items():
+        if wrote or is_store:
+            yield who, wrote, history

@@ -1,0 +1,93 @@
+"""`asc-insert-sync`: the flags and barriers that order the pipes of each core.
+
+                                        set_flag v -> mte2 0, 1
+    for t:                              for t:
+      copy x[t] to in (slot t mod 2)      wait_flag v -> mte2 t mod 2
+      vf { reads in }            ->       copy;  set_flag mte2 -> v t mod 2
+                                          wait_flag mte2 -> v t mod 2;  vf
+                                          set_flag v -> mte2 t mod 2
+                                        wait_flag v -> mte2 0, 1
+
+A logical copy gets what its instructions will need. Flags that are there already stay, and count.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from xdsl.dialects import func
+from xdsl.dialects.builtin import IndexType
+from xdsl.ir import Block, Operation, SSAValue
+
+from ..analysis.conflicts import Conflicts
+from ..analysis.expr import Expr
+from ..analysis.indices import Indices
+from ..analysis.structure import ancestors
+from ..analysis.task_graph import Sync, TaskGraph, scopes_of
+from ..dialects import asc
+from ..dialects.diagnostics import remark
+from .base import FunctionPass
+from .emitter import Emitter
+from .sync_plan import SyncPlanner
+
+_NAME = "asc-insert-sync"
+
+
+def _insert(
+    graph: TaskGraph, syncs: Sequence[Sync], placeholder: SSAValue
+) -> dict[Operation, Expr]:
+    """Insert the ops, and return the id that each flag is to get."""
+    ids: dict[Operation, Expr] = {}
+    for sync in sorted(syncs, key=lambda each: each.place.position):
+        if sync.kind == "barrier":
+            op = asc.PipeBarrierOp(sync.pipe)
+        else:
+            op = (asc.SetFlagOp if sync.kind == "set" else asc.WaitFlagOp)(*sync.pipes, placeholder)
+            ids[op] = sync.id
+        op.location = graph.op_near(sync.place).location
+        if (following := graph.op_after(sync.place)) is None:
+            sync.place.block.add_op(op)
+        else:
+            sync.place.block.insert_op_before(op, following)
+    return ids
+
+
+def _is_called(function: func.FuncOp) -> bool:
+    name, module = function.sym_name.data, [function, *ancestors(function)][-1]
+    calls = (op for op in module.walk() if isinstance(op, func.CallOp))
+    return any(call.callee.string_value() == name for call in calls)
+
+
+@dataclass(frozen=True)
+class InsertSyncPass(FunctionPass):
+    name = _NAME
+
+    def rewrite(self, function: func.FuncOp) -> bool:
+        if not any(
+            isinstance(op, asc.CopyOperation | asc.VectorFunctionOp) for op in function.walk()
+        ):
+            return False
+        indices = Indices(function)
+        conflicts, plans = Conflicts(indices), list[tuple[TaskGraph, list[Sync]]]()
+        for scope in scopes_of(function):
+            graph = TaskGraph(indices, scope, drains_on_return=_is_called(function))
+            if (wait := graph.unset_wait()) is not None:
+                message = "no flags added: this waits for a later op, so program order says nothing"
+                remark(wait, _NAME, message)
+                continue
+            planner = SyncPlanner(conflicts, graph)
+            plans.append((graph, planner.plan()))
+            for pipes in dict.fromkeys(channel.pipes for channel in planner.lacking):
+                message = "no ids are left for {} -> {}, so barriers drain all pipes in its place"
+                remark(scope, _NAME, message.format(*pipes))
+        # The emitter moves constants, so it waits until the ops have found their places.
+        placeholder, ids = Block(arg_types=[IndexType()]).args[0], dict[Operation, Expr]()
+        for graph, syncs in plans:
+            ids |= _insert(graph, syncs, placeholder)
+        emitter = Emitter(indices, share=True)
+        slots = {op.slot for op in function.walk() if isinstance(op, asc.AllocOp)}
+        for op in list(function.walk()) if ids else ():
+            if op in ids:
+                op.operands = [emitter.index(ids[op], op, "id")]
+            elif op.results and op.results[0] in slots:
+                emitter.offer(op.results[0])
+        return False
