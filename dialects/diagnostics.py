@@ -73,7 +73,7 @@ def remark(op: Operation, pass_name: str, message: str) -> None:
 
 
 def kernel_error(finding: Diagnostic) -> None:
-    """Stop, unless remarks are being collected: lint and the interpreter then find it themselves."""
+    """Stop, unless remarks are being collected: lint and the interpreter then find it anyway."""
     if _collected.get() is None:
         summary, newline, details = finding.message.partition("\n")
         raise InputError(finding.position, f"{summary} [{finding.rule}]{newline}{details}")
