@@ -90,6 +90,8 @@ def address_of(
             f"the elements along axis {op.axis} of {symbolic.name} are neither adjacent in memory "
             "nor evenly spaced"
         )
+    if not outer and len(starts) == 1:
+        return Address(symbolic.offset(starts[0], op), ONE)
     if outer and not all(
         indices.is_multiple(value, per_block, op)
         for value in (extent, *(s[op.axis] for s in starts))

@@ -25,6 +25,10 @@ class Call:
     kind: CallKind
     arguments: tuple["Expr", ...]
 
+    @cached_property
+    def size(self) -> int:
+        return 1 + sum(argument.size for argument in self.arguments)
+
 
 Leaf: TypeAlias = SSAValue | Symbol
 Atom: TypeAlias = Leaf | Call
@@ -35,6 +39,9 @@ ExprLike: TypeAlias = "Expr | int"
 class Expr:
     """A sum of integer multiples of products of atoms. Equal polynomials compare equal."""
 
+    # Passes make these by the hundred thousand, and `cached_property` takes a lock.
+    __slots__ = ("_hash", "_leaves", "terms")
+
     def __init__(self, terms: Iterable[tuple[Monomial, int]] = ()):
         total: dict[Monomial, int] = {}
         for monomial, coefficient in terms:
@@ -43,20 +50,19 @@ class Expr:
             else:
                 total.pop(monomial, None)
         self.terms: Mapping[Monomial, int] = total
+        self._leaves: frozenset[Leaf] | None = None
+        self._hash: int | None = None
 
-    @cached_property
+    @property
     def leaves(self) -> frozenset[Leaf]:
-        return frozenset(leaf for atom in self.atoms() for leaf in _leaves_of(atom))
+        if self._leaves is None:
+            self._leaves = frozenset[Leaf]().union(*map(_leaves_of, self.atoms()))
+        return self._leaves
 
-    @cached_property
+    @property
     def size(self) -> int:
         """How many atoms it takes to write the expression."""
-        inner = (a for atom in self.atoms() if isinstance(atom, Call) for a in atom.arguments)
-        return sum(map(len, self.terms)) + sum(argument.size for argument in inner)
-
-    @cached_property
-    def _hash(self) -> int:
-        return hash(frozenset(self.terms.items()))
+        return sum(atom.size if type(atom) is Call else 1 for atom in self.atoms())
 
     @staticmethod
     def of(value: "Expr | int | Atom") -> "Expr":
@@ -109,7 +115,8 @@ class Expr:
         return self * -1
 
     def __sub__(self, other: ExprLike) -> "Expr":
-        return self + -other
+        negated = [(monomial, -c) for monomial, c in Expr.of(other).terms.items()]
+        return Expr([*self.terms.items(), *negated])
 
     def __mul__(self, other: ExprLike) -> "Expr":
         if isinstance(other, int):
@@ -132,6 +139,8 @@ class Expr:
         return isinstance(other, Expr) and self.terms == other.terms
 
     def __hash__(self) -> int:
+        if self._hash is None:
+            self._hash = hash(frozenset(self.terms.items()))
         return self._hash
 
 

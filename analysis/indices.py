@@ -1,9 +1,10 @@
 """What the integers of a function are, as expressions, and what is known of them where."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cache
-from typing import Literal
+from functools import cache, cached_property
+from typing import Literal, TypeAlias
 
 from xdsl.dialects import arith, func, memref, scf
 from xdsl.dialects.builtin import (
@@ -16,20 +17,24 @@ from xdsl.dialects.builtin import (
     i32,
     i64,
 )
-from xdsl.ir import Block, Operation, SSAValue
+from xdsl.ir import Block, BlockArgument, Operation, SSAValue
 from xdsl.utils.hints import isa
 
 from ..dialects import asc, ascv
 from ..dialects.memory import argument_named, declared_layout, function_of, is_buffer, memref_type
+from ..dialects.stock import captured_by
 from .buffers import layout_of
 from .expr import ONE, ZERO, Call, Expr, ExprLike, Leaf, call
+from .intervals import Interval, interval_of
 from .sets import EVERYTHING, Bounds, Set, Solver, intersection
 from .structure import Loop, ancestors, counter_of, is_defined_in
 
 _MAX_EXPRESSION_SIZE = 48
 """A value with a larger expression is an unknown, which keeps analysis time linear."""
 
-_INTEGERS = (IndexType(), i64, i32, i16, i8)
+_Counting: TypeAlias = Loop | asc.LaunchOp
+
+_INTEGERS = (i64, i32, i16, i8)
 _EXACT_FOR_NEGATIVES = (arith.FloorDivSIOp, arith.CeilDivSIOp, arith.ShRSIOp, arith.AndIOp)
 _REMAINDERS = (arith.RemSIOp, arith.RemUIOp)
 
@@ -52,7 +57,7 @@ def integer_constant(value: SSAValue) -> int | None:
 
 def is_integer(value: SSAValue) -> bool:
     """An index, or a signless integer wider than a condition."""
-    return value.type in _INTEGERS
+    return isinstance(value.type, IndexType) or value.type in _INTEGERS
 
 
 def _limits(leaf: Leaf) -> Bounds:
@@ -75,17 +80,22 @@ class Indices:
     """Integer analysis of one function, computed on demand. An `index` is assumed not to overflow.
 
     It stays valid while passes add ops. Call `loop_changed` after changing a loop's bounds.
+    Contexts within `focus` leave out the loops around it that have no bearing on it.
     """
 
-    def __init__(self, function: func.FuncOp):
+    def __init__(self, function: func.FuncOp, focus: Operation | None = None):
         self.function = function
         self.solver = Solver(_limits)
         self.layout_of = cache(layout_of)
         """An open buffer's layout follows from all its users, so it is worth remembering."""
         self._expressions: dict[SSAValue, Expr] = {}
-        self._contexts: dict[Block, Set] = {}
-        self._bounds: dict[tuple[Expr, Block | None], Bounds] = {}
-        self._proofs: dict[tuple[Expr, Block | None], bool] = {}
+        self._focus = focus
+        self._around: dict[Block, tuple[_Counting, ...]] = {}
+        self._contexts: dict[tuple[_Counting, ...], Set] = {}
+        self._bounds: dict[tuple[Expr, tuple[_Counting, ...]], Bounds] = {}
+        self._proofs: dict[tuple[Expr, tuple[_Counting, ...]], bool] = {}
+        self._intervals: dict[Leaf, Interval] = {}
+        self._leaves: dict[_Counting, set[Leaf]] = {}
 
     def expr(self, value: SSAValue) -> Expr:
         pending = [value]  # A stack, since chains of arithmetic can be longer than Python's.
@@ -260,21 +270,54 @@ class Indices:
         return self.block_context(op.parent)
 
     def block_context(self, block: Block) -> Set:
-        if block not in self._contexts:
-            owner = block.parent_op()
-            if owner is None or owner is self.function:
-                context = self._assumptions()
-            else:
-                context = self.context(owner)
-            if isinstance(owner, Loop):
-                context = self.counter_values(owner, context)
-            elif isinstance(owner, asc.LaunchOp):
-                count = self.expr(owner.count)
-                context = self.solver.in_range(Expr.of(owner.core), 0, count, context)
-            self._contexts[block] = context
-        return self._contexts[block]
+        return self._known_within(self._counting(block))
 
-    def _assumptions(self) -> Set:
+    def _counting(self, block: Block | None) -> tuple[_Counting, ...]:
+        """The loops and the launch around `block`, outermost first."""
+        owner = None if block is None else block.parent_op()
+        if block is None or owner is None or owner is self.function:
+            return ()
+        if block not in self._around:
+            outer = self._counting(owner.parent)
+            if owner is self._focus:
+                used = (self.expr(v).leaves for v in captured_by(owner) if is_integer(v))
+                outer = self._bearing_on(frozenset[Leaf]().union(*used), outer)
+            self._around[block] = (*outer, owner) if isinstance(owner, _Counting) else outer
+        return self._around[block]
+
+    def _range_of(self, op: _Counting) -> tuple[Expr, Expr]:
+        if isinstance(op, asc.LaunchOp):
+            return ZERO, self.expr(op.count)
+        return self.start(op), self.stop(op)
+
+    def _bearing_on(
+        self, leaves: frozenset[Leaf], ops: Sequence[_Counting]
+    ) -> tuple[_Counting, ...]:
+        """Those whose ranges tell something of `leaves`. isl is much quicker without the rest."""
+        own = self._leaves
+        for op in (op for op in ops if op not in own):
+            start, stop = self._range_of(op)
+            own[op] = {op.body.block.args[0], *start.leaves, *stop.leaves}
+        reached, found = set(leaves), set[_Counting]()
+        while new := [op for op in ops if op not in found and not reached.isdisjoint(own[op])]:
+            found.update(new)
+            reached.update(*(own[op] for op in new))
+        return tuple(op for op in ops if op in found)
+
+    def _known_within(self, ops: tuple[_Counting, ...]) -> Set:
+        if ops not in self._contexts:
+            if not ops:
+                context = self._assumptions()
+            elif isinstance(op := ops[-1], Loop):
+                context = self.counter_values(op, self._known_within(ops[:-1]))
+            else:
+                core, outer = Expr.of(op.core), self._known_within(ops[:-1])
+                context = self.solver.in_range(core, *self._range_of(op), outer)
+            self._contexts[ops] = context
+        return self._contexts[ops]
+
+    @cached_property
+    def _assumed(self) -> list[tuple[SSAValue, float, float]]:
         ranges: list[tuple[SSAValue, float, float]] = [
             (op.value, *op.limits)
             for op in self.function.body.block.ops
@@ -285,8 +328,11 @@ class Indices:
             for name, bound in layout.bounds if layout else ():
                 if (argument := argument_named(self.function, name)) is not None:
                     ranges.append((argument, 0, bound))
+        return ranges
+
+    def _assumptions(self) -> Set:
         facts: list[Set] = []
-        for value, least, greatest in ranges:
+        for value, least, greatest in self._assumed:
             if math.isfinite(least):
                 facts.append(self.solver.at_most(int(least), Expr.of(value)))
             if math.isfinite(greatest):
@@ -294,24 +340,45 @@ class Indices:
         return intersection(facts)
 
     def loop_changed(self, loop: Loop) -> None:
-        self._bounds, self._proofs = {}, {}
-        for op in loop.walk():
-            if op is not loop and op.parent is not None:
-                self._contexts.pop(op.parent, None)
+        self._bounds, self._proofs, self._intervals, self._leaves = {}, {}, {}, {}
+        self._contexts = {ops: known for ops, known in self._contexts.items() if loop not in ops}
+
+    def _interval(self, leaf: Leaf) -> Interval:
+        if leaf not in self._intervals:
+            least, greatest = _limits(leaf)
+            ends = [
+                (-math.inf if least is None else least, math.inf if greatest is None else greatest)
+            ]
+            ends += [(low, high) for value, low, high in self._assumed if value is leaf]
+            op = (
+                leaf.block.parent_op()
+                if isinstance(leaf, BlockArgument) and not leaf.index
+                else None
+            )
+            if isinstance(op, _Counting):
+                start, stop = (interval_of(each, self._interval) for each in self._range_of(op))
+                ends.append((start[0], max(stop[1] - 1, start[0])))
+            self._intervals[leaf] = max(low for low, _ in ends), min(high for _, high in ends)
+        return self._intervals[leaf]
 
     def bounds(self, expr: Expr, at: Operation) -> Bounds:
-        if (key := (expr, at.parent)) not in self._bounds:
-            self._bounds[key] = self.solver.bounds(expr, self.context(at))
-        return self._bounds[key]
+        ops = self._bearing_on(expr.leaves, self._counting(at.parent))
+        if (expr, ops) not in self._bounds:
+            self._bounds[expr, ops] = self.solver.bounds(expr, self._known_within(ops))
+        return self._bounds[expr, ops]
 
     def at_most(self, lesser: ExprLike, greater: ExprLike, at: Operation) -> bool:
         """Whether lesser <= greater can be shown."""
         slack = Expr.of(greater) - lesser
-        if slack.constant is not None:
-            return slack.constant >= 0
-        if (key := (slack, at.parent)) not in self._proofs:
-            self._proofs[key] = self.solver.at_most(slack, -1, self.context(at)).is_empty()
-        return self._proofs[key]
+        least, greatest = interval_of(slack, self._interval)
+        if least >= 0 or greatest < 0:
+            return least >= 0
+        ops = self._bearing_on(slack.leaves, self._counting(at.parent))
+        if (slack, ops) not in self._proofs:
+            self._proofs[slack, ops] = self.solver.at_most(
+                slack, -1, self._known_within(ops)
+            ).is_empty()
+        return self._proofs[slack, ops]
 
     def lies_in(self, value: Expr, least: ExprLike, greatest: ExprLike, at: Operation) -> bool:
         return self.at_most(least, value, at) and self.at_most(value, greatest, at)

@@ -99,6 +99,12 @@ def apply_pass(context: Context, module: ModuleOp, each: ModulePass, check: bool
         raise PassError(f"{each.name} made invalid IR: {error}") from None
 
 
+def with_checks(passes: Sequence[ModulePass]) -> list[tuple[ModulePass, bool]]:
+    """Each pass, and whether to verify its result. Between two of ours, that is only slow."""
+    ours = [type(each).__module__.startswith("xasc.") for each in passes]
+    return [(each, ours[i : i + 2] != [True, True]) for i, each in enumerate(passes)]
+
+
 def load(source: Source) -> ModuleOp:
     if not isinstance(source, ModuleOp):
         return load_module(source)
@@ -118,6 +124,6 @@ class Compiled:
 def compile(source: Source, passes: Passes = "asc-compile") -> Compiled:
     pipeline, module, context = parse_passes(passes), load(source), new_context()
     with collect_remarks() as remarks:
-        for each in pipeline:
-            apply_pass(context, module, each)
+        for each, check in with_checks(pipeline):
+            apply_pass(context, module, each, check)
     return Compiled(module, remarks)

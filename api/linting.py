@@ -31,10 +31,9 @@ def _missing_barriers(root: Operation) -> Iterator[Diagnostic]:
     """Where instruction-level code needs one, junk lanes aside. This changes `root`."""
     present = {op for op in root.walk() if isinstance(op, BarrierOp)}
     for function in functions_in(root):
-        indices = Indices(function)
         for vf in vector_functions_in(function):
             if all(isinstance(op, ByteAccessOperation) for op in accesses_in(vf)):
-                insert_barriers(RowFootprints(indices, vf), vf)
+                insert_barriers(RowFootprints(Indices(function, focus=vf), vf), vf)
     for op in root.walk():
         if isinstance(op, BarrierOp) and op not in present:
             message = (

@@ -14,7 +14,7 @@ from xdsl.passes import PassPipeline
 from xdsl.utils.exceptions import ArgSpecParseError, ShrinkException
 from xdsl.xdsl_opt_main import xDSLOptMain
 
-from ..api.compiling import apply_pass, parse_passes
+from ..api.compiling import apply_pass, parse_passes, with_checks
 from ..dialects.diagnostics import InputError, Position
 from ..frontend.mlir import installed_plugins, read_file, read_stream, verify
 from ..frontend.parser import first_line, parse
@@ -45,9 +45,9 @@ class OptMain(xDSLOptMain):
     def apply_passes(self, prog: ModuleOp) -> None:
         if not self.args.disable_verify:
             verify(prog)
-        for position, each in enumerate(self.pipeline.passes, start=1):
+        for position, (each, check) in enumerate(with_checks(self.pipeline.passes), start=1):
             start = time.perf_counter()
-            apply_pass(self.ctx, prog, each, check=not self.args.disable_verify)
+            apply_pass(self.ctx, prog, each, check and not self.args.disable_verify)
             if self.args.time_passes:
                 print(f"Pass {each.name} took {time.perf_counter() - start} seconds")
             if self.args.print_between_passes and position < len(self.pipeline.passes):

@@ -23,7 +23,7 @@ _MOST_ROWS = 512
 _MOST_TRANSPOSED_ROWS = 256
 _MOST_AXES = 3
 """Hardware Loops nest 4 deep, and a grouped reduction adds a level."""
-_PADDING_SHARE = 16
+_PADDING_SHARE = 8
 """One part in this many of UB is left for `asc-pad-layout`, where accesses are strided."""
 
 

@@ -3,18 +3,17 @@
 import re
 
 from xdsl.dialects import arith, func, memref
-from xdsl.ir import Operation, SSAValue
+from xdsl.ir import Operation, OpResult, SSAValue
 from xdsl.traits import IsTerminator, Pure
 
-from ..analysis.expr import Expr
 from ..analysis.indices import Indices, integer_constant, is_integer
-from ..analysis.structure import ancestors
 from ..dialects import asc, ascv
 from .emitter import Emitter
 
 
 def _is_foldable(indices: Indices, value: SSAValue) -> bool:
-    return is_integer(value) and indices.expr(value) != Expr.of(value)
+    is_computed = isinstance(value, OpResult) and value.op.dialect_name() in ("arith", "memref")
+    return is_computed and is_integer(value) and (value,) not in indices.expr(value).terms
 
 
 def is_harmless(op: Operation) -> bool:
@@ -26,9 +25,8 @@ def is_harmless(op: Operation) -> bool:
     if isinstance(op, arith.FPToSIOp | arith.FPToUIOp):
         return False
     is_scalar = op.dialect_name() in ("arith", "math")
-    return is_scalar or isinstance(
-        op, ascv.ComputeOperation | ascv.CreateMaskOp | ascv.BitcastOp | ascv.MaskLogicOperation
-    )
+    on_registers = ascv.ComputeOperation | ascv.BitcastOp | ascv.MaskLogicOperation
+    return is_scalar or isinstance(op, on_registers | ascv.CreateMaskOp)
 
 
 def _is_dead(op: Operation) -> bool:
@@ -42,10 +40,10 @@ def tidy(function: func.FuncOp) -> None:
     indices = Indices(function)
     emitter = Emitter(indices, share=True)
     for op in list(function.body.walk()):
-        if len(op.results) == 1 and _is_foldable(indices, op.results[0]):
+        # The arithmetic in a linalg body is yet to become vector instructions.
+        is_lanewise = (parent := op.parent_op()) is not None and parent.dialect_name() == "linalg"
+        if is_lanewise or (len(op.results) == 1 and _is_foldable(indices, op.results[0])):
             continue
-        if any(parent.dialect_name() == "linalg" for parent in ancestors(op)):
-            continue  # Its arithmetic is yet to become vector instructions.
         for position, operand in enumerate(op.operands):
             if integer_constant(operand) is None and _is_foldable(indices, operand):
                 expr = indices.expr(operand)

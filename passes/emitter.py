@@ -136,6 +136,7 @@ class Emitter:
         self._entry = indices.function.body.block
         self._shared: dict[Expr, SSAValue] | None = {} if share else None
         self._constants: dict[int, SSAValue] = {}
+        self._depths: dict[Block, int] = {}
         self._last_constant: Operation | None = None
         self._reusable = {
             value: op
@@ -197,9 +198,11 @@ class Emitter:
         return insert_before(self._anchor(expr, before), narrow, name).result
 
     def _depth(self, expr: Expr) -> int:
-        blocks = (defining_block(leaf) for leaf in expr.leaves if isinstance(leaf, SSAValue))
-        owners = [owner for block in blocks if (owner := block.parent_op()) is not None]
-        return max((sum(1 for _ in ancestors(owner)) for owner in owners), default=0)
+        blocks = {defining_block(leaf) for leaf in expr.leaves if isinstance(leaf, SSAValue)}
+        for block in blocks - self._depths.keys():
+            owner = block.parent_op()
+            self._depths[block] = 0 if owner is None else sum(1 for _ in ancestors(owner))
+        return max(map(self._depths.__getitem__, blocks), default=0)
 
     def _anchor(self, expr: Expr, before: Operation) -> Operation:
         if any(
@@ -223,7 +226,9 @@ class Emitter:
             return not monomial, self._depth(Expr([term])), coefficient < 0
 
         # Outer terms come first, so that partial sums leave the inner loops.
-        *leading, (monomial, coefficient) = terms = sorted(expr.terms.items(), key=order)
+        *leading, (monomial, coefficient) = terms = sorted(
+            expr.terms.items(), key=order if len(expr.terms) > 1 else None
+        )
         if leading:
             if all(c < 0 for _, c in leading) and coefficient > 0:
                 return binary(arith.SubiOp, Expr(terms[-1:]), -Expr(leading))

@@ -212,7 +212,6 @@ class InsertBarriersPass(FunctionPass):
     name = "asc-insert-barriers"
 
     def rewrite(self, function: func.FuncOp) -> bool:
-        footprints = Footprints(Indices(function))
         for vf in vector_functions_in(function):
-            insert_barriers(footprints, vf)
+            insert_barriers(Footprints(Indices(function, focus=vf)), vf)
         return False

@@ -11,6 +11,7 @@ Only an `asc.alloc` in UB that is indexed logically can change; others can see t
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import cache
 from math import prod
 
 from xdsl.dialects import func
@@ -47,14 +48,18 @@ class _Cost:
     """Conflict cycles over all accesses to one buffer, as a function of its layout."""
 
     def __init__(self, indices: Indices, accesses: list[ascv.AccessOperation]):
-        def runs(op: ascv.AccessOperation) -> int:
-            loops = [loop for loop in ancestors(op) if isinstance(loop, Loop)]
-            return prod(
-                indices.bounds(indices.trips(loop), loop)[1] or _ASSUMED_TRIPS for loop in loops
-            )
-
         self._indices = indices
-        self._runs = {op: runs(op) for op in accesses if self._lost(op, None) is not None}
+        self._as_it_is = {op: n for op in accesses if (n := self._lost(op, None)) is not None}
+        self._runs = cache(self._most_runs)
+
+    @property
+    def has_conflicts(self) -> bool:
+        return any(self._as_it_is.values())
+
+    def _most_runs(self, op: ascv.AccessOperation) -> int:
+        indices, loops = self._indices, [each for each in ancestors(op) if isinstance(each, Loop)]
+        most = (indices.bounds(indices.trips(loop), loop)[1] for loop in loops)
+        return prod(trips or _ASSUMED_TRIPS for trips in most)
 
     def _lost(self, op: ascv.AccessOperation, layout: Layout | None) -> int | None:
         address = address_of(self._indices, op, layout)
@@ -72,10 +77,10 @@ class _Cost:
     def cycles(self, layout: Layout) -> int | None:
         """None if the layout costs some access its uniform stride."""
         total = 0
-        for op, runs in self._runs.items():
+        for op in self._as_it_is:
             if (lost := self._lost(op, layout)) is None:
                 return None
-            total += runs * lost
+            total += self._runs(op) * lost
         return total
 
     def options(self, layout: Layout, period_blocks: int) -> Iterator[tuple[int, Layout]]:
@@ -104,7 +109,7 @@ class PadLayoutPass(FunctionPass):
                 continue
             accesses = [op for op in users_of(buffer) if isinstance(op, ascv.AccessOperation)]
             cost = _Cost(indices, accesses)
-            if not cost.cycles(layout):
+            if not cost.has_conflicts:
                 continue
             if isinstance(alloc := buffer.owner, asc.AllocOp) and is_private(buffer):
                 best = self._best(cost, alloc, layout, placement.size_bytes + max(free_bytes, 0))

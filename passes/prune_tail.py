@@ -13,6 +13,7 @@ from dataclasses import dataclass, replace
 from xdsl.dialects import func, scf
 from xdsl.ir import Block, Operation, SSAValue
 
+from ..analysis.buffers import users_of
 from ..analysis.expr import ZERO, Expr, Leaf, ceil_div, round_up
 from ..analysis.footprints import Cells, Footprints, add_cells, is_cell
 from ..analysis.indices import Indices, varies_in
@@ -40,7 +41,7 @@ from ..analysis.structure import (
     vector_functions_in,
 )
 from ..analysis.tails import Tails
-from ..dialects import asc
+from ..dialects import asc, ascv
 from ..dialects.diagnostics import remark
 from ..dialects.memory import SCRATCH_ATTR, argument_attr, function_of, is_buffer, name_of
 from .base import FunctionPass, check_range
@@ -55,6 +56,28 @@ _BUDGET_PER_OP = 20_000
 
 def _is_read_by_caller(buffer: SSAValue) -> bool:
     return function_of(buffer) is not None and argument_attr(buffer, SCRATCH_ATTR) is None
+
+
+def _has_no_padding(function: func.FuncOp) -> bool:
+    """Whether every buffer is made to measure: just as large as what is copied in or out, and with
+    no part that is filled. Then no trip is idle, and the costly analysis can be spared."""
+    indices = Indices(function)
+
+    def is_exact(op: Operation, buffer: SSAValue) -> bool:
+        if isinstance(op, asc.CopyOp):
+            return list(map(indices.expr, op.sizes)) == indices.shape(buffer)
+        if not isinstance(op, ascv.LogicalAccessOperation):
+            return False
+        is_fill = op.is_store and isinstance(op.operands[1].owner, ascv.DuplicateOp)
+        loops = enclosing_vector_loops(op)
+        starts: dict[Leaf, Expr] = {counter_of(loop): indices.start(loop) for loop in loops}
+        return not is_fill or all(indices.expr(i).substitute(starts) == 0 for i in op.starts[0])
+
+    def is_made_to_measure(buffer: SSAValue) -> bool:
+        is_ours = isinstance(buffer.owner, asc.AllocOp) and not buffer.owner.is_open
+        return is_ours and all(is_exact(op, buffer) for op in users_of(buffer))
+
+    return all(map(is_made_to_measure, {op.buffer for op in accesses_in(function)}))
 
 
 class _Pruner:
@@ -291,7 +314,7 @@ class PruneTailPass(FunctionPass):
         check_range("granule", self.granule, 1, 2**16)
 
     def rewrite(self, function: func.FuncOp) -> bool:
-        if not vector_functions_in(function):
+        if not vector_functions_in(function) or _has_no_padding(function):
             return False
         original, size = function.body.clone(), sum(1 for _ in function.walk())
         try:
