@@ -10,7 +10,8 @@ from collections import Counter
 from collections.abc import Iterator
 from functools import cache
 
-from xdsl.ir import Operation, SSAValue
+from xdsl.ir import Operation, SSAValue, Use
+from xdsl.traits import IsTerminator
 
 from ..dialects import asc, ascv
 from ..targets.chips import REGISTER_BYTES
@@ -18,8 +19,15 @@ from .addressing import Runs, reach_of
 from .expr import Expr, Monomial, Symbol
 from .footprints import Footprints
 from .indices import Indices, varies_in
-from .sets import Bounds, Set, union
-from .structure import accesses_in, defining_block, enables_every_lane
+from .sets import NOTHING, Bounds, Set, union
+from .structure import (
+    Loop,
+    accesses_in,
+    carried_by,
+    defining_block,
+    enables_every_lane,
+    enclosing_vector_loops,
+)
 
 _RUN = Symbol("run")
 _DIGITS = [Symbol(f"digit{level}") for level in range(4)]
@@ -35,13 +43,27 @@ _KEEPS_LANES = (
 )
 
 
+def _carriers(use: Use) -> list[SSAValue]:
+    """What stands for a value that goes into a loop, or on to its next trip."""
+    user = use.operation
+    loop = user.parent_op() if user.has_trait(IsTerminator) else user
+    if not isinstance(loop, Loop):
+        return []
+    position = use.index - len(user.operands)
+    return [carried_by(loop)[position], loop.results[position]]
+
+
 def _masks_of_use(load: ascv.AccessOperation) -> set[SSAValue] | None:
     """Masks that between them enable every loaded lane that matters, if there are such."""
     slot_bytes, masks = load.mask_lane_bytes, set[SSAValue]()
-    pending, seen = list[SSAValue](load.results), set[Operation]()
+    pending, seen = list[SSAValue](load.results), set[Operation | SSAValue]()
     while pending:
         for use in pending.pop().uses:
             user = use.operation
+            if carriers := _carriers(use):
+                pending += [value for value in carriers if value not in seen]
+                seen.update(carriers)
+                continue
             if isinstance(user, ascv.AccessOperation):
                 mask, lane_bytes = user.governing_mask, user.mask_lane_bytes
             elif isinstance(user, _KEEPS_LANES | ascv.ReduceOperation):
@@ -142,7 +164,15 @@ class RowFootprints(Footprints):
             return self.indices.context(op), False
         return self._of_rows(op, runs), exact
 
+    def _is_updated(self, op: ascv.AccessOperation) -> bool:
+        """Whether the loops around `op` both load from its buffer and store to it."""
+        loops = enclosing_vector_loops(op)
+        own = (each for each in accesses_in(loops[-1]) if each.buffer is op.buffer) if loops else ()
+        return len({each.is_store for each in own}) == 2
+
     def of_access(self, op: ascv.AccessOperation, mask: SSAValue | None = None) -> tuple[Set, bool]:
+        if isinstance(op, ascv.IndexedOperation) and self._is_updated(op):
+            return NOTHING, False  # Its lanes cross rows, which this view can't follow.
         if op.is_store or (masks := _masks_of_use(op)) is None:
             return self._under(op, mask)
         return union(self._under(op, each)[0] for each in masks), False

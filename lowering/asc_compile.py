@@ -17,6 +17,7 @@ from ..passes.pack_stores import Packing, PackStoresPass
 from ..passes.pad_layout import PadLayoutPass
 from ..passes.plan_memory import PlanMemoryPass
 from ..passes.prune_tail import PruneTailPass
+from ..passes.rematerialize import RematerializePass
 from ..passes.set_chip import SetChipPass
 from ..passes.unroll_jam import UnrollJamPass
 from ..targets.chips import DEFAULT_CHIP
@@ -63,9 +64,9 @@ class CompilePass(Pipeline):
                 if self.ways > 1
                 else []
             ),
+            MultiBufferPass(self.depth),
             PadLayoutPass(),
             *([NestLoopsPass(), PruneTailPass()] if prune_last else []),
-            MultiBufferPass(self.depth),
             PlanMemoryPass(),
             InsertSyncPass(),
             InsertBarriersPass(),
@@ -73,4 +74,5 @@ class CompilePass(Pipeline):
             LowerLayoutsPass(),
             NestLoopsPass(),
             LowerLoopsPass(),
+            RematerializePass(),
         ]

@@ -1,9 +1,11 @@
 """Which loop of a nest runs along the lanes of a register."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
+from xdsl.dialects import memref
 from xdsl.dialects.builtin import i1
+from xdsl.ir import SSAValue
 
 from ..analysis.expr import ZERO, Expr
 from ..analysis.formulas import Access, in_order
@@ -11,13 +13,14 @@ from ..analysis.indices import Indices
 from ..analysis.layouts import SymbolicLayout
 from ..analysis.nests import Nest
 from ..analysis.subscripts import Digit
-from ..dialects.memory import width_bytes
+from ..dialects.diagnostics import InputError
+from ..dialects.memory import element_bytes, width_bytes
+from ..passes.shapes import kept_axes, mixed
 from ..targets.chips import BLOCK_BYTES, REGISTER_BLOCKS, REGISTER_BYTES
 from .selection import lane_type, reduce_kind
-from .vector_writer import whole_buffer
 
-_GATHER_COST = 4
-"""In plain accesses: a gather takes two cycles, and meets bank conflicts."""
+_GATHER_COST = 8
+"""In plain instructions: with a pitch of whole blocks, a bank group gives one element a cycle."""
 _MOST_MERGED = 16
 
 
@@ -27,15 +30,39 @@ class Lanes:
     order: Sequence[int]
     """The loops, outermost first."""
     loop: int | None = None
+    """With None, one lane does all."""
     step: int = 1
     """Trips from one lane to the next. Above 1, each lane reduces a group of that many."""
     merged: int = 0
     """If groups lie along the lanes: how many registers fold into one."""
+    span: int = 0
+    """If each group gets registers of its own: its size."""
+
+
+def whole_buffer(
+    indices: Indices, buffer: SSAValue, index: Sequence[Expr]
+) -> tuple[SSAValue, list[Expr], list[int]]:
+    """Look through subviews: the buffer, the index there, and which axes the view kept."""
+    index, axes = list(index), list(range(len(index)))
+    while isinstance(view := buffer.owner, memref.SubviewOp | memref.CastOp):
+        if isinstance(view, memref.SubviewOp):
+            if any(step != 1 for step in mixed(view.static_strides, view.strides)):
+                raise InputError(
+                    view, "can't lower a memref.subview of UB with a step other than 1"
+                )
+            starts = mixed(view.static_offsets, view.offsets)
+            whole = [Expr.of(s) if isinstance(s, int) else indices.expr(s) for s in starts]
+            for axis, position in zip(kept := kept_axes(view), index, strict=True):
+                whole[axis] += position
+            index, axes = whole, [kept[axis] for axis in axes]
+        buffer = view.source
+    return buffer, index, axes
 
 
 def _registers_per_merge(nest: Nest, size: int, slot_bytes: int) -> int:
     folds = [output.fold for output in nest.outputs]
-    if size.bit_count() > 1 or not all(folds) or len(nest.reduced_by(nest.outputs[0])) > 1:
+    is_foldable = all(fold and fold.term.type != i1 for fold in folds)
+    if size.bit_count() > 1 or not is_foldable or len(nest.reduced_by(nest.outputs[0])) > 1:
         return 0
     if (
         slot_bytes == 4
@@ -74,25 +101,30 @@ def choose_lanes(indices: Indices, nest: Nest, extents: Sequence[Expr]) -> Lanes
         )
     )
 
-    def candidate(loop: int) -> Lanes | None:
+    def candidates(loop: int) -> Iterator[Lanes]:
         size = reduced.get(loop, 1)
-        if size < 2:
-            return Lanes(slot_bytes, order, loop) if size or in_any_order else None
-        if len(reductions) < len(nest.outputs) or any(o.value.type == i1 for o in reductions):
-            return None
-        merged = _registers_per_merge(nest, size, slot_bytes)
-        # Within a group the lanes count in 32 bits, to find the end of the last one.
-        return (
-            Lanes(slot_bytes, order, loop, merged=merged) if merged else Lanes(4, order, loop, size)
-        )
+        if size == 1 or (size == 0 and in_any_order):
+            yield Lanes(slot_bytes, order, loop)
+        if size < 2 or len(reductions) < len(nest.outputs):
+            return
+        if merged := _registers_per_merge(nest, size, slot_bytes):
+            yield Lanes(slot_bytes, order, loop, merged=merged)
+            return
+        widths = (element_bytes(each.source) for each in nest.reads)
+        if in_any_order and all(size * width % BLOCK_BYTES == 0 for width in widths):
+            yield Lanes(slot_bytes, order, loop, span=size)
+        if all(each.value.type != i1 for each in reductions):
+            yield Lanes(4, order, loop, size)  # It counts in 32 bits, to end the last group.
 
     def cost(lanes: Lanes) -> float | None:
         assert lanes.loop is not None
-        total = 1
+        total = len(varying)
         for access in accesses:
             buffer, _, axes = whole_buffer(indices, access.source, [ZERO] * len(access.index))
             layout, along = SymbolicLayout(indices, buffer), _axes_along(access, lanes.loop)
             for axis, digit, factor in along:
+                if lanes.span and digit.group % lanes.span == 0:
+                    continue
                 step, modes = lanes.step * factor, layout.axes[axes[axis]]
                 is_plain = step == digit.group and modes[0][1] == layout.element_bytes
                 is_repeated = digit.group > step and (
@@ -103,20 +135,20 @@ def choose_lanes(indices: Indices, nest: Nest, extents: Sequence[Expr]) -> Lanes
                     len(along) > 1
                     or max(step, digit.group) % min(step, digit.group)
                     or is_repeated
+                    or (lanes.span % digit.group and digit.group > 1)
                     or (is_stored and step > digit.group)
                     or (len(modes) > 1 and not is_plain)
                 ):
                     return None
-                total += 1 if is_plain or digit.group > step else _GATHER_COST
+                total += 0 if is_plain or digit.group > step else _GATHER_COST
         most = indices.bounds(extents[lanes.loop], nest.op)[1]
         room = REGISTER_BYTES // lanes.slot_bytes * lanes.step
-        # An access that lacks the loop is made once for all its trips, whichever loop that is.
-        total += sum(not _axes_along(access, lanes.loop) for access in accesses)
-        return total * room / min(room, room if most is None else max(most, 1))
+        return total * room / min(room, lanes.span or room, room if most is None else max(most, 1))
 
     choices = [
-        (c, -i, each)
-        for i, loop in enumerate(order)
-        if (each := candidate(loop)) and (c := cost(each))
+        (price, -position, each)
+        for position, loop in enumerate(order)
+        for each in candidates(loop)
+        if (price := cost(each))
     ]
     return min(choices, key=lambda choice: choice[:2])[2] if choices else Lanes(slot_bytes, order)

@@ -269,9 +269,13 @@ def emit_group(emitter: Emitter, plan: TilePlan, options: TileOptions, before: O
     indices = emitter.indices
 
     def version(is_streamed: bool) -> _Version | None:
-        sizer = Sizer(plan, lambda extent: indices.bounds(extent, before), is_streamed)
-        elements = sizer.elements(options.budget_bytes, options.depth, options.most_elements)
-        return None if elements is None else _Version(emitter, sizer, elements, options)
+        for fills_registers in (True, False):
+            sizer = Sizer(plan, lambda n: indices.bounds(n, before), is_streamed, fills_registers)
+            if elements := sizer.elements(
+                options.budget_bytes, options.depth, options.most_elements
+            ):
+                return _Version(emitter, sizer, elements, options)
+        return None
 
     def streamed(at: Operation) -> None:
         if (chosen := version(True) if plan.inner else None) is None:

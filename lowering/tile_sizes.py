@@ -18,13 +18,12 @@ from ..targets.chips import BLOCK_BYTES, REGISTER_BYTES
 from .tile_plan import Tile, TilePlan, tiles_of
 
 MOST_ELEMENTS = 2**15
-"""Gathers of 16-bit elements have 16-bit indices."""
+_MOST_GATHERED = 2**16
+"""Gathers of narrow elements have 16-bit indices."""
 _MOST_ROWS = 512
 _MOST_TRANSPOSED_ROWS = 256
 _MOST_AXES = 3
 """Hardware Loops nest 4 deep, and a grouped reduction adds a level."""
-_PADDING_SHARE = 8
-"""One part in this many of UB is left for `asc-pad-layout`, where accesses are strided."""
 
 
 @dataclass(frozen=True)
@@ -54,13 +53,17 @@ class AxisRules:
 
 
 class Sizer:
-    """`is_streamed` says that the inner axes come in chunks, in a loop of their own."""
+    """`is_streamed` says that the inner axes come in chunks, in a loop of their own.
+
+    With `fills_registers`, a cut along the lanes leaves whole registers.
+    """
 
     def __init__(
         self,
         plan: TilePlan,
         bounds: Callable[[Expr], tuple[int | None, int | None]],
         is_streamed: bool,
+        fills_registers: bool,
     ):
         self.plan, self.is_streamed = plan, is_streamed
         wide = [tile for tile in plan.tiles if len(tile.axes) > 1]
@@ -89,7 +92,7 @@ class Sizer:
                 *(t.digits[0].modulus or BLOCK_BYTES // t.step_bytes for t in leading)
             )
             widths = [width_bytes(t.element) for t in full if t.digits[0].loop == axis]
-            lanes = REGISTER_BYTES // max(2, *widths) if widths else 1
+            lanes = REGISTER_BYTES // max(2, *widths) if widths and fills_registers else 1
             granule = math.lcm(padding, lanes, *(d.group * (d.modulus or 1) for d in digits))
             cap = MOST_ELEMENTS if axis in first else _MOST_ROWS
             if axis not in first and (self.is_transposing or axis in adjacent):
@@ -130,8 +133,11 @@ class Sizer:
         steps = self.steps(elements)
         rooms = [digit_room(digit, steps[digit.loop][1]) for digit in tile.digits] or [1]
         row_bytes, rows = align_up(rooms[0] * tile.step_bytes, BLOCK_BYTES), math.prod(rooms[1:])
-        if rows == 1 or self.is_transposing:
-            return row_bytes * rows, row_bytes * rows
+        if rows == 1:
+            return row_bytes, row_bytes
+        if self.is_transposing:  # `asc-pad-layout` may add a block to each row.
+            padded = (row_bytes + BLOCK_BYTES) * rows
+            return padded, padded
         lacking = math.prod(
             align_up(low, self.rules[axis].padding)
             for axis, (low, _) in steps.items()
@@ -162,12 +168,12 @@ class Sizer:
     def elements(self, budget_bytes: int, depth: int, at_most: int) -> int | None:
         """The most that fit, or None if not even the least tile does."""
         counts, least = self._copies(depth), math.prod(r.reserve for r in self.rules.values())
-        if self.is_transposing:
-            budget_bytes -= budget_bytes // _PADDING_SHARE
 
         def overflows(elements: int) -> bool:
-            sizes = (self.size_bytes(tile, elements)[1] * n for tile, n in counts.items())
-            return sum(sizes) > budget_bytes
+            sizes = {tile: self.size_bytes(tile, elements)[1] for tile in counts}
+            return sum(size * counts[tile] for tile, size in sizes.items()) > budget_bytes or any(
+                size > _MOST_GATHERED * width_bytes(tile.element) for tile, size in sizes.items()
+            )
 
         choices = range(least, max(at_most, least) + 1, least)
         fitting = bisect_left(choices, True, key=overflows)

@@ -5,7 +5,7 @@ from dataclasses import replace
 from functools import partial
 from typing import cast
 
-from xdsl.ir import Operation, SSAValue
+from xdsl.ir import BlockArgument, Operation, SSAValue
 
 from ..analysis.expr import ONE, ZERO, Expr, ceil_div
 from ..analysis.formulas import (
@@ -23,7 +23,7 @@ from ..dialects import ascv
 from ..passes.emitter import Emitter
 from .lanes import Lanes
 from .selection import contracted, is_unsigned, reduce_kind
-from .vector_writer import Values, VectorWriter
+from .vector_writer import Values, VectorWriter, stem_of
 
 Step = Callable[[Values], Values]
 
@@ -41,7 +41,7 @@ class NestWriter:
         end: Operation,
     ):
         self._extents, self._lanes, self._indices = extents, lanes, emitter.indices
-        self._writer = VectorWriter(emitter, end, lanes.slot_bytes, lanes.loop, lanes.step)
+        self._writer = VectorWriter(emitter, end, lanes)
         self._reductions = [each for each in nest.outputs if nest.reduced_by(each)]
         self._reduced = nest.reduced_by(self._reductions[0]) if self._reductions else {}
         self._origin, self._pointwise = (
@@ -74,11 +74,11 @@ class NestWriter:
         self._firsts: dict[int, Expr] = {}
 
     def write(self) -> None:
-        lane = self._lanes.loop
-        outer = [loop for loop in self._lanes.order if self._reduced.get(loop, 1) and loop != lane]
-        inside = self._merge_groups if self._lanes.merged else self._accumulate
-        if lane is not None and not self._lanes.merged and self._reduced.get(lane, 1):
-            inside = partial(self._along_lanes, lane, inside)
+        lanes, lane = self._lanes, self._lanes.loop
+        outer = [loop for loop in lanes.order if self._reduced.get(loop, 1) and loop != lane]
+        inside = self._merge_groups if lanes.merged else self._accumulate
+        if lane is not None and not lanes.merged and self._reduced.get(lane, 1):
+            inside = partial(self._along if lanes.span else self._along_lanes, lane, inside)
         for loop in reversed(outer):
             inside = partial(self._along, loop, inside)
         inside()
@@ -141,6 +141,8 @@ class NestWriter:
         with writer.at({}):
             for output, value in zip(self._reductions, carried, strict=True):
                 writer.bind(self._previous[output.key], value)
+                if isinstance(value, BlockArgument):
+                    value.name_hint = stem_of(output.init)
             results = {key: writer.value(formula) for key, formula in self._values.items()}
             for output in self._pointwise:
                 self._store(output, results[output.key], count)
@@ -155,9 +157,15 @@ class NestWriter:
     def _store(self, output: Output, value: SSAValue, count: Expr) -> None:
         self._writer.store(Access(output.init, output.index), output.value, value, count)
 
+    def _range(self, loop: int) -> tuple[Expr, Expr]:
+        """The first trip and the count of those that fold into one element."""
+        if self._reduced[loop]:
+            return self._firsts[loop], self._counts[loop]
+        return ZERO, self._extents[loop]
+
     def _accumulate(self) -> None:
         lane, writer = self._lanes.loop, self._writer
-        is_across = self._reduced.get(lane, 1) == 0 if lane is not None else False
+        is_across = lane is not None and bool(self._lanes.span or self._reduced.get(lane) == 0)
         count = ONE if lane is None or is_across else self._counts[lane]
         body: Step = partial(self._point, count=count)
         if lane is not None and lane in self._reduced:
@@ -165,11 +173,7 @@ class NestWriter:
         for loop in reversed(
             [each for each in self._lanes.order if each in self._reduced and each != lane]
         ):
-            first, trips = (
-                (self._firsts[loop], self._counts[loop])
-                if self._reduced[loop]
-                else (ZERO, self._extents[loop])
-            )
+            first, trips = self._range(loop)
             body = partial(self._repeat, trips, "k", loop, first, 1, body=body)
 
         firsts = [
@@ -212,14 +216,15 @@ class NestWriter:
     def _over_lanes(self, loop: int, carried: Values) -> Values:
         """A masked op would zero an accumulator's other lanes, so the tail is apart."""
         writer = self._writer
-        whole, last, rest = self._whole_and_rest(self._extents[loop], writer.lanes)
+        first, count = self._range(loop)
+        whole, last, rest = self._whole_and_rest(count, writer.lanes)
         full = partial(self._point, count=Expr.of(writer.lanes))
-        carried = self._repeat(whole, "i", loop, ZERO, writer.lanes, carried, full)
+        carried = self._repeat(whole, "i", loop, first, writer.lanes, carried, full)
 
         def tail(values: Values) -> Values:
             return self._point(values, rest, writer.first_lanes(rest))
 
-        return self._repeat(last, "tail", loop, whole * writer.lanes, 0, carried, tail)
+        return self._repeat(last, "tail", loop, first + whole * writer.lanes, 0, carried, tail)
 
     def _within_groups(self, loop: int, carried: Values) -> Values:
         """Each lane walks through a group of its own."""

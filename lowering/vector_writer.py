@@ -5,22 +5,20 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import cast
 
-from xdsl.dialects import arith, memref
+from xdsl.dialects import arith
 from xdsl.dialects.builtin import IndexType, IntegerAttr, i1, i8, i32, i64
 from xdsl.ir import Operation, SSAValue
 
 from ..analysis.expr import ZERO, Expr, round_up
 from ..analysis.formulas import COUNTER, READ, Access, Formula, in_order
-from ..analysis.indices import Indices
 from ..analysis.layouts import SymbolicLayout
 from ..analysis.structure import carried_by, counter_of, terminator_of
 from ..dialects import ascv
-from ..dialects.diagnostics import InputError
 from ..dialects.memory import name_of
 from ..passes.emitter import Emitter, insert_before
 from ..passes.generics import name_of_formula, write_formulas
-from ..passes.shapes import kept_axes, mixed
 from ..targets.chips import BLOCK_BYTES, REGISTER_BYTES
+from .lanes import Lanes, whole_buffer
 from .selection import Selector, register_of
 
 _MOST_KEPT_CONSTANTS = 16
@@ -29,24 +27,9 @@ _MOST_KEPT_CONSTANTS = 16
 Values = Sequence[SSAValue]
 
 
-def whole_buffer(
-    indices: Indices, buffer: SSAValue, index: Sequence[Expr]
-) -> tuple[SSAValue, list[Expr], list[int]]:
-    """Look through subviews: the buffer, the index there, and which axes the view kept."""
-    index, axes = list(index), list(range(len(index)))
-    while isinstance(view := buffer.owner, memref.SubviewOp | memref.CastOp):
-        if isinstance(view, memref.SubviewOp):
-            if any(step != 1 for step in mixed(view.static_strides, view.strides)):
-                raise InputError(
-                    view, "can't lower a memref.subview of UB with a step other than 1"
-                )
-            starts = mixed(view.static_offsets, view.offsets)
-            whole = [Expr.of(s) if isinstance(s, int) else indices.expr(s) for s in starts]
-            for axis, position in zip(kept := kept_axes(view), index, strict=True):
-                whole[axis] += position
-            index, axes = whole, [kept[axis] for axis in axes]
-        buffer = view.source
-    return buffer, index, axes
+def stem_of(buffer: SSAValue) -> str | None:
+    """A name for a register that holds part of the buffer."""
+    return name_of(buffer).removesuffix("_ub").lstrip("0123456789") or None
 
 
 @dataclass
@@ -59,19 +42,10 @@ class _Scope:
 
 
 class VectorWriter:
-    """The lanes run along `lane_loop`, `lane_step` trips apart. With None, one lane does all."""
-
-    def __init__(
-        self,
-        emitter: Emitter,
-        end: Operation,
-        slot_bytes: int,
-        lane_loop: int | None,
-        lane_step: int,
-    ):
+    def __init__(self, emitter: Emitter, end: Operation, lanes: Lanes):
         self.emitter, self.indices = emitter, emitter.indices
-        self.slot_bytes, self.lanes = slot_bytes, REGISTER_BYTES // slot_bytes
-        self._lane_loop, self.lane_step = lane_loop, lane_step
+        self.slot_bytes, self.lanes = lanes.slot_bytes, REGISTER_BYTES // lanes.slot_bytes
+        self._lane_loop, self._span, self.lane_step = lanes.loop, lanes.span, lanes.step
         self._scopes, self._scalars = [_Scope(end, {})], dict[Formula, SSAValue]()
         self._constants = 0
         self._target, self._origin = self._scopes[0], end
@@ -239,15 +213,13 @@ class VectorWriter:
         for position, subscript in enumerate(access.index):
             terms = (self._position(d.loop) // d.group * factor for d, factor in subscript.terms)
             index.append(sum(terms, Expr.of(subscript.offset)))
-            for digit, factor in (
-                term for term in subscript.terms if term[0].loop == self._lane_loop
-            ):
+            for digit, factor in subscript.terms:
+                if digit.loop != self._lane_loop or (self._span and digit.group % self._span == 0):
+                    continue
                 axis, step = position, self.lane_step * factor
                 if digit.group > step:
-                    index[-1], spacing = (
-                        self._position(digit.loop) // step,
-                        {"repeat": digit.group // step},
-                    )
+                    index[-1] = self._position(digit.loop) // step
+                    spacing = {"repeat": digit.group // step}
                 elif step > digit.group:
                     spacing = {"every": step // digit.group}
         buffer, index, axes = whole_buffer(self.indices, access.source, index)
@@ -255,8 +227,7 @@ class VectorWriter:
 
     def _access(self, op: ascv.LogicalAccessOperation, axis: int | None, rank: int) -> SSAValue:
         op.lane_axis = IntegerAttr(rank - 1 if axis is None else axis, i64)
-        name = name_of(op.buffer).removesuffix("_ub").lstrip("0123456789")
-        return self.insert(op, None if op.is_store else name or None)
+        return self.insert(op, None if op.is_store else stem_of(op.buffer))
 
     def _mode(self, stem: str, register: ascv.RegisterType) -> str:
         return {1: "norm", 2: stem, 4: f"{stem}4"}[self.slot_bytes // register.lane_bytes]

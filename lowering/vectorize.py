@@ -30,9 +30,8 @@ from ..passes.base import FunctionPass
 from ..passes.emitter import Emitter, insert_before
 from ..passes.generics import erase_generic
 from ..passes.shapes import Shapes
-from .lanes import choose_lanes
+from .lanes import choose_lanes, whole_buffer
 from .vector_loops import NestWriter
-from .vector_writer import whole_buffer
 
 
 def _is_ours(op: Operation) -> bool:
