@@ -169,9 +169,9 @@ class Conflicts:
         if not isinstance(op := use.op, asc.CopyOp) or use.buffer not in self._placements:
             return False
         start = op.destination_start if use.writes else op.source_start
-        return all(self.indices.expr(each) == 0 for each in start) and self.indices.shape(
-            op.destination if use.writes else op.source
-        ) == list(map(self.indices.expr, op.sizes))
+        shape = self.indices.shape(op.destination if use.writes else op.source)
+        is_at_origin = all(self.indices.expr(each) == 0 for each in start)
+        return is_at_origin and shape == list(map(self.indices.expr, op.sizes))
 
     def _box_of(self, use: Use) -> Box | None:
         """The elements of a logical access, and those that lowering may widen it to."""

@@ -107,9 +107,8 @@ class MemoryPlanner:
 
 
 def fits_once_planned(function: func.FuncOp) -> bool:
-    """Whether the function is yet to be planned and lowered, and a plan will fit."""
-    has_address = any(isinstance(op, asc.AllocOp) and op.address for op in function.walk())
-    if has_address or _has_instructions(function):
+    """Whether the function is yet to be lowered, and a plan will fit."""
+    if _has_instructions(function):
         return False
     planned, spaces = (
         MemoryPlanner(function).plan(place_buffers(function)),

@@ -160,12 +160,15 @@ def _race(
 def _check(machine: Machine, stream: _Stream | None, reaches: list[Reach]) -> None:
     core = machine.core
     for reach in reaches:
+        clashes: list[tuple[tuple[int, int], bool]] = []
         for earlier, wrote, history in rivals(core.histories, reach):
             assert isinstance(earlier, _Stream)
             if stream is not None and not stream.follows(earlier):
                 known = core.clocks[stream.pipe][earlier.pipe]
                 if (clash := history.clash(reach, known)) is not None:
-                    _race(machine, reach, clash, wrote, same_core=True)
+                    clashes.append((clash, wrote))
+        if clashes:  # Waiting for the latest often settles the others too.
+            _race(machine, reach, *max(clashes), same_core=True)
         if core.launch is not None and not machine.is_on_chip(reach.touches[0].buffer):
             core.launch.running.append(reach)
             for _, wrote, history in rivals(core.launch.finished, reach):

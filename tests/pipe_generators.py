@@ -15,8 +15,8 @@ GM = f"memref<{2 * GM_ROWS}x64xi32>"
 class _Program:
     """Every buffer is rows of one register. A core keeps to its own half of each GM buffer."""
 
-    def __init__(self, random):
-        self.random, self.out, self.size = random, Writer(), 0
+    def __init__(self, random, size):
+        self.random, self.out, self.room = random, Writer(), size
         self.zero, self.one, self.first_row = self.out.index(0), self.out.index(1), None
         # Few of the large buffers fit at once, so that the plan must reuse memory.
         self.pitch = random.choice([256, 256, 8192, 16384])
@@ -90,8 +90,8 @@ class _Program:
     def statements(self, buffers, counters):
         random, out, buffers = self.random, self.out, list(buffers)
         for _ in range(random.randint(2, 5)):
-            self.size += 1
-            choice = random.random() * (1 if self.size < 14 else 0.7)
+            self.room -= 1
+            choice = random.random() * (1 if self.room > 0 else 0.7)
             name, rows = random.choice(buffers) if buffers else (None, 0)
             if choice >= 0.9:
                 self.branch(buffers, counters)
@@ -119,8 +119,9 @@ class _Program:
                 )
 
 
-def piped_kernel(random):
-    program = _Program(random)
+def piped_kernel(random, size=14):
+    """After `size` statements, no more loops or branches are opened."""
+    program = _Program(random, size)
     out = program.out
     out.add("asc.assume %n in [0, 9]\nasc.assume %m in [0, 9]\nasc.assume %k in [0, 3]")
     out.add("asc.assume %step in [1, 3]")

@@ -2,11 +2,14 @@
 
 import generators
 import numpy as np
-from hypothesis import given, note
+import pipe_generators
+from hypothesis import assume, given, note, settings
 from hypothesis import strategies as st
 
 from support import assert_equivalent, ops_named, run_both_ways
 from xasc import api
+from xasc.frontend.mlir import entry_function
+from xasc.interpreter.engine import Engine
 
 randoms = st.randoms(use_true_random=True)
 
@@ -63,3 +66,22 @@ def test_races_are_the_same_whether_trips_run_together_or_not(random):
     note(text)
     racing = api.compile(api.parse_module(text), "asc-lower-layouts").module
     run_both_ways(racing, {"x": np.random.default_rng(0).standard_normal((64, 16)), "n": 4})
+
+
+@given(randoms)
+@settings(max_examples=settings().max_examples // 3)
+def test_rotated_planned_and_synchronised_programs(random):
+    text, cases = pipe_generators.piped_kernel(random, size=8)
+    passes = f"asc-multi-buffer{{depth={random.randint(1, 3)}}},asc-plan-memory,asc-insert-sync"
+    pipeline = ",".join(random.sample([passes, pipe_generators.LOWER], 2))
+    note(f"-p '{pipeline}'\n{text}")
+    source = api.parse_module(text)
+    modules = source, api.compile(source, pipeline).module
+    engines = [Engine(entry_function(module)) for module in modules]
+    data = dict(zip("xyz", np.random.default_rng(0).integers(999, size=(3, 96, 64)), strict=True))
+    for case in cases:
+        before, after = (engine.run(data | case) for engine in engines)
+        assume(not any(each.rule == "ub-overflow" for each in before.faults + after.faults))
+        assert before.findings() == after.findings() == []
+        for name in "yz":
+            np.testing.assert_array_equal(after.outputs[name].values, before.outputs[name].values)

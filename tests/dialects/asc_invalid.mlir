@@ -195,3 +195,136 @@ func.func @f() {
   }
   func.return
 }
+
+// -----
+
+func.func @f(%i: index) {
+  // CHECK: .mlir:[[# @LINE + 1]]:{{[0-9]+}}: error: asc.alloc: only a view may leave n without a bound
+  %b = asc.alloc(%i) : memref<?xf32, #asc.layout<[n] (n:4)>, #asc.ub>
+  func.return
+}
+
+// -----
+
+func.func @f() {
+  // CHECK: .mlir:[[# @LINE + 1]]:{{[0-9]+}}: error: asc.alloc: its address must be a multiple of 32, not 40
+  %b = asc.alloc at 40 : memref<64xf32, #asc.ub>
+  func.return
+}
+
+// -----
+
+func.func @f(%i: index) {
+  // CHECK: .mlir:[[# @LINE + 1]]:{{[0-9]+}}: error: asc.alloc: needs at least one slot
+  %b = asc.alloc slot %i of 0 : memref<64xf32, #asc.ub>
+  func.return
+}
+
+// -----
+
+func.func @f(%b: memref<64xf32, #asc.ub>, %i: index) {
+  // CHECK: .mlir:[[# @LINE + 1]]:{{[0-9]+}}: error: asc.view: is a window in global memory
+  %v = asc.view %b + %i : memref<64xf32>
+  func.return
+}
+
+// -----
+
+func.func @f(%x: memref<64xf32>, %i: index) {
+  // CHECK: .mlir:[[# @LINE + 1]]:{{[0-9]+}}: error: asc.view: can't see f32 as f16
+  %v = asc.view %x + %i : memref<64xf16>
+  func.return
+}
+
+// -----
+
+func.func @f(%x: memref<64xf32>, %i: index) {
+  // CHECK: .mlir:[[# @LINE + 1]]:{{[0-9]+}}: error: asc.view: stride 2*p in the layout of %v is no multiple of its 4-byte elements
+  %v = asc.view %x + %i (%i) : memref<8xf32, #asc.layout<[p] (8:2*p)>>
+  func.return
+}
+
+// -----
+
+func.func @f(%x: memref<64xf32>, %i: index) {
+  %v = asc.view %x + %i : memref<64xf32>
+  // CHECK: .mlir:[[# @LINE + 1]]:{{[0-9]+}}: error: memref.load can't take the view %v
+  %e = memref.load %v[%i] : memref<64xf32>
+  func.return
+}
+
+// -----
+
+func.func @f(%i: index) {
+  // CHECK: .mlir:[[# @LINE + 1]]:{{[0-9]+}}: error: asc.bound: the range [2, 1] is empty
+  %n = asc.bound %i in [2, 1]
+  func.return
+}
+
+// -----
+
+func.func @f(%a: memref<64xf32, #asc.ub>, %b: memref<64xf32, #asc.ub>, %i: index) {
+  // CHECK: .mlir:[[# @LINE + 1]]:{{[0-9]+}}: error: asc.data_copy_pad: copies between gm and ub, not from ub to ub
+  asc.data_copy_pad %a + %i to %b + %i bursts %i length %i src_gap %i dst_gap %i
+  func.return
+}
+
+// -----
+
+func.func @f(%a: memref<64xf32, #asc.ub>, %x: memref<64xf32>, %i: index) {
+  // CHECK: .mlir:[[# @LINE + 1]]:{{[0-9]+}}: error: asc.data_copy_pad: pads only what it copies into UB
+  asc.data_copy_pad %a + %i to %x + %i bursts %i length %i src_gap %i dst_gap %i left %i right %i
+  func.return
+}
+
+// -----
+
+func.func @f(%a: memref<64xf32, #asc.ub>, %x: memref<64xf32>, %i: index) {
+  // CHECK: .mlir:[[# @LINE + 1]]:{{[0-9]+}}: error: asc.data_copy_pad: left and right must be of type index, and fill of f32
+  asc.data_copy_pad %x + %i to %a + %i bursts %i length %i src_gap %i dst_gap %i left %i right %i fill %i
+  func.return
+}
+
+// -----
+
+func.func @f(%i: index) {
+  asc.launch %a to %i {
+    // CHECK: .mlir:[[# @LINE + 1]]:{{[0-9]+}}: error: asc.launch can't stand inside another
+    asc.launch %b to %i {}
+  }
+  func.return
+}
+
+// -----
+
+func.func @f(%b: memref<64xf32, #asc.ub>, %x: memref<64xf32>, %i: index) {
+  asc.launch %core to %i {
+    // CHECK: .mlir:[[# @LINE + 1]]:{{[0-9]+}}: error: each core has its own memory, so allocate %b inside the asc.launch
+    asc.copy %x[%i] to %b[%i] size [%i]
+  }
+  func.return
+}
+
+// -----
+
+func.func @f(%i: index) {
+  // CHECK: .mlir:[[# @LINE + 1]]:{{[0-9]+}}: error: asc.set_flag: a vector core has no pipe fix; it has s, mte2, v, mte3
+  asc.set_flag fix -> v %i
+  func.return
+}
+
+// -----
+
+func.func @f(%i: index) {
+  // CHECK: .mlir:[[# @LINE + 1]]:{{[0-9]+}}: error: asc.wait_flag: a flag joins two pipes
+  asc.wait_flag v -> v %i
+  func.return
+}
+
+// -----
+
+func.func @f() {
+  // CHECK: .mlir:[[# @LINE + 1]]:{{[0-9]+}}: error: asc.pipe_barrier: the scalar pipe orders itself
+  asc.pipe_barrier s
+  func.return
+}

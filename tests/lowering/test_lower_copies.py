@@ -57,7 +57,7 @@ func.func @f(%x: memref<?x{element}>, %y: memref<?x{element}>,
         ("i8", "nz", "spread", "spaced"),
     ],
 )
-@pytest.mark.parametrize("pipeline", ["", "asc-lower-copies"])
+@pytest.mark.parametrize("pipeline", ["", "asc-insert-sync,asc-lower-copies"])
 def test_exact_tails(element, source, tile, destination, pipeline):
     module = api.parse_module(round_trip(element, source, tile, destination))
     engine = Engine(entry_function(api.compile(module, pipeline).module))

@@ -7,6 +7,35 @@
 !tile = memref<?x?xf32, #asc.layout<[rows <= 1024, n <= 64] (rows:4*align8(n)), (align8(n):4) within 32768>, #asc.ub>
 
 // Ping/pong. One flag covers both inputs, and the tiles of %z need no barrier.
+// CHECK-LABEL: @tiles
+// CHECK:       asc.set_flag mte3 -> v %c0
+// CHECK-NEXT:  asc.set_flag mte3 -> v %c1
+// CHECK-NEXT:  asc.set_flag v -> mte2 %c0
+// CHECK-NEXT:  asc.set_flag v -> mte2 %c1
+// CHECK-NEXT:  scf.for
+// CHECK-NEXT:  %slot = arith.remui %t, %c2
+// CHECK-NEXT:  %a = asc.alloc slot %slot of 2 at 0
+// CHECK-NEXT:  asc.wait_flag v -> mte2 %slot
+// CHECK-NEXT:  asc.copy %x
+// CHECK-NEXT:  %b = asc.alloc slot %slot of 2 at 512
+// CHECK-NEXT:  asc.copy %y
+// CHECK-NEXT:  asc.set_flag mte2 -> v %slot
+// CHECK-NEXT:  %out = asc.alloc slot %slot of 2 at 1024
+// CHECK-NEXT:  asc.wait_flag mte2 -> v %slot
+// CHECK-NEXT:  asc.wait_flag mte3 -> v %slot
+// CHECK-NEXT:  asc.vf
+// CHECK:       }
+// CHECK-NEXT:  asc.set_flag v -> mte3 %slot
+// CHECK-NEXT:  asc.set_flag v -> mte2 %slot
+// CHECK-NEXT:  asc.wait_flag v -> mte3 %slot
+// CHECK-NEXT:  asc.copy %out
+// CHECK-NEXT:  asc.set_flag mte3 -> v %slot
+// CHECK-NEXT:  }
+// CHECK-NEXT:  asc.wait_flag mte3 -> v %c0
+// CHECK-NEXT:  asc.wait_flag mte3 -> v %c1
+// CHECK-NEXT:  asc.wait_flag v -> mte2 %c0
+// CHECK-NEXT:  asc.wait_flag v -> mte2 %c1
+// CHECK-NEXT:  func.return
 func.func @tiles(%x: !gm, %y: !gm, %z: !gm, %n: index) {
   %c0 = arith.constant 0 : index
   %c1 = arith.constant 1 : index
@@ -30,15 +59,19 @@ func.func @tiles(%x: !gm, %y: !gm, %z: !gm, %n: index) {
 }
 
 // Rows are streamed twice, in chunks, past an accumulator. The tokens are primed once per core.
-func.func @streamed(%x: !gm, %y: !gm, %z: !gm, %n: index, %m: index) {
+// CHECK-LABEL: @streamed
+// CHECK:       asc.launch
+// CHECK:       asc.set_flag v -> mte2 %c3
+// CHECK-NEXT:  scf.for %t
+// CHECK-NOT:   {{pipe_barrier|v -> mte2 %c|mte2 -> mte3|mte3 -> mte2}}
+// CHECK:       asc.copy %total
+func.func @streamed(%x: !gm, %y: !gm, %n: index, %m: index) {
   %c0 = arith.constant 0 : index
   %c1 = arith.constant 1 : index
   %c2 = arith.constant 2 : index
   %c4 = arith.constant 4 : index
   %c64 = arith.constant 64 : index
   %zero = arith.constant 0.0 : f32
-  %rows = arith.minsi %m, %c4 : index
-  %chunks = arith.minsi %n, %c4 : index
   asc.launch %core to %c2 {
     %first = arith.muli %core, %c2 : index
     %last = arith.addi %first, %c2 : index
@@ -84,6 +117,13 @@ func.func @streamed(%x: !gm, %y: !gm, %z: !gm, %n: index, %m: index) {
 }
 
 // Only some trips copy out. Each writes the same row, so they need a barrier too.
+// CHECK-LABEL: @branch
+// CHECK:       asc.wait_flag mte2 -> mte3 %slot
+// CHECK-NEXT:  scf.if
+// CHECK-NEXT:  asc.pipe_barrier mte3
+// CHECK-NEXT:  asc.copy %a
+// CHECK-NEXT:  }
+// CHECK-NEXT:  asc.set_flag mte3 -> mte2 %slot
 func.func @branch(%x: !gm, %y: !gm, %n: index, %m: index) {
   %c0 = arith.constant 0 : index
   %c1 = arith.constant 1 : index
@@ -100,6 +140,15 @@ func.func @branch(%x: !gm, %y: !gm, %n: index, %m: index) {
 }
 
 // What goes out to a workspace comes back, and the scalar pipe reads it.
+// CHECK-LABEL: @workspace
+// CHECK:       to %w
+// CHECK-NEXT:  asc.set_flag mte3 -> mte2 %c0
+// CHECK-NEXT:  asc.wait_flag mte3 -> mte2 %c0
+// CHECK-NEXT:  asc.copy %w
+// CHECK-NEXT:  asc.set_flag mte2 -> s %c0
+// CHECK-NEXT:  asc.copy %a
+// CHECK-NEXT:  asc.wait_flag mte2 -> s %c0
+// CHECK-NEXT:  memref.load
 func.func @workspace(%x: !gm, %y: !gm) -> f32 {
   %c0 = arith.constant 0 : index
   %c1 = arith.constant 1 : index
@@ -116,6 +165,9 @@ func.func @workspace(%x: !gm, %y: !gm) -> f32 {
 }
 
 // The halves of one buffer take turns, and the flags follow them.
+// CHECK-LABEL: @halves
+// CHECK:       %id = arith.remui %t, %c2
+// CHECK-NEXT:  asc.wait_flag mte3 -> mte2 %id
 func.func @halves(%x: !gm, %y: !gm, %n: index, %both: memref<2x64xf32, #asc.ub> {asc.scratch}) {
   %c0 = arith.constant 0 : index
   %c1 = arith.constant 1 : index
@@ -130,6 +182,14 @@ func.func @halves(%x: !gm, %y: !gm, %n: index, %both: memref<2x64xf32, #asc.ub> 
 }
 
 // No trip waits for another's data, but a flag must be taken before it is set again.
+// CHECK-LABEL: @gathers
+// CHECK:       scf.for
+// CHECK-NEXT:  asc.copy %x
+// CHECK-NEXT:  asc.wait_flag mte3 -> mte2 %c0
+// CHECK-NEXT:  asc.set_flag mte2 -> mte3 %c0
+// CHECK-NEXT:  asc.wait_flag mte2 -> mte3 %c0
+// CHECK-NEXT:  asc.set_flag mte3 -> mte2 %c0
+// CHECK-NEXT:  asc.copy %all
 func.func @gathers(%x: !gm, %y: !gm, %n: index, %all: memref<16x64xf32, #asc.ub>) {
   %c0 = arith.constant 0 : index
   %c1 = arith.constant 1 : index
@@ -142,6 +202,9 @@ func.func @gathers(%x: !gm, %y: !gm, %n: index, %all: memref<16x64xf32, #asc.ub>
 }
 
 // The step is a run-time value.
+// CHECK-LABEL: @strides
+// CHECK:       asc.wait_flag mte3 -> mte2 %slot
+// CHECK-NOT:   pipe_barrier
 func.func @strides(%x: !gm, %y: !gm, %n: index, %m: index) {
   %c0 = arith.constant 0 : index
   %c1 = arith.constant 1 : index
@@ -156,6 +219,15 @@ func.func @strides(%x: !gm, %y: !gm, %n: index, %m: index) {
 }
 
 // A flag that is there counts, and keeps its id.
+// CHECK-LABEL: @half_done
+// CHECK:       asc.set_flag mte2 -> mte3 %c0
+// CHECK-NEXT:  asc.copy
+// CHECK-NEXT:  asc.set_flag mte2 -> mte3 %c1
+// CHECK-NEXT:  asc.wait_flag mte2 -> mte3 %c0
+// CHECK-NEXT:  asc.copy
+// CHECK-NEXT:  asc.wait_flag mte2 -> mte3 %c1
+// CHECK-NEXT:  asc.copy
+// CHECK-NEXT:  func.return
 func.func @half_done(%x: !gm, %y: !gm, %z: !gm) {
   %c0 = arith.constant 0 : index
   %c1 = arith.constant 1 : index
@@ -168,5 +240,50 @@ func.func @half_done(%x: !gm, %y: !gm, %z: !gm) {
   asc.wait_flag mte2 -> mte3 %c0
   asc.copy %a[%c0, %c0] to %y[%c0, %c0] size [%c1, %c64]
   asc.copy %b[%c0, %c0] to %z[%c0, %c0] size [%c1, %c64]
+  func.return
+}
+
+// The second copy runs first here, so program order says nothing about what is wanted.
+// CHECK-LABEL: @waits_first
+// CHECK-NOT:   mte3 -> mte2
+// CHECK:       func.return
+func.func @waits_first(%x: !gm, %y: !gm) {
+  %c0 = arith.constant 0 : index
+  %c1 = arith.constant 1 : index
+  %c64 = arith.constant 64 : index
+  %a = asc.alloc : !row
+  // REMARK: .mlir:[[# @LINE + 1]]:3: remark: no flags added: this waits for a later op
+  asc.wait_flag mte2 -> mte3 %c0
+  asc.copy %a[%c0, %c0] to %y[%c0, %c0] size [%c1, %c64]
+  asc.copy %x[%c0, %c0] to %a[%c0, %c0] size [%c1, %c64]
+  asc.set_flag mte2 -> mte3 %c0
+  func.return
+}
+
+// A function that is called finishes its work before it returns.
+// CHECK-LABEL: @callee
+// CHECK:       asc.copy %a
+// CHECK-NEXT:  asc.set_flag mte3 -> s %c0
+// CHECK-NEXT:  asc.wait_flag mte3 -> s %c0
+// CHECK-NEXT:  func.return
+func.func @callee(%a: !row, %y: !gm) {
+  %c0 = arith.constant 0 : index
+  %c1 = arith.constant 1 : index
+  %c64 = arith.constant 64 : index
+  asc.copy %a[%c0, %c0] to %y[%c0, %c0] size [%c1, %c64]
+  func.return
+}
+
+// CHECK-LABEL: @caller
+// CHECK:       asc.pipe_barrier all
+// CHECK-NEXT:  func.call
+// REMARK:      .mlir:[[# @LINE + 1]]:1: remark: no ids are left for mte2 -> s, so barriers drain all pipes
+func.func @caller(%x: !gm, %y: !gm) {
+  %c0 = arith.constant 0 : index
+  %c1 = arith.constant 1 : index
+  %c64 = arith.constant 64 : index
+  %a = asc.alloc : !row
+  asc.copy %x[%c0, %c0] to %a[%c0, %c0] size [%c1, %c64]
+  func.call @callee(%a, %y) : (!row, !gm) -> ()
   func.return
 }
