@@ -64,7 +64,7 @@ def _shallower(held: Sequence[Placement], fits: _Fits) -> Iterator[str]:
     yield f"{blame}, but they do not fit without it either"
 
 
-def _smaller(held: Sequence[Placement], fits: _Fits) -> Iterator[str]:
+def _smaller(held: Sequence[Placement], fits: _Fits, room_bytes: int) -> Iterator[str]:
     """Shrink the largest buffer and those of the same extent; then more, all in proportion."""
     by_size = sorted(held, key=lambda each: -each.size_bytes)
     knobs = {each: knob for each in by_size if (knob := _knob(each)) is not None}
@@ -84,7 +84,8 @@ def _smaller(held: Sequence[Placement], fits: _Fits) -> Iterator[str]:
         )
 
     for chosen in (extents[:count] for count in range(1, len(extents) + 1)):
-        leading = bisect_left(range(1, extents[0]), True, key=lambda n, c=chosen: overflow(c, n))
+        candidates = range(1, min(extents[0], room_bytes + 1))
+        leading = bisect_left(candidates, True, key=lambda n, c=chosen: overflow(c, n))
         if leading and (2 * leading >= extents[0] or chosen == extents):
             changes: dict[tuple[str, int], list[str]] = {}
             for each, knob in knobs.items():
@@ -116,7 +117,7 @@ def _report(function: func.FuncOp, held: Sequence[Placement], space: str, room: 
     ]
     if fits(held):
         return "\n  ".join([*lines, "they fit if asc-plan-memory chooses every address"])
-    return "\n  ".join([*lines, *_shallower(held, fits), *_smaller(held, fits)])
+    return "\n  ".join([*lines, *_shallower(held, fits), *_smaller(held, fits, room)])
 
 
 def overflows(function: func.FuncOp, placements: Sequence[Placement]) -> list[Diagnostic]:

@@ -1,6 +1,6 @@
 """Loops as cycles of a few phases, in each of which slots and flag ids are constants."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from math import lcm
 
@@ -13,7 +13,7 @@ from .structure import ancestors, counter_of
 
 _LONGEST_PERIOD = 6
 _LONGEST_CYCLE = 12
-_CYCLES = Symbol("whole cycles")
+_N, _CYCLES = Symbol("n"), Symbol("whole cycles")
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,8 +23,8 @@ class Phases:
     counter: SSAValue
     base: Expr
     step: Expr
-    quotients: tuple[Leaf, ...]
-    """Values that are n itself, which no expression can say if the step is not a constant."""
+    quotients: Mapping[Leaf, Expr]
+    """Values that follow from n, which their own expressions can't say if the step is unknown."""
     count: int = 1
     repeats: bool = True
     first: Sequence[int] = (0,)
@@ -35,7 +35,8 @@ class Phases:
         if not self.steers(expr):
             return expr
         n = Expr.of(_CYCLES) * self.count + phase if self.repeats else Expr.of(phase)
-        values = dict.fromkeys(self.quotients, n) | {self.counter: self.base + self.step * n}
+        values = {leaf: value.substitute({_N: n}) for leaf, value in self.quotients.items()}
+        values[self.counter] = self.base + self.step * n
         fixed = expr.substitute(values)
         return expr if _CYCLES in fixed.leaves else fixed
 
@@ -57,12 +58,15 @@ class Phases:
         return self.repeats or phase + 1 >= self.least_trips
 
 
-def _quotients(indices: Indices, loop: scf.ForOp) -> Iterator[SSAValue]:
-    past = Expr.of(counter_of(loop)) - indices.start(loop)
+def _quotients(indices: Indices, loop: scf.ForOp) -> dict[Leaf, Expr]:
+    past, found = Expr.of(counter_of(loop)) - indices.start(loop), dict[Leaf, Expr]()
     for op in loop.body.ops if indices.step(loop).constant is None else ():
-        divides = isinstance(op, arith.DivUIOp | arith.DivSIOp | arith.FloorDivSIOp)
-        if divides and list(map(indices.expr, op.operands)) == [past, indices.step(loop)]:
-            yield op.results[0]
+        if isinstance(op, arith.DivUIOp | arith.DivSIOp | arith.FloorDivSIOp):
+            if (indices.expr(op.lhs), indices.expr(op.rhs)) == (past, indices.step(loop)):
+                found[op.result] = Expr.of(_N)
+        elif isinstance(op, arith.RemUIOp | arith.RemSIOp) and op.lhs in found:
+            found[op.result] = found[op.lhs] % indices.expr(op.rhs)
+    return found
 
 
 def _period(phases: Phases, expr: Expr) -> int | None:
@@ -77,7 +81,7 @@ def phases_of(indices: Indices, loop: scf.ForOp, exprs: Sequence[Expr]) -> Phase
     counter, start, step = counter_of(loop), indices.start(loop), indices.step(loop)
     least, most = indices.bounds(indices.trips(loop), loop)
     least = max(least or 0, indices.at_most(start + 1, indices.stop(loop), loop))
-    plain = Phases(counter, start, step, tuple(_quotients(indices, loop)), least_trips=least)
+    plain = Phases(counter, start, step, _quotients(indices, loop), least_trips=least)
     exprs = list(filter(plain.steers, exprs))
     options: list[Phases] = []
     # A short loop is followed trip by trip. Its `t mod 2` may well have been folded to `t`.

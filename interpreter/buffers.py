@@ -17,6 +17,8 @@ from .memory import MAX_BUFFER_BYTES, Buffer, Memory, axis_offsets
 from .numerics import Array
 from .scalar_semantics import required_dtype
 
+_ADDRESS_SPACE_BYTES = 2**62
+
 
 def merged(static: Sequence[int], dynamic: Sequence[Any]) -> list[int]:
     """MLIR's way to list numbers: each dynamic entry takes the next operand."""
@@ -125,8 +127,11 @@ def view_instruction(op: asc.ViewOp) -> Callable[..., Buffer]:
         if any(extent > limit for extent, limit in zip(shape, room, strict=True)):
             message = f"%{name} has shape {list(shape)}, and its layout has room for {list(room)}"
             machine.fault(op, "out-of-bounds", message)
-        if max(shape, default=0) > MAX_BUFFER_BYTES:
-            raise InputError(op, f"%{name} has shape {list(shape)}, too large for the interpreter")
+        strides = (mode.stride_bytes.value(symbols) for mode in layout.modes())
+        reach_bytes = abs(int(offset)) + max([layout.covered_bytes(width, symbols), *strides])
+        if max(shape, default=0) > MAX_BUFFER_BYTES or reach_bytes >= _ADDRESS_SPACE_BYTES:
+            message = f"%{name} has shape {list(shape)} and reaches {reach_bytes:,} B"
+            machine.fault(op, "out-of-bounds", f"{message}, more than any buffer has")
         offsets = axis_offsets(layout, symbols, shape)
         start_bytes, size_bytes = root.start_bytes + int(offset), root.size_bytes - int(offset)
         return Buffer(name, root.memory, start_bytes, size_bytes, root.dtype, shape, offsets, root)

@@ -284,7 +284,8 @@ def barrier_instruction(op: asc.PipeBarrierOp) -> Instruction:
 
 def launch_instruction(op: asc.LaunchOp) -> Instruction:
     def run(machine: Machine, body: Body, count: Any) -> Sequence[Any]:
-        if not 0 <= count <= (most := machine.chip.vector_cores):
+        most = machine.chip.vector_cores
+        if not 0 <= count <= most:
             message = f"this launch takes {count} cores, and the chip has {most}"
             machine.fault(op, "field-range", message)
         _drain(machine)

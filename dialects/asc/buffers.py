@@ -48,6 +48,8 @@ from ..syntax import (
     print_parts,
 )
 
+MAX_SLOTS = 64
+
 
 def _parse_symbols(parser: Parser) -> list[SSAValue]:
     paren = parser.Delimiter.PAREN
@@ -156,8 +158,8 @@ class AllocOp(IRDLOperation):
         if space_of(self.buffer) == GLOBAL_MEMORY:
             raise VerifyException("needs a memory space, #asc.ub or #asc.l1")
         verify_layout(self.buffer)
-        if self.slots is not None and (self.slot_count < 1 or not self.numbers):
-            raise VerifyException("needs at least one slot, and an operand that chooses it")
+        if self.slots is not None and not (1 <= self.slot_count <= MAX_SLOTS and self.numbers):
+            raise VerifyException(f"takes 1 to {MAX_SLOTS} slots, and an operand that chooses one")
         _verify_symbols(self.buffer, self.symbols)
         if (address := self.address_bytes or 0) < 0 or address % BLOCK_BYTES:
             raise VerifyException(f"its address must be a multiple of {BLOCK_BYTES}, not {address}")

@@ -215,7 +215,7 @@ func.func @f() {
 // -----
 
 func.func @f(%i: index) {
-  // CHECK: .mlir:[[# @LINE + 1]]:{{[0-9]+}}: error: asc.alloc: needs at least one slot
+  // CHECK: .mlir:[[# @LINE + 1]]:{{[0-9]+}}: error: asc.alloc: takes 1 to 64 slots
   %b = asc.alloc slot %i of 0 : memref<64xf32, #asc.ub>
   func.return
 }

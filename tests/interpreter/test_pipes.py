@@ -113,6 +113,7 @@ def run(*lines, allocs=ALLOC, **options):
             "id 0",
         ),
         (["asc.set_flag v -> mte3 %c6"], "field-range", 2, "ids 0..5"),
+        (["asc.launch %core to %minus {}"], "field-range", 2, "takes -12 cores"),
         (["asc.launch %core to %c65 {}"], "field-range", 2, "the chip has 64"),
         (["%n = asc.bound %c9 in [1, 8]"], "assumption", 2, "%n is 9"),
         (

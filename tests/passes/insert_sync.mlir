@@ -209,6 +209,7 @@ func.func @strides(%x: !gm, %y: !gm, %n: index, %m: index) {
   %c0 = arith.constant 0 : index
   %c1 = arith.constant 1 : index
   %c64 = arith.constant 64 : index
+  asc.assume %m in [0, 15]
   %step = arith.addi %m, %c1 : index
   scf.for %r = %c0 to %n step %step {
     %a = asc.alloc(%step, %c64) : !tile
