@@ -8,18 +8,21 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
 from itertools import combinations
-from math import prod
+from math import lcm, prod
 
 from xdsl.ir import Operation, SSAValue
 
 from ..dialects.stock import shape_of
-from .expr import Expr, ceil_div
+from .expr import Expr, ceil_div, product
 from .formulas import PREVIOUS, Access, in_order
 from .nests import Nest, Output, covers, splat_of
-from .subscripts import Digit, Index, Subscript
+from .subscripts import Digit, Index, Subscript, digits_in
 
 _MOST_ELEMENTS_ON_ONE_CORE = 2**14
 """Up to here, a further launch costs more than the other cores would save."""
+
+_MOST_GROUPED_ELEMENTS = 2**14
+"""In the least tiles of all operands, which hold whole groups."""
 
 ExtentOf = Callable[[SSAValue, int], Expr]
 _Loop = tuple[int, int]
@@ -188,12 +191,29 @@ class Grouper:
         return axes.group(nests, self._extent_of)
 
     def _is_worthwhile(self, group: Group) -> bool:
-        """A group with no outer axis runs on one core, which only reductions must."""
-        elements = prod(group.extents[1:], start=group.extents[0]).constant if group.extents else 1
-        is_small = elements is not None and elements <= _MOST_ELEMENTS_ON_ONE_CORE
-        nests = [member.nest for member in group.members if member.loops]
-        all_reduce = all(any(map(nest.reduced_by, nest.outputs)) for nest in nests)
-        return len(group.inner) < len(group.extents) or is_small or all_reduce
+        """Joining must not take cores from a nest, nor force tiles that UB can't hold."""
+        members, inner = group.members, group.inner
+        accesses = {a for m in members for a in (*self._inputs_of(m.nest), *m.nest.outputs)}
+        granules = dict.fromkeys(range(len(group.extents)), 1)
+        for member in members:
+            for each in (*member.nest.reads, *member.nest.outputs):
+                for digit in digits_in(member.on_axes(each.index)):
+                    granules[digit.loop] = lcm(granules[digit.loop], digit.group)
+        if prod(granules.values()) * len(accesses) > _MOST_GROUPED_ELEMENTS:
+            return False
+        elements = product(group.extents).constant
+        outer = [extent for axis, extent in enumerate(group.extents) if axis not in inner]
+        if (elements is not None and elements <= _MOST_ELEMENTS_ON_ONE_CORE) or product(
+            outer
+        ).constant is None:
+            return True
+        # With no outer axis there is one core. Groups along an inner axis were meant for many.
+        loses_cores = any(granules[axis] > 1 for axis in inner) or not outer
+        return not loses_cores or all(
+            any(map(member.reduced_axes, member.nest.outputs))
+            for member in members
+            if member.axes & inner
+        )
 
     def groups(self, nests: Sequence[Nest]) -> list[Group]:
         """Each nest joins the groups that it reads from, if it can. They come in a legal order."""

@@ -96,6 +96,14 @@ class Nest:
     def reads(self) -> list[Access]:
         return reads_in(self.values)
 
+    @property
+    def is_order_free(self) -> bool:
+        """Whether each reduction is a fold, and no other output sees it on its way."""
+        return all(
+            each.fold if self.reduced_by(each) else self.needed_for([each]).outputs == (each,)
+            for each in self.outputs
+        )
+
     def with_values(self, values: Sequence[Formula]) -> "Nest":
         pairs = zip(self.outputs, values, strict=True)
         return replace(self, outputs=tuple(replace(each, value=value) for each, value in pairs))

@@ -19,6 +19,7 @@ from ..passes.plan_memory import PlanMemoryPass
 from ..passes.prune_tail import PruneTailPass
 from ..passes.rematerialize import RematerializePass
 from ..passes.set_chip import SetChipPass
+from ..passes.split_reductions import SplitReductionsPass
 from ..passes.unroll_jam import UnrollJamPass
 from ..targets.chips import DEFAULT_CHIP
 from .lower_copies import LowerCopiesPass
@@ -55,6 +56,7 @@ class CompilePass(Pipeline):
             GeneralizePass(),
             ExpandMathPass(),
             FusePass(),
+            *([SplitReductionsPass()] if self.cores != 1 else []),
             TilePass(self.cores, self.tile, self.depth, self.ways),
             VectorizePass(),
             NestLoopsPass(),

@@ -12,7 +12,7 @@ from ..analysis.formulas import Access, in_order
 from ..analysis.indices import Indices
 from ..analysis.layouts import SymbolicLayout
 from ..analysis.nests import Nest
-from ..analysis.subscripts import Digit
+from ..analysis.subscripts import Digit, Subscript
 from ..dialects.diagnostics import InputError
 from ..dialects.memory import element_bytes, width_bytes
 from ..passes.shapes import kept_axes, mixed
@@ -88,12 +88,7 @@ def choose_lanes(indices: Indices, nest: Nest, extents: Sequence[Expr]) -> Lanes
     accesses = [*nest.reads, *(Access(each.init, each.index) for each in nest.outputs)]
     reductions = [each for each in nest.outputs if nest.reduced_by(each)]
     reduced = nest.reduced_by(reductions[0]) if reductions else {}
-    in_any_order = all(
-        (each.fold and each.value.type != i1)
-        if each in reductions
-        else nest.needed_for([each]).outputs == (each,)
-        for each in nest.outputs
-    )
+    in_any_order = nest.is_order_free and all(each.value.type != i1 for each in reductions)
     widest = max(accesses, key=lambda access: len(access.index))
     order = list(
         dict.fromkeys(
@@ -105,15 +100,16 @@ def choose_lanes(indices: Indices, nest: Nest, extents: Sequence[Expr]) -> Lanes
         size = reduced.get(loop, 1)
         if size == 1 or (size == 0 and in_any_order):
             yield Lanes(slot_bytes, order, loop)
-        if size < 2 or len(reductions) < len(nest.outputs):
+        if size < 2:
             return
-        if merged := _registers_per_merge(nest, size, slot_bytes):
+        only_reduces = len(reductions) == len(nest.outputs)
+        if only_reduces and (merged := _registers_per_merge(nest, size, slot_bytes)):
             yield Lanes(slot_bytes, order, loop, merged=merged)
             return
-        widths = (element_bytes(each.source) for each in nest.reads)
-        if in_any_order and all(size * width % BLOCK_BYTES == 0 for width in widths):
+        whole = (each.source for each in accesses if Subscript.of(loop) in each.index)
+        if in_any_order and all(size * element_bytes(each) % BLOCK_BYTES == 0 for each in whole):
             yield Lanes(slot_bytes, order, loop, span=size)
-        if all(each.value.type != i1 for each in reductions):
+        if only_reduces and all(each.value.type != i1 for each in reductions):
             yield Lanes(4, order, loop, size)  # It counts in 32 bits, to end the last group.
 
     def cost(lanes: Lanes) -> float | None:

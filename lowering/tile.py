@@ -77,12 +77,14 @@ def _bufferize_signature(function: func.FuncOp, shapes: Shapes) -> None:
             use.operation.operands[use.index] = whole.tensor
     shapes.resolve_dims(function)
     end = terminator_of(block)
-    results = [(i, each) for i, each in enumerate(end.operands) if is_tensor(each)]
-    for position, result in results:
-        end.operands[position] = new_buffer(shapes, result, end, f"result{position}")
-    for position, result in results:
-        operands = [result, end.operands[position]]
-        insert_before(end, bufferization.MaterializeInDestinationOp.create(operands=operands))
+    # A result is written at the end of the run that makes it, and so needs no second copy.
+    after_run = {op: run[-1].next_op or end for run in runs_in(function) for op in run}
+    for position, result in enumerate(end.operands):
+        if is_tensor(result):
+            anchor = after_run[result.owner] if isinstance(result.owner, Operation) else end
+            end.operands[position] = buffer = new_buffer(shapes, result, anchor, f"result{position}")
+            write = bufferization.MaterializeInDestinationOp.create(operands=[result, buffer])
+            insert_before(anchor, write).location = end.location
     function.update_function_type()
 
 

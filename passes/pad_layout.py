@@ -44,6 +44,13 @@ def _padded(layout: Layout, mode: Mode, blocks: int) -> Layout | None:
     return replace(layout, axes=tuple(tuple(grown.get(m, m) for m in axis) for axis in layout.axes))
 
 
+def _free_bytes(function: func.FuncOp, alloc: asc.AllocOp) -> int:
+    """Each launch has UB to itself."""
+    scope = next((op for op in ancestors(alloc) if isinstance(op, asc.LaunchOp)), function)
+    beside = [p for p in place_buffers(function) if scope.is_ancestor(p.buffer.owner)]
+    return max(asc.chip_of(function).spaces["ub"].usable_bytes - used_bytes(beside, "ub"), 0)
+
+
 class _Cost:
     """Conflict cycles over all accesses to one buffer, as a function of its layout."""
 
@@ -102,7 +109,6 @@ class PadLayoutPass(FunctionPass):
 
     def rewrite(self, function: func.FuncOp) -> bool:
         indices, placements = Indices(function), place_buffers(function)
-        free_bytes = asc.chip_of(function).spaces["ub"].usable_bytes - used_bytes(placements, "ub")
         for placement in placements:
             buffer, layout = placement.buffer, layout_of(placement.buffer)
             if placement.space != "ub" or layout is None:
@@ -112,8 +118,8 @@ class PadLayoutPass(FunctionPass):
             if not cost.has_conflicts:
                 continue
             if isinstance(alloc := buffer.owner, asc.AllocOp) and is_private(buffer):
-                best = self._best(cost, alloc, layout, placement.size_bytes + max(free_bytes, 0))
-                free_bytes -= best.size_bytes(element_bytes(buffer)) - placement.size_bytes
+                spare_bytes = _free_bytes(function, alloc) // placement.slots
+                best = self._best(cost, alloc, layout, placement.slot_bytes + spare_bytes)
                 if best != layout:
                     set_layout(alloc, best, list(alloc.symbols))
             else:
