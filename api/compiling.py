@@ -1,6 +1,7 @@
 """Loading a program and running passes over it."""
 
 import difflib
+import traceback
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, fields
 from pathlib import Path
@@ -34,7 +35,7 @@ def _check_options(pass_type: type[ModulePass], spec: ArgSpec) -> None:
         if option not in options:
             choices = f"it has {', '.join(options)}" if options else "it has none"
             raise InputError(None, f"{spec.name} has no option {option}; {choices}")
-        if not spec.name.startswith("asc-"):
+        if pass_type.__module__.startswith("xdsl."):
             continue
         expected = get_type_hints(pass_type)[option]
         if get_origin(expected) is Literal:
@@ -83,6 +84,13 @@ def parse_passes(
     return result
 
 
+def _own_line(each: ModulePass, error: Exception) -> str:
+    """The last line of the pass's own file on the way to the error."""
+    frames = traceback.walk_tb(error.__traceback__)
+    own = [(f, line) for f, line in frames if f.f_globals["__name__"] == type(each).__module__]
+    return f" at {own[-1][0].f_code.co_filename}:{own[-1][1]}" if own else ""
+
+
 def apply_pass(context: Context, module: ModuleOp, each: ModulePass, check: bool = True) -> None:
     try:
         each.apply(context, module)
@@ -91,6 +99,8 @@ def apply_pass(context: Context, module: ModuleOp, each: ModulePass, check: bool
     except Exception as error:
         if isinstance(error, DiagnosticException) or type(each).__module__.startswith("xdsl."):
             raise InputError(module, f"{each.name} failed: {first_line(error)}") from None
+        if not type(each).__module__.startswith("xasc."):
+            raise PassError(f"{each.name} failed{_own_line(each, error)}: {error!r}") from error
         raise
     try:
         if check:

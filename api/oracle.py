@@ -2,10 +2,7 @@
 
 import inspect
 import runpy
-import sys
-import traceback
 from collections.abc import Callable, Mapping
-from contextlib import redirect_stdout
 from pathlib import Path
 from typing import Any, cast
 
@@ -13,40 +10,24 @@ import numpy as np
 
 from ..dialects.diagnostics import InputError, Position
 from ..interpreter.numerics import real_array
+from .user_code import beside, guarded
 
 
 class Oracle:
     def __init__(self, path: Path):
         self.path = path
-        if not path.is_file():
-            raise InputError(Position(str(path)), "can't read it: no such file")
-        # As for a script, so that oracles can share a module beside them.
-        search_path = sys.path
-        sys.path = [str(path.resolve().parent), *search_path]
-        try:
+        with beside(path):
             self._names: dict[str, Any] = self._guarded(lambda: runpy.run_path(str(path)))
-        finally:
-            sys.path = search_path
         for name in ("inputs", "reference"):
             if not callable(self._names.get(name)):
                 raise self.error(f"an oracle must define the function {name}")
 
-    def error(self, message: str, line: int = 0) -> InputError:
-        return InputError(Position(str(self.path), line, 1), message)
+    def error(self, message: str) -> InputError:
+        return InputError(Position(str(self.path)), message)
 
     def _guarded(self, call: Callable[[], Any]) -> Any:
-        """Turn a failure of the user's code into an error at its line. Its prints go to stderr."""
-        try:
-            with redirect_stdout(sys.stderr), np.errstate(all="ignore"):
-                return call()
-        except SyntaxError as error:
-            raise self.error(f"SyntaxError: {error.msg}", error.lineno or 0) from None
-        except (Exception, SystemExit) as error:
-            frames = traceback.extract_tb(error.__traceback__)
-            lines = [frame.lineno or 0 for frame in frames if frame.filename == str(self.path)]
-            raise self.error(
-                f"{type(error).__name__}: {error}", lines[-1] if lines else 0
-            ) from None
+        with np.errstate(all="ignore"):
+            return guarded(self.path, call)
 
     def _call(self, name: str, /, *arguments: Any, **keywords: Any) -> dict[str, Any]:
         try:

@@ -1,5 +1,6 @@
 """What both commands share: exit statuses, and writing a file whole or not at all."""
 
+import argparse
 import os
 import signal
 import sys
@@ -11,6 +12,11 @@ from ..api.compiling import PassError
 from ..dialects.diagnostics import InputError, Position
 
 EXIT_OK, EXIT_WRONG_KERNEL, EXIT_BAD_INPUT, EXIT_OUR_FAULT = range(4)
+
+
+def add_plugin_option(parser: argparse.ArgumentParser) -> None:
+    summary = "a Python file whose passes -p may name"
+    parser.add_argument("--plugin", metavar="F.py", action="append", default=[], help=summary)
 
 
 def write_whole(name: str, data: bytes) -> None:

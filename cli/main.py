@@ -9,12 +9,15 @@ from importlib.metadata import version
 from typing import Any, NoReturn
 
 import numpy as np
+from xdsl.passes import ModulePass
 
 from .. import api
+from ..api.compiling import parse_passes
 from ..api.inputs import Params
+from ..api.plugins import with_plugins
 from ..dialects.diagnostics import InputError
 from . import render, values
-from .common import EXIT_OK, EXIT_WRONG_KERNEL, exit_status_of, write_whole
+from .common import EXIT_OK, EXIT_WRONG_KERNEL, add_plugin_option, exit_status_of, write_whole
 
 _SECONDS_BEFORE_PROGRESS = 0.5
 
@@ -41,6 +44,7 @@ def _parser() -> argparse.ArgumentParser:
             default=[],
             help="passes to run first, such as asc-compile",
         )
+        add_plugin_option(sub)
         sub.add_argument("--entry", metavar="FUNCTION", help="the function, if there are several")
         return sub
 
@@ -81,10 +85,10 @@ def _parser() -> argparse.ArgumentParser:
     return parser
 
 
-def _pipeline(options: argparse.Namespace) -> str:
+def _pipeline(options: argparse.Namespace) -> list[ModulePass]:
     if len(options.passes) > 1:
         raise InputError(None, "give -p once, with commas between the passes")
-    return "".join(options.passes)
+    return parse_passes("".join(options.passes), with_plugins(options.plugin))
 
 
 def _npz(arrays: dict[str, Any]) -> bytes:

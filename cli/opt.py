@@ -15,11 +15,12 @@ from xdsl.utils.exceptions import ArgSpecParseError, ShrinkException
 from xdsl.xdsl_opt_main import xDSLOptMain
 
 from ..api.compiling import apply_pass, parse_passes, with_checks
+from ..api.plugins import with_plugins
 from ..dialects.diagnostics import InputError, Position
 from ..frontend.mlir import installed_plugins, read_file, read_stream, verify
 from ..frontend.parser import first_line, parse
 from ..frontend.stock_ops import completed
-from .common import EXIT_OK, EXIT_WRONG_KERNEL, exit_status_of, write_whole
+from .common import EXIT_OK, EXIT_WRONG_KERNEL, add_plugin_option, exit_status_of, write_whole
 
 _SPLIT_MARKER = "// -----"
 
@@ -29,6 +30,7 @@ class OptMain(xDSLOptMain):
 
     def register_all_arguments(self, arg_parser: argparse.ArgumentParser) -> None:
         super().register_all_arguments(arg_parser)
+        add_plugin_option(arg_parser)
         arg_parser.add_argument(
             "--print-pipeline",
             action="store_true",
@@ -40,7 +42,8 @@ class OptMain(xDSLOptMain):
             self.ctx.register_dialect(name, factory)
 
     def setup_pipeline(self) -> None:
-        self.pipeline = PassPipeline(tuple(parse_passes(self.args.passes, self.available_passes)))
+        available = {**self.available_passes, **with_plugins(self.args.plugin)}
+        self.pipeline = PassPipeline(tuple(parse_passes(self.args.passes, available)))
 
     def apply_passes(self, prog: ModuleOp) -> None:
         if not self.args.disable_verify:

@@ -82,7 +82,9 @@ def _bufferize_signature(function: func.FuncOp, shapes: Shapes) -> None:
     for position, result in enumerate(end.operands):
         if is_tensor(result):
             anchor = after_run[result.owner] if isinstance(result.owner, Operation) else end
-            end.operands[position] = buffer = new_buffer(shapes, result, anchor, f"result{position}")
+            end.operands[position] = buffer = new_buffer(
+                shapes, result, anchor, f"result{position}"
+            )
             write = bufferization.MaterializeInDestinationOp.create(operands=[result, buffer])
             insert_before(anchor, write).location = end.location
     function.update_function_type()

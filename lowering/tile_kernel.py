@@ -79,7 +79,8 @@ class _Version:
             else:
                 room = call("min", share // rules.granule * rules.granule, Expr.of(most))
             is_last = axis == sizer.order[-1]
-            if is_last and axis not in self._plan.inner and not sizer.is_transposing:
+            may_be_cut = axis not in self._plan.inner and rules.greatest > rules.granule
+            if is_last and may_be_cut and not sizer.is_transposing:
                 room = self._shared_out(axis, room, left)
             if not (sizer.is_fixed(axis) or is_last):
                 room = call("min", room, call("max", extent, ONE))
@@ -250,8 +251,11 @@ class _Version:
         count = self._emitter.index(call("min", tiles, Expr.of(cores)), before, "cores")
         core = insert_before(before, asc.LaunchOp(count, Region(body))).core
         end.location, core.name_hint = before.location, "core"
-        if not sizer.is_streamed:
-            self._bring(box, (t for t in plan.tiles if t.is_input and t.axes <= plan.inner), end)
+        for axis in [axis for axis, count in counts.items() if count == 1]:
+            self._take_whole(box, axis, end)
+            del counts[axis]
+        # What is the same for every tile comes in once.
+        self._bring(box, (t for t in plan.tiles if t.is_input and t.axes <= box.sizes.keys()), end)
         one_each = tiles.constant is not None and tiles.constant <= cores
         trips = ONE if one_each else ceil_div(tiles - Expr.of(core), cores)
         with self._loop(trips, end, "round") as (trip, inside):

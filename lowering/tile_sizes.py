@@ -20,6 +20,7 @@ from .tile_plan import Tile, TilePlan, tiles_of
 MOST_ELEMENTS = 2**15
 _MOST_GATHERED = 2**16
 """Gathers of narrow elements have 16-bit indices."""
+_F32_LANES = REGISTER_BYTES // 4
 _MOST_ROWS = 512
 _MOST_TRANSPOSED_ROWS = 256
 _MOST_AXES = 3
@@ -135,7 +136,8 @@ class Sizer:
         row_bytes, rows = align_up(rooms[0] * tile.step_bytes, BLOCK_BYTES), math.prod(rooms[1:])
         if rows == 1:
             return row_bytes, row_bytes
-        if self.is_transposing:  # `asc-pad-layout` may add a block to each row.
+        # Short rows may be read across. `asc-pad-layout` then adds a block to each.
+        if self.is_transposing or self.rules[tile.digits[0].loop].greatest < _F32_LANES:
             padded = (row_bytes + BLOCK_BYTES) * rows
             return padded, padded
         lacking = math.prod(
