@@ -77,3 +77,25 @@ def run_both_ways(module, arguments):
         compared = ~output.undefined & ~(np.isnan(output.values) & np.isnan(other.values))
         np.testing.assert_array_equal(bits(output.values[compared]), bits(other.values[compared]))
     return together
+
+
+def lanewise(body, types, result):
+    """One generic on vectors of `types`, whose `body` makes `%r` of `%a`, `%b` and so on."""
+    tensors = [f"tensor<?x{each}>" for each in types]
+    names, out = [f"%x{position}" for position in range(len(types))], f"tensor<?x{result}>"
+    elements = ", ".join(f"%{name}: {each}" for name, each in zip("abc", types, strict=False))
+    return api.parse_module(
+        f"""#all = affine_map<(i) -> (i)>
+func.func @kernel({", ".join(map(": ".join, zip(names, tensors, strict=True)))}) -> {out} {{
+  %axis = arith.constant 0 : index
+  %length = tensor.dim %x0, %axis : {tensors[0]}
+  %empty = tensor.empty(%length) : {out}
+  %y = linalg.generic {{indexing_maps = [{"#all, " * len(types)}#all], iterator_types = ["parallel"]}}
+      ins({", ".join(names)} : {", ".join(tensors)}) outs(%empty : {out}) {{
+  ^bb0({elements}, %out: {result}):
+    {body}
+    linalg.yield %r : {result}
+  }} -> {out}
+  return %y : {out}
+}}"""
+    )

@@ -1,4 +1,4 @@
-"""A pass and a strategy from outside xasc. Try them with `--plugin`, or `pip install` this folder."""
+"""A pass and a strategy from outside xasc: load them with `--plugin`, or install this folder."""
 
 from dataclasses import dataclass
 
