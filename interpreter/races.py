@@ -8,7 +8,8 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from .memory import Memory, Touch, gather
+from ..targets.chips import BLOCK_BYTES
+from .memory import Memory, Touch
 from .numerics import Array
 
 _MOST_COMPARED = 16
@@ -38,24 +39,31 @@ class History:
     def __init__(self, memory: Memory):
         self._size_bytes = len(memory.data)
         self._recent: list[Reach] = []
-        self._by_byte: Array | None = None
-        """The last to touch each byte, the recent ones apart."""
-        self._last_by_byte = 0
+        self._by_grain: Array | None = None
+        """The last to touch each grain, the recent ones apart."""
+        self._grain_bytes, self._last_settled = BLOCK_BYTES, 0
 
     def add(self, reach: Reach) -> None:
         self._recent.append(reach)
         if len(self._recent) > _MOST_KEPT:
-            self._settled()
+            self._settle()
 
-    def _settled(self) -> Array:
-        if self._by_byte is None:
-            self._by_byte = np.zeros(self._size_bytes, np.int32)
+    def _by_unit(self, unit_bytes: int) -> Array:
+        """A row for each unit. The grains split if they are larger."""
+        if self._by_grain is None:
+            self._grain_bytes = min(unit_bytes, self._grain_bytes)
+            self._by_grain = np.zeros(self._size_bytes // self._grain_bytes, np.int32)
+        elif unit_bytes < self._grain_bytes:
+            self._by_grain = self._by_grain.repeat(self._grain_bytes // unit_bytes)
+            self._grain_bytes = unit_bytes
+        return self._by_grain.reshape(-1, unit_bytes // self._grain_bytes)
+
+    def _settle(self) -> None:
         for reach in self._recent:
-            self._last_by_byte = reach.number
+            self._last_settled = reach.number
             for units, unit_bytes in reach.units():
-                self._by_byte.reshape(-1, unit_bytes)[units] = reach.number
+                self._by_unit(unit_bytes)[units] = reach.number
         self._recent = []
-        return self._by_byte
 
     def _may_meet(self, reach: Reach, after: int) -> bool:
         for compared, earlier in enumerate(reversed(self._recent)):
@@ -65,17 +73,18 @@ class History:
                 earlier.start_bytes < reach.stop_bytes and reach.start_bytes < earlier.stop_bytes
             ):
                 return True
-        return self._last_by_byte > after
+        return self._last_settled > after
 
     def clash(self, reach: Reach, after: int) -> tuple[int, int] | None:
         """The number of work later than `after` that touched a byte of `reach`, and that byte."""
         if self._may_meet(reach, after):
-            by_byte = self._settled()
+            self._settle()
             for units, unit_bytes in reach.units():
-                numbers = gather(by_byte, units, unit_bytes)
+                numbers = self._by_unit(unit_bytes)[units]
                 if numbers.max(initial=0) > after:
-                    unit, within = divmod(int((numbers > after).argmax()), unit_bytes)
-                    return int(numbers[unit, within]), int(units[unit]) * unit_bytes + within
+                    unit, within = divmod(int((numbers > after).argmax()), numbers.shape[1])
+                    byte = int(units[unit]) * unit_bytes + within * self._grain_bytes
+                    return int(numbers[unit, within]), byte
         return None
 
 

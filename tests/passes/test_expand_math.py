@@ -40,7 +40,9 @@ def ulps(got, want):
     with np.errstate(all="ignore"):
         rounded = want.astype(np.float32)
         is_same = (got == rounded) | (np.isnan(got) & np.isnan(want))
-        return np.where(is_same & ~np.isfinite(rounded), 0, abs(got - want) / np.spacing(abs(rounded)))
+        return np.where(
+            is_same & ~np.isfinite(rounded), 0, abs(got - want) / np.spacing(abs(rounded))
+        )
 
 
 @pytest.mark.parametrize("name", FUNCTIONS)
@@ -91,7 +93,9 @@ def test_every_float_comparison(predicates, type_):
             f"%d{total} = arith.addi %t{total - 1}, %t{total - 1} : i32",
             f"%t{total} = arith.ori %d{total}, %e{total} : i32",
         ]
-    module = lanewise("\n".join([*lines, f"%r = arith.addi %t{total}, %t0 : i32"]), [type_] * 2, "i32")
+    module = lanewise(
+        "\n".join([*lines, f"%r = arith.addi %t{total}, %t0 : i32"]), [type_] * 2, "i32"
+    )
     x, y = (each.ravel() for each in np.meshgrid(SPECIAL[:7], SPECIAL[:7]))
     assert_equivalent(module, "asc-compile", arguments={"0": x, "1": y})
 
