@@ -139,7 +139,9 @@ def choose_lanes(indices: Indices, nest: Nest, extents: Sequence[Expr]) -> Lanes
                 total += 0 if is_plain or digit.group > step else _GATHER_COST
         most = indices.bounds(extents[lanes.loop], nest.op)[1]
         room = REGISTER_BYTES // lanes.slot_bytes * lanes.step
-        return total * room / min(room, lanes.span or room, room if most is None else max(most, 1))
+        used = min(lanes.span or room, room if most is None else max(most, 1))
+        # Half-empty registers still beat gathers, which would need the rows padded.
+        return total * max(room / (2 * used), 1)
 
     choices = [
         (price, -position, each)

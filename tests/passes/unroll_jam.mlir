@@ -80,3 +80,32 @@ func.func @recurrence(%x: !tile) {
   }
   func.return
 }
+
+// Two rows share each load of the weights. The last row unrolls along itself.
+// CHECK-LABEL: @shared_weights
+// CHECK:       scf.for %r
+// CHECK:         scf.for %j
+// CHECK:           %weight = ascv.load %w
+// CHECK-NEXT:      ascv.mul %{{\w+}}, %weight,
+// CHECK-NEXT:      ascv.mul %{{\w+}}, %weight,
+// CHECK:       scf.for %r
+// CHECK-COUNT-2:   ascv.load %w
+func.func @shared_weights(%x: memref<16x512xf32, #asc.ub>, %w: memref<512xf32, #asc.ub>, %n: index) {
+  asc.assume %n in [0, 16]
+  %c0 = arith.constant 0 : index
+  %c1 = arith.constant 1 : index
+  %c64 = arith.constant 64 : index
+  %c512 = arith.constant 512 : index
+  asc.vf {
+    %all = ascv.create_mask b32 all
+    scf.for %r = %c0 to %n step %c1 {
+      scf.for %j = %c0 to %c512 step %c64 {
+        %value = ascv.load %x[%r, %j] : !reg
+        %weight = ascv.load %w[%j] : !reg
+        %product = ascv.mul %value, %weight, %all : !reg
+        ascv.store %product, %x[%r, %j], %all
+      }
+    }
+  }
+  func.return
+}

@@ -1,0 +1,78 @@
+// RUN: xasc-opt %s -p asc-compile --split-input-file --verify-diagnostics | filecheck %s
+
+func.func @matmul(%a: tensor<8x8xf32>) -> tensor<8x8xf32> {
+  // CHECK: refusals.mlir:[[# @LINE + 1]]:3: error: can't lower linalg.matmul
+  %c = linalg.matmul ins(%a, %a : tensor<8x8xf32>, tensor<8x8xf32>) outs(%a : tensor<8x8xf32>) -> tensor<8x8xf32>
+  return %c : tensor<8x8xf32>
+}
+
+// -----
+
+func.func @sine(%x: tensor<8xf32>) -> tensor<8xf32> {
+  %e = math.exp %x : tensor<8xf32>
+  // CHECK: refusals.mlir:[[# @LINE + 1]]:3: error: can't lower math.sin on f32
+  %y = math.sin %e : tensor<8xf32>
+  %z = arith.addf %y, %e : tensor<8xf32>
+  return %z : tensor<8xf32>
+}
+
+// -----
+
+func.func @doubles(%x: tensor<8xf64>) -> tensor<8xf64> {
+  // CHECK: refusals.mlir:[[# @LINE + 1]]:3: error: can't lower {{.*}}f64
+  %y = arith.addf %x, %x : tensor<8xf64>
+  return %y : tensor<8xf64>
+}
+
+// -----
+
+func.func @lookup(%table: tensor<99xf32>, %at: tensor<8xi32>, %out: tensor<8xf32>) -> tensor<8xf32> {
+  %y = linalg.map ins(%at : tensor<8xi32>) outs(%out : tensor<8xf32>) (%a: i32, %old: f32) {
+    %i = arith.index_cast %a : i32 to index
+    // CHECK: refusals.mlir:[[# @LINE + 1]]:5: error: can't lower tensor.extract within linalg.generic
+    %r = tensor.extract %table[%i] : tensor<99xf32>
+    linalg.yield %r : f32
+  }
+  return %y : tensor<8xf32>
+}
+
+// -----
+
+func.func @reversal(%x: tensor<8xf32>) -> tensor<8xf32> {
+  // CHECK: refusals.mlir:[[# @LINE + 1]]:3: error: can't lower linalg.generic with the map
+  %y = linalg.generic {indexing_maps = [affine_map<(i) -> (7 - i)>, affine_map<(i) -> (i)>], iterator_types = ["parallel"]}
+      ins(%x : tensor<8xf32>) outs(%x : tensor<8xf32>) {
+  ^bb0(%a: f32, %old: f32):
+    linalg.yield %a : f32
+  } -> tensor<8xf32>
+  return %y : tensor<8xf32>
+}
+
+// -----
+
+func.func @carried(%x: tensor<8xf32>, %n: index) -> tensor<8xf32> {
+  %c0 = arith.constant 0 : index
+  %c1 = arith.constant 1 : index
+  // CHECK: refusals.mlir:[[# @LINE + 1]]:3: error: can't lower scf.for with a tensor
+  %y = scf.for %i = %c0 to %n step %c1 iter_args(%t = %x) -> (tensor<8xf32>) {
+    %e = math.exp %t : tensor<8xf32>
+    scf.yield %e : tensor<8xf32>
+  }
+  return %y : tensor<8xf32>
+}
+
+// -----
+
+func.func @odd_pitch(%x: memref<4x70xf32, #asc.ub>) {
+  // CHECK: refusals.mlir:[[# @LINE + 1]]:3: error: {{.*}} the rows of %x that it touches may not start on multiples of 32 B
+  linalg.exp ins(%x : memref<4x70xf32, #asc.ub>) outs(%x : memref<4x70xf32, #asc.ub>)
+  return
+}
+
+// -----
+
+func.func @two_spaces(%x: memref<64xf32>, %y: memref<64xf32, #asc.ub>) {
+  // CHECK: refusals.mlir:[[# @LINE + 1]]:3: error: {{.*}} its operands must be all in UB, or
+  linalg.exp ins(%x : memref<64xf32>) outs(%y : memref<64xf32, #asc.ub>)
+  return
+}
