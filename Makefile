@@ -8,7 +8,7 @@ demo: .venv/installed
 
 test: .venv/installed
 	$(BIN)/lit -sv tests
-	$(BIN)/pytest -q
+	$(BIN)/pytest -q --numprocesses auto --maxprocesses 4
 
 lint: .venv/installed-lint
 	$(BIN)/ruff check
@@ -19,6 +19,7 @@ bench: .venv/installed
 	$(BIN)/python benchmarks/engine.py
 	$(BIN)/python benchmarks/sweep.py
 	$(BIN)/python benchmarks/compile_time.py
+	$(BIN)/python benchmarks/instructions.py
 
 .venv/installed: pyproject.toml
 	@$(PYTHON) -c 'import sys; sys.exit("xasc needs Python 3.11 or later: make PYTHON=..." if sys.version_info < (3, 11) else 0)'

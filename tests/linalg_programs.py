@@ -74,6 +74,9 @@ class Program:
     def typed(self, *tensors):
         return f"{', '.join(t.name for t in tensors)} : {', '.join(map(self.type, tensors))}"
 
+    def operands(self, inputs, output):
+        return f"ins({self.typed(*inputs)}) outs({self.typed(output)})"
+
     def empty(self, dims, element):
         sizes = ", ".join(self.sizes[dim] for dim in dims if dim in self.dynamic)
         type_ = self.type(Tensor("", dims, element))
@@ -115,7 +118,8 @@ class Program:
         """`body` takes the names of the elements, emits ops, and returns what to yield."""
         subscripts, operands = subscripts or {}, [*inputs, *outputs]
         maps = (
-            f"affine_map<({', '.join(loops)}) -> ({', '.join(subscripts.get(d, d) for d in t.dims)})>"
+            f"affine_map<({', '.join(loops)}) -> "
+            f"({', '.join(subscripts.get(d, d) for d in t.dims)})>"
             for t in operands
         )
         kinds = (
@@ -129,7 +133,8 @@ class Program:
         text = (
             f"linalg.generic {{indexing_maps = [{', '.join(maps)}], "
             f"iterator_types = [{', '.join(kinds)}]}}\n"
-            f"      ins({self.typed(*inputs)}) outs({self.typed(*outputs)}) {{\n  ^bb0({arguments}):\n"
+            f"      ins({self.typed(*inputs)}) outs({self.typed(*outputs)}) {{\n"
+            f"  ^bb0({arguments}):\n"
             + "".join(f"  {line}\n" for line in inside)
             + f"    linalg.yield {', '.join(yielded)} : {', '.join(o.element for o in outputs)}\n"
             f"  }} -> ({', '.join(map(self.type, outputs))})"
@@ -239,7 +244,7 @@ class Program:
         is_binary = op in ("add", "sub", "mul", "max")
         inputs = [source, *([self.within(source.dims, source.element, True)] if is_binary else [])]
         empty = self.empty(source.dims, source.element)
-        text = f"linalg.{op} ins({self.typed(*inputs)}) outs({self.typed(empty)}) -> {self.type(empty)}"
+        text = f"linalg.{op} {self.operands(inputs, empty)} -> {self.type(empty)}"
         self.pool.append(Tensor(self.emit(text), source.dims, source.element, not source.is_float))
 
     def softmax(self):
@@ -248,7 +253,7 @@ class Program:
                 self.empty(source.dims, source.element),
                 self.random.randrange(len(source.dims)),
             )
-            text = f"linalg.softmax dimension({axis}) ins({self.typed(source)}) outs({self.typed(empty)})"
+            text = f"linalg.softmax dimension({axis}) {self.operands([source], empty)}"
             self.pool.append(
                 Tensor(
                     self.emit(f"{text} -> {self.type(empty)}"), source.dims, source.element, False
@@ -259,7 +264,7 @@ class Program:
         if len((source := self.recent()).dims) > 1:
             order = self.random.sample(range(len(source.dims)), len(source.dims))
             empty = self.empty(tuple(source.dims[axis] for axis in order), source.element)
-            text = f"linalg.transpose ins({self.typed(source)}) outs({self.typed(empty)}) permutation = {order}"
+            text = f"linalg.transpose {self.operands([source], empty)} permutation = {order}"
             self.pool.append(Tensor(self.emit(text), empty.dims, source.element, source.is_exact))
 
     def reduce(self, groups=0):
@@ -293,11 +298,7 @@ class Program:
         is_exact = source.is_exact and init.is_exact and op != "addf"
         self.generic(source.dims, [source], [init], body, is_exact, subscripts)
         if random.random() < 0.6:
-            if groups and random.random() < 0.5:
-                self.named()
-            self.lanewise(
-                source, [self.pool[-1] if self.pool[-1].dims == dims else self.pool[-2]], subscripts
-            ) if any(t.dims == dims for t in self.pool[-2:]) else None
+            self.lanewise(source, [self.pool[-1]], subscripts)
 
     def grouped(self):
         self.reduce(self.random.choice([2, 3, 4, 8, 16, 32, 32, 48, 128, 256]))
@@ -309,9 +310,8 @@ class Program:
         dims = source.dims[:axis] + source.dims[axis + 1 :]
 
         def body(value, best, where):
-            index = self.emit(
-                f"arith.index_cast {self.emit(f'linalg.index {axis} : index')} : index to i32"
-            )
+            index = self.emit(f"linalg.index {axis} : index")
+            index = self.emit(f"arith.index_cast {index} : index to i32")
             wins = self.emit(f"arith.cmpf ogt, {value}, {best} : {element}")
             return [
                 self.emit(f"arith.select {wins}, {value}, {best} : {element}"),
@@ -330,7 +330,8 @@ class Program:
             if each in in_memory:
                 arguments.append(f"{each.name}m: {self.type(each, 'memref')}")
                 prologue.append(
-                    f"  {each.name} = bufferization.to_tensor {each.name}m restrict : {self.type(each, 'memref')} to {self.type(each)}"
+                    f"  {each.name} = bufferization.to_tensor {each.name}m restrict : "
+                    f"{self.type(each, 'memref')} to {self.type(each)}"
                 )
             else:
                 arguments.append(f"{each.name}: {self.type(each)}")
@@ -346,11 +347,13 @@ class Program:
             if same and len(results) == 1:
                 types = f"({self.type(result)}, {self.type(result, 'memref')}) -> ()"
                 self.lines.append(
-                    f"  bufferization.materialize_in_destination {result.name} in writable {same[0].name}m : {types}"
+                    f"  bufferization.materialize_in_destination {result.name} "
+                    f"in writable {same[0].name}m : {types}"
                 )
             else:
                 returned.append(result)
-        head = f"func.func @kernel({', '.join(arguments)}) -> ({', '.join(map(self.type, returned))}) {{"
+        types = ", ".join(map(self.type, returned))
+        head = f"func.func @kernel({', '.join(arguments)}) -> ({types}) {{"
         end = f"  return {self.typed(*returned)}" if returned else "  return"
         return "\n".join([head, *prologue, *self.lines, end, "}"]), shapes
 

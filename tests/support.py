@@ -90,7 +90,8 @@ func.func @kernel({", ".join(map(": ".join, zip(names, tensors, strict=True)))})
   %axis = arith.constant 0 : index
   %length = tensor.dim %x0, %axis : {tensors[0]}
   %empty = tensor.empty(%length) : {out}
-  %y = linalg.generic {{indexing_maps = [{"#all, " * len(types)}#all], iterator_types = ["parallel"]}}
+  %y = linalg.generic {{indexing_maps = [{"#all, " * len(types)}#all],
+                       iterator_types = ["parallel"]}}
       ins({", ".join(names)} : {", ".join(tensors)}) outs(%empty : {out}) {{
   ^bb0({elements}, %out: {result}):
     {body}

@@ -86,6 +86,7 @@ func.func @accesses(%x: memref<64x64xf32, #asc.ub>, %l1: memref<64xf32, #asc.l1>
     // CHECK-NEXT: :[[# @LINE + 1]]:5: warning: a run-time block stride can make this access to %x take 8 cycles
     ascv.store_blocks %a, %x + %c0 stride %n, %all
   }
+  asc.pipe_barrier all
   // CHECK-NEXT: :[[# @LINE + 1]]:3: error: the address in %l1 is not always a multiple of 32 B
   asc.data_copy %x + %c0 to %l1 + %c16 bursts %c2 length %c2 src_gap %c0 dst_gap %c0
   func.return
@@ -108,6 +109,7 @@ func.func @overflow(%scores: memref<128x256xf32, #asc.ub>) {
   %twin = asc.alloc : memref<128x256xf32, #asc.ub>
   // CHECK-NEXT: %scores 131,072 B at 0
   // CHECK-NEXT: %twin 131,072 B at 131,072
+  // CHECK-NEXT: they fit if
   func.return
 }
 

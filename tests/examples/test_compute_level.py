@@ -57,7 +57,8 @@ def test_padding_finds_stride_145_for_144_rows():
 
 
 def test_rows_are_shared_out_over_all_cores():
-    module = compiled_example("row_softmax", "asc-compile").module
-    (case,) = api.check(module, sweep={"n": [4096], "rows": [64]}, oracle=EXAMPLES / "row_softmax.py").cases
-    runs = [case.statistics.block_runs[op.body.block] for op in ops_named(module, "asc.launch")]
-    assert (case.ok, runs) == (True, [64, 0])
+    sweep = {"n": [4096], "rows": [64]}
+    (case,) = api.check(EXAMPLES / "row_softmax.mlir", "asc-compile", sweep).cases
+    blocks = case.statistics.block_runs.items()
+    cores = [runs for block, runs in blocks if block.parent_op().name == "asc.launch"]
+    assert (case.ok, cores) == (True, [64])

@@ -3,10 +3,11 @@
 import numpy as np
 import pytest
 
-from support import ROOT, assert_equivalent, executions, ops_named
+from support import ROOT, assert_equivalent, executions
 from xasc import api
 from xasc.frontend.mlir import defined_functions, load_module
 
+OTHERS = "lowering/other_kernels.mlir"
 DYNAMIC = {
     "total": {"x": ["n"]},
     "any_width": {"x": [3, "n"]},
@@ -42,134 +43,36 @@ def test_a_kernel_of_a_filecheck_test(path, name):
 
 
 def test_rows_that_share_weights_load_them_once_for_four():
-    report = assert_equivalent(alone("passes/unroll_jam.mlir", "shared_weights"), "asc-unroll-jam", {"n": range(9)})
+    report = assert_equivalent(
+        alone("passes/unroll_jam.mlir", "shared_weights"), "asc-unroll-jam", {"n": range(9)}
+    )
     weight_loads = [executions(case, "ascv.load") // 8 - case.params["n"] for case in report.cases]
     assert weight_loads == [0, 1, 1, 2, 1, 2, 2, 3, 2]
 
 
 def test_a_fill_in_linalg_is_pruned_like_any_other():
-    tile = "memref<64x256xf32, strided<[1, 64]>, #asc.ub>"
-    padding = "memref<64x?xf32, strided<[1, 64], offset: ?>, #asc.ub>"
-    module = api.parse_module(f"""
-func.func @row_max(%x: {tile} {{asc.scratch}}, %max: memref<64xf32, #asc.ub>, %n: index) {{
-  asc.assume %n in [1, 256]
-  %lowest = arith.constant 0xFF800000 : f32
-  %width = arith.constant 256 : index
-  %rest = arith.subi %width, %n : index
-  %padding = memref.subview %x[0, %n] [64, %rest] [1, 1] : {tile} to {padding}
-  linalg.fill ins(%lowest : f32) outs(%padding : {padding})
-  linalg.fill ins(%lowest : f32) outs(%max : memref<64xf32, #asc.ub>)
-  linalg.reduce {{ arith.maximumf }} ins(%x : {tile}) outs(%max : memref<64xf32, #asc.ub>) dimensions = [1]
-  return
-}}""")
+    module = alone(OTHERS, "row_max")
     report = assert_equivalent(module, "asc-compile", {"n": [1, 5, 256]})
     assert [executions(case, "ascv.load_align") for case in report.cases] == [4, 8, 256]
 
 
 def test_a_division_of_a_row_counter_is_nested_away():
-    module = api.parse_module("""
-func.func @per_three_rows(%x: tensor<?x64xf32>, %gain: tensor<?xf32>) -> tensor<?x64xf32> {
-  %y = linalg.generic {indexing_maps = [affine_map<(i, j) -> (i floordiv 3)>, affine_map<(i, j) -> (i, j)>],
-                       iterator_types = ["parallel", "parallel"]}
-      ins(%gain : tensor<?xf32>) outs(%x : tensor<?x64xf32>) {
-  ^bb0(%g: f32, %a: f32):
-    %r = arith.mulf %a, %g : f32
-    linalg.yield %r : f32
-  } -> tensor<?x64xf32>
-  return %y : tensor<?x64xf32>
-}""")
+    module = alone(OTHERS, "per_three_rows")
     shapes = {"x": ["n", 64], "gain": [100]}
     report = assert_equivalent(module, "asc-compile", {"n": [1, 3, 7, 299]}, shapes=shapes)
     assert report.cases[0].statistics.software_loops == 0
 
 
-WINDOW = """
-func.func @kernel(%x: tensor<5x80xf32>, %w: tensor<3xf32>, %init: tensor<5x39xf32>) -> tensor<5x39xf32> {
-  %y = linalg.generic {indexing_maps = [affine_map<(i, j, k) -> (i, j * 2 + k)>, affine_map<(i, j, k) -> (k)>,
-                                        affine_map<(i, j, k) -> (i, j)>],
-                       iterator_types = ["parallel", "parallel", "reduction"]}
-      ins(%x, %w : tensor<5x80xf32>, tensor<3xf32>) outs(%init : tensor<5x39xf32>) {
-  ^bb0(%a: f32, %b: f32, %total: f32):
-    %r = math.fma %a, %b, %total : f32
-    linalg.yield %r : f32
-  } -> tensor<5x39xf32>
-  return %y : tensor<5x39xf32>
-}"""
-
-SLICES = """
-func.func @kernel(%x: tensor<6x70xf16>) -> (tensor<3x35xf16>, tensor<105xf16>, tensor<6x70xf16>) {
-  %even = tensor.extract_slice %x[0, 0] [3, 35] [2, 2] : tensor<6x70xf16> to tensor<3x35xf16>
-  %late = tensor.extract_slice %x[3, 35] [3, 35] [1, 1] : tensor<6x70xf16> to tensor<3x35xf16>
-  %table = arith.constant dense<[1.0, 2.0, -3.0]> : tensor<3xf16>
-  %wide = linalg.broadcast ins(%table : tensor<3xf16>) outs(%even : tensor<3x35xf16>) dimensions = [1]
-  %sum = arith.addf %even, %late : tensor<3x35xf16>
-  %y = arith.mulf %sum, %wide : tensor<3x35xf16>
-  %flat = tensor.collapse_shape %late [[0, 1]] : tensor<3x35xf16> into tensor<105xf16>
-  return %y, %flat, %x : tensor<3x35xf16>, tensor<105xf16>, tensor<6x70xf16>
-}"""
-
-SCAN = """
-func.func @kernel(%x: tensor<70x600xi32>, %start: tensor<70xi32>) -> tensor<70x600xi32> {
-  %y, %last = linalg.generic {indexing_maps = [affine_map<(i, j) -> (i, j)>, affine_map<(i, j) -> (i)>],
-                              iterator_types = ["parallel", "reduction"]}
-      outs(%x, %start : tensor<70x600xi32>, tensor<70xi32>) {
-  ^bb0(%a: i32, %total: i32):
-    %r = arith.addi %a, %total : i32
-    linalg.yield %r, %r : i32, i32
-  } -> (tensor<70x600xi32>, tensor<70xi32>)
-  return %y : tensor<70x600xi32>
-}"""
-
-IN_A_LOOP = """
-!row = memref<50xf32, strided<[1], offset: ?>>
-func.func @kernel(%x: memref<4x50xf32>, %nz: memref<4x50xf32, #asc.layout<(4:32), (8:4, 7:128)>>) {
-  %c0 = arith.constant 0 : index
-  %c1 = arith.constant 1 : index
-  %c3 = arith.constant 3 : index
-  scf.for %i = %c0 to %c3 step %c1 {
-    %next = arith.addi %i, %c1 : index
-    %above = memref.subview %x[%i, 0] [1, 50] [1, 1] : memref<4x50xf32> to !row
-    %below = memref.subview %x[%next, 0] [1, 50] [1, 1] : memref<4x50xf32> to !row
-    linalg.add ins(%above, %below : !row, !row) outs(%below : !row)
-  }
-  linalg.copy ins(%x : memref<4x50xf32>) outs(%nz : memref<4x50xf32, #asc.layout<(4:32), (8:4, 7:128)>>)
-  return
-}"""
-
-SWAP = """
-func.func @kernel(%a: memref<9x9xf32>, %b: memref<9x9xf32>) {
-  %t = memref.alloc() : memref<9x9xf32>
-  linalg.transpose ins(%a : memref<9x9xf32>) outs(%t : memref<9x9xf32>) permutation = [1, 0]
-  memref.copy %b, %a : memref<9x9xf32> to memref<9x9xf32>
-  memref.copy %t, %b : memref<9x9xf32> to memref<9x9xf32>
-  return
-}"""
-
-CONDITIONS = """
-func.func @kernel(%x: tensor<5x77xf32>, %keep: tensor<5x77xi1>, %limit: f32) -> (tensor<5xi1>, tensor<5x77xi1>) {
-  %limits = tensor.splat %limit : tensor<5x77xf32>
-  %over = arith.cmpf ogt, %x, %limits : tensor<5x77xf32>
-  %both = arith.andi %over, %keep : tensor<5x77xi1>
-  %none = arith.constant dense<false> : tensor<5xi1>
-  %any = linalg.reduce { arith.xori } ins(%both : tensor<5x77xi1>) outs(%none : tensor<5xi1>) dimensions = [1]
-  return %any, %both : tensor<5xi1>, tensor<5x77xi1>
-}"""
-
-
 @pytest.mark.parametrize("pipeline", ["asc-compile", "asc-compile{tile=64 cores=3}"])
-@pytest.mark.parametrize("name", ["WINDOW", "SLICES", "SCAN", "IN_A_LOOP", "SWAP", "CONDITIONS"])
+@pytest.mark.parametrize("name", ["window", "slices", "scan", "in_a_loop", "swap", "conditions"])
 def test_a_kernel_that_the_passes_were_not_written_for(name, pipeline):
-    module = api.parse_module(globals()[name])
+    module = alone(OTHERS, name)
     assert_equivalent(module, pipeline)
     assert api.lint(module, pipeline).findings == []
 
 
 def test_a_column_sum_of_halves_accumulates_in_f32():
-    module = api.parse_module("""
-func.func @kernel(%x: tensor<3000x8xf16>, %zeros: tensor<8xf16>) -> tensor<8xf16> {
-  %y = linalg.reduce { arith.addf } ins(%x : tensor<3000x8xf16>) outs(%zeros : tensor<8xf16>) dimensions = [0]
-  return %y : tensor<8xf16>
-}""")
+    module = alone(OTHERS, "half_sum")
     # In f16 itself, 2048 + 1 is 2048.
     result = api.run(module, "asc-compile", {"x": np.ones((3000, 8)), "zeros": np.zeros(8)})
     np.testing.assert_array_equal(result.outputs["result0"], np.full(8, 3000))
