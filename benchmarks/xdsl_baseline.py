@@ -78,6 +78,8 @@ _RUN = {
     arith.MinSIOp: _result(min),
     asc.AssumeOp: _effect(lambda _: None),
     asc.BarrierOp: _effect(lambda: None),
+    asc.SetFlagOp: _effect(lambda _: None),
+    asc.WaitFlagOp: _effect(lambda _: None),
     asc.AllocOp: lambda _, op: (np.zeros(op.buffer.type.get_shape(), np.uint8),),
     asc.VectorFunctionOp: _vector_function,
     asc.DataCopyOp: _effect(_data_copy),

@@ -1,6 +1,7 @@
 """Making the run-time buffer of an argument or allocation."""
 
 from collections.abc import Callable, Mapping, Sequence
+from copy import copy
 from typing import Any
 
 from xdsl.dialects.builtin import DYNAMIC_INDEX
@@ -14,7 +15,6 @@ from ..dialects.memory import memref_type, name_of, row_major
 from ..targets.chips import BLOCK_BYTES
 from .machine import Machine
 from .memory import MAX_BUFFER_BYTES, Buffer, Memory, axis_offsets
-from .numerics import Array
 from .scalar_semantics import required_dtype
 
 _ADDRESS_SPACE_BYTES = 2**62
@@ -61,7 +61,7 @@ class BufferMaker:
         )
         self.static_shape = memref_type(value).get_shape()
         self.dtype = required_dtype(value.type, op)
-        self._last: tuple[tuple[int, ...], list[Array]] | None = None
+        self._last: tuple[tuple[Any, ...], Buffer] | None = None
         if self.layout is not None:
             self._check_size(self.layout.size_bytes(self.dtype.itemsize))
 
@@ -91,12 +91,14 @@ class BufferMaker:
         else:
             memory, size_bytes = machine.spaces[self._placement.space], self._placement.slot_bytes
             start_bytes = self._placement.address_bytes + slot * size_bytes
-        if self._last is not None and self._last[0] == numbers:
-            offsets = self._last[1]  # The address tables are the costly part.
+        last = self._last[1] if self._last and self._last[0] == numbers else None
+        if last is not None and last.start_bytes == start_bytes:
+            buffer = copy(last)  # The address tables are the costly part.
+            buffer.memory = memory
         else:
-            offsets = axis_offsets(layout, symbols)
-        self._last = numbers, offsets
-        buffer = Buffer(self.name, memory, start_bytes, size_bytes, self.dtype, shape, offsets)
+            offsets = axis_offsets(layout, symbols) if last is None else last.offsets
+            buffer = Buffer(self.name, memory, start_bytes, size_bytes, self.dtype, shape, offsets)
+        self._last = numbers, buffer
         # Work that a flag holds up may yet read what an earlier buffer left in this place.
         if machine.sanitize and not (machine.core.held and self._placement):
             buffer.clear()

@@ -375,7 +375,8 @@ def linalg_program(random):
 
 def linalg_pipeline(random):
     if random.random() < 0.15:  # Without fusion, and stopped early.
-        return f"asc-generalize,asc-expand-math,asc-tile{{tile={random.choice([0, 256])}}},asc-vectorize"
+        tile = f"asc-tile{{tile={random.choice([0, 256])}}}"
+        return f"asc-generalize,asc-expand-math,{tile},asc-vectorize"
     options = {
         "tile": [0, 0, 128, 256, 1024, 4096],
         "cores": [0, 1, 2, 3],

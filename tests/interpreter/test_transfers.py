@@ -54,6 +54,11 @@ BLOCK_INDEX = (
     %three = ascv.create_mask b8 vl128\n"""
 )
 
+
+def short(each):
+    return "" if callable(each) else str(each)[-40:]
+
+
 LOADS = [
     ("%r = ascv.load_align broadcast %x + %at", 8, lambda x, i, _: x[0]),
     ("%r = ascv.load_align block %x + %at", 16, lambda x, i, _: x[i % 16]),
@@ -95,7 +100,7 @@ LOADS = [
 ]
 
 
-@pytest.mark.parametrize(("load", "bits", "formula"), LOADS, ids=lambda each: str(each)[-40:])
+@pytest.mark.parametrize(("load", "bits", "formula"), LOADS, ids=short)
 def test_loads(load, bits, formula):
     lanes = 2048 // bits
     for x, mask, out in each_trip(f"{load} : $\nascv.store_align %r, %out + %at, %all", bits):
@@ -163,7 +168,7 @@ STORES = [
 ]
 
 
-@pytest.mark.parametrize(("store", "bits", "formula"), STORES, ids=lambda each: str(each)[-40:])
+@pytest.mark.parametrize(("store", "bits", "formula"), STORES, ids=short)
 def test_stores(store, bits, formula):
     body = f"%v = ascv.load_align %x + %at : $\n%none = ascv.create_mask b8 none\n{store}"
     for x, mask, out in each_trip(body, bits):

@@ -1,7 +1,7 @@
 // Kernels that the passes were not written for. test_linalg_kernels.py checks what they compute.
 // RUN: xasc-opt %s -p asc-compile | filecheck %s
 
-// CHECK:     builtin.module
+// CHECK:     func.func
 // CHECK-NOT: {{linalg|tensor}}
 
 func.func @window(%x: tensor<5x80xf32>, %w: tensor<3xf32>, %init: tensor<5x39xf32>) -> tensor<5x39xf32> {
