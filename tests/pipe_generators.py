@@ -140,7 +140,8 @@ def piped_kernel(random, size=14):
 
 
 def sync_ops(module):
-    return [op for op in module.walk() if isinstance(op, asc.FlagOperation | asc.PipeBarrierOp)]
+    kinds = asc.FlagOperation | asc.PipeBarrierOp | asc.BarrierOp
+    return [op for op in module.walk() if isinstance(op, kinds)]
 
 
 def without(module, positions):
