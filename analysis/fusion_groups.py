@@ -8,11 +8,10 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
 from itertools import combinations
-from math import lcm, prod
+from math import lcm
 
 from xdsl.ir import Operation, SSAValue
 
-from ..dialects.stock import shape_of
 from .expr import Expr, ceil_div, product
 from .formulas import PREVIOUS, Access, in_order
 from .nests import Nest, Output, covers, splat_of
@@ -20,9 +19,6 @@ from .subscripts import Digit, Index, Subscript, digits_in
 
 _MOST_ELEMENTS_ON_ONE_CORE = 2**14
 """Up to here, a further launch costs more than the other cores would save."""
-
-_MOST_GROUPED_ELEMENTS = 2**14
-"""In the least tiles of all operands, which hold whole groups."""
 
 ExtentOf = Callable[[SSAValue, int], Expr]
 _Loop = tuple[int, int]
@@ -119,10 +115,11 @@ class _Axes:
         if not (_is_direct(ours) and _is_direct(theirs)):
             return False
         places = dict(self.places)
-        for a, b, extent in zip(ours.index, theirs.index, shape_of(ours.source), strict=True):
-            if a.digit is None or b.digit is None:
-                assert extent == 1
+        for a, b in zip(ours.index, theirs.index, strict=True):
+            if a.digit is None and b.digit is None:
                 continue
+            if a.digit is None or b.digit is None:
+                return False
             (kept, scale), (gone, old) = places[first, a.digit.loop], places[second, b.digit.loop]
             factor = scale * a.digit.group / (old * b.digit.group)
             if kept == gone and factor != 1:
@@ -159,10 +156,15 @@ class _Axes:
 
 
 class Grouper:
-    """`origin_of` gives the tensor that a view is a view of."""
+    """`origin_of` gives the tensor that a view is a view of, and `fits` whether UB has room."""
 
-    def __init__(self, extent_of: ExtentOf, origin_of: Callable[[SSAValue], SSAValue]):
-        self._extent_of, self._origin_of = extent_of, origin_of
+    def __init__(
+        self,
+        extent_of: ExtentOf,
+        origin_of: Callable[[SSAValue], SSAValue],
+        fits: Callable[[Group], bool],
+    ):
+        self._extent_of, self._origin_of, self._fits = extent_of, origin_of, fits
         self._inputs: dict[Operation, list[Access]] = {}
 
     def _inputs_of(self, nest: Nest) -> list[Access]:
@@ -191,16 +193,13 @@ class Grouper:
         return axes.group(nests, self._extent_of)
 
     def _is_worthwhile(self, group: Group) -> bool:
-        """Joining must not take cores from a nest, nor force tiles that UB can't hold."""
+        """Joining must not take cores from a nest."""
         members, inner = group.members, group.inner
-        accesses = {a for m in members for a in (*self._inputs_of(m.nest), *m.nest.outputs)}
         granules = dict.fromkeys(range(len(group.extents)), 1)
         for member in members:
             for each in (*member.nest.reads, *member.nest.outputs):
                 for digit in digits_in(member.on_axes(each.index)):
                     granules[digit.loop] = lcm(granules[digit.loop], digit.group)
-        if prod(granules.values()) * len(accesses) > _MOST_GROUPED_ELEMENTS:
-            return False
         elements = product(group.extents).constant
         outer = [extent for axis, extent in enumerate(group.extents) if axis not in inner]
         if (elements is not None and elements <= _MOST_ELEMENTS_ON_ONE_CORE) or product(
@@ -243,7 +242,7 @@ class Grouper:
                     continue
                 both = [member.nest for member in (*other.members, *group.members)]
                 joint = self.together(sorted(both, key=lambda each: order[each.op]))
-                if joint and joint.is_uniform and self._is_worthwhile(joint):
+                if joint and joint.is_uniform and self._is_worthwhile(joint) and self._fits(joint):
                     home.update(dict.fromkeys((each.op for each in both), group := joint))
         ordered, seen = list[Group](), set[Group]()
         for group in home.values():

@@ -5,9 +5,17 @@ from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace
 from typing import cast
 
+from xdsl.dialects import affine
 from xdsl.dialects.builtin import AnyFloat, FixedBitwidthType, ShapedType
 from xdsl.dialects.linalg.ops import GenericOp, IndexOp
 from xdsl.ir import Operation, SSAValue
+from xdsl.ir.affine import (
+    AffineBinaryOpExpr,
+    AffineBinaryOpKind,
+    AffineDimExpr,
+    AffineExpr,
+    AffineSymExpr,
+)
 
 from ..dialects.diagnostics import InputError
 from ..dialects.stock import shape_of
@@ -148,11 +156,23 @@ def _indices(op: GenericOp) -> list[Index]:
         except IrregularError:
             raise InputError(
                 op,
-                f"can't lower linalg.generic with the map {attribute.data}: a loop may count up "
-                "whole, as `i floordiv k`, or as that beside `i mod k`, and only an input may "
-                "sum or repeat loops",
+                f"can't lower linalg.generic with the map {attribute.data}: an index may be a "
+                "constant, `i`, `i floordiv k`, or `i mod k` beside that; an input's may also be "
+                "a sum of those; none may count down",
             ) from None
     return indices
+
+
+def _affine(expr: AffineExpr, given: Sequence[Formula], dims: int, origin: Operation) -> Formula:
+    if isinstance(expr, AffineDimExpr | AffineSymExpr):
+        return given[expr.position + dims * isinstance(expr, AffineSymExpr)]
+    if not isinstance(expr, AffineBinaryOpExpr):
+        return counter(0, origin).constant(expr.eval((), ()))
+    a, b = (_affine(side, given, dims, origin) for side in (expr.lhs, expr.rhs))
+    if expr.kind == AffineBinaryOpKind.Mod:
+        return a - a.apply("arith.floordivsi", b) * b
+    names = {"Add": "addi", "Mul": "muli", "FloorDiv": "floordivsi", "CeilDiv": "ceildivsi"}
+    return a.apply(f"arith.{names[expr.kind.name]}", b)
 
 
 def read_nest(op: GenericOp) -> Nest:
@@ -174,6 +194,9 @@ def read_nest(op: GenericOp) -> Nest:
     for inner in list(block.ops)[:-1]:
         if isinstance(inner, IndexOp):
             formulas[inner.result] = counter(inner.dim.value.data, inner)
+        elif isinstance(inner, affine.ApplyOp):
+            given, map_ = list(map(formula_of, inner.operands)), inner.map.data
+            formulas[inner.result] = _affine(map_.results[0], given, map_.num_dims, inner)
         elif inner.dialect_name() in ("arith", "math") and len(inner.results) == 1:
             operands, detail = tuple(map(formula_of, inner.operands)), inner.properties.items()
             formulas[inner.results[0]] = Formula(

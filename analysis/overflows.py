@@ -36,7 +36,7 @@ def _knob(placement: Placement) -> _Knob | None:
     if (layout := layout_of(placement.buffer)) is None:
         return None
     if layout.within_bytes is not None:
-        return _Knob("`within`", layout.within_bytes, 1, 1)
+        return _Knob("the size in bytes", layout.within_bytes, 1, 1)
     largest, knobs = dict(layout.bounds), list[_Knob]()
     for axis, modes in enumerate(layout.axes):
         *inner, outer = (mode.extent.value(largest) for mode in modes)
@@ -50,15 +50,17 @@ def _knob(placement: Placement) -> _Knob | None:
     return outermost
 
 
-def _shallower(held: Sequence[Placement], fits: _Fits) -> Iterator[str]:
-    extra_bytes = sum(each.size_bytes - each.slot_bytes for each in held)
-    if not extra_bytes:
+def _at_depth(held: Sequence[Placement], depth: int) -> list[Placement]:
+    slots = ((each, min(each.slots, depth)) for each in held)
+    return [replace(each, size_bytes=each.slot_bytes * n, slots=n) for each, n in slots]
+
+
+def _shallower(held: Sequence[Placement], fits: _Fits, extra_bytes: int) -> Iterator[str]:
+    if extra_bytes <= 0:
         return
     blame = f"multi-buffering adds {extra_bytes:,} B"
     for depth in reversed(range(1, max(each.slots for each in held))):
-        slots = [min(each.slots, depth) for each in held]
-        pairs = zip(held, slots, strict=True)
-        if fits([replace(p, size_bytes=p.slot_bytes * n, slots=n) for p, n in pairs]):
+        if fits(_at_depth(held, depth)):
             yield f"{blame}: they fit with asc-multi-buffer{{depth={depth}}}"
             return
     yield f"{blame}, but they do not fit without it either"
@@ -92,7 +94,7 @@ def _smaller(held: Sequence[Placement], fits: _Fits, room_bytes: int) -> Iterato
                 if knob.extent in chosen:
                     changes.setdefault((knob.label, knob.extent), []).append(f"%{each.name}")
             yield "they fit if " + ", and ".join(
-                f"{label} of {', '.join(names)} shrinks from {extent:,} to "
+                f"{label} of {', '.join(dict.fromkeys(names))} shrinks from {extent:,} to "
                 f"{scaled(extent, leading):,}"
                 for (label, extent), names in changes.items()
             )
@@ -102,14 +104,17 @@ def _smaller(held: Sequence[Placement], fits: _Fits, room_bytes: int) -> Iterato
 def _report(function: func.FuncOp, held: Sequence[Placement], space: str, room: int) -> str:
     planner, used = MemoryPlanner(function), used_bytes(held, space)
 
+    def planned_bytes(placements: Sequence[Placement]) -> int:
+        return used_bytes(planner.plan(placements, keep_addresses=False), space)
+
     def fits(placements: Sequence[Placement]) -> bool:
-        return used_bytes(planner.plan(placements, keep_addresses=False), space) <= room
+        return planned_bytes(placements) <= room
 
     width = max(len(placement.name) for placement in held)
     lines = [
         f"the buffers take {used:,} B of {space.upper()}, which has {room:,} B to use; shrink a "
         f"tile or drop a buffer to free {used - room:,} B",
-        *(
+        *dict.fromkeys(
             f"%{p.name:<{width}} {p.size_bytes:>9,} B at {p.address_bytes:,}"
             + (f" ({p.slots} slots of {p.slot_bytes:,} B)" if p.slots > 1 else "")
             for p in held
@@ -117,7 +122,8 @@ def _report(function: func.FuncOp, held: Sequence[Placement], space: str, room: 
     ]
     if fits(held):
         return "\n  ".join([*lines, "they fit if asc-plan-memory chooses every address"])
-    return "\n  ".join([*lines, *_shallower(held, fits), *_smaller(held, fits, room)])
+    extra_bytes = planned_bytes(held) - planned_bytes(_at_depth(held, 1))
+    return "\n  ".join([*lines, *_shallower(held, fits, extra_bytes), *_smaller(held, fits, room)])
 
 
 def overflows(function: func.FuncOp, placements: Sequence[Placement]) -> list[Diagnostic]:

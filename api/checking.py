@@ -126,6 +126,8 @@ class _Checker:
             arguments = {k: v for k, v in inputs.items() if k in engine.signature.names}
             execution = engine.run(arguments, shapes)
             expected = execution.faults or self._expected(inputs, shapes)
+            if execution.faults and self._bounder:
+                expected = self._shape_mismatches(arguments, shapes) or expected
             if isinstance(expected, list):
                 return Case(params, expected, 0.0, execution.statistics)
             wanted = {
@@ -149,6 +151,11 @@ class _Checker:
                 findings += [finding] if finding else []
                 errors.append(error)
         return Case(params, findings, max(errors), execution.statistics)
+
+    def _shape_mismatches(self, arguments: dict[str, Any], shapes: Shapes) -> list[Diagnostic]:
+        """A compiled kernel takes on trust what `linalg` requires of the extents."""
+        faults = (self._source_engine or Engine(self.source)).run(arguments, shapes).faults
+        return [each for each in faults if each.rule == "shape-mismatch"]
 
     def _overwritten_inputs(self, engine: Engine, execution: Execution) -> Iterator[Diagnostic]:
         """A tensor is a value, so the buffer that stands for it must stay as it is."""

@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import Literal
+from weakref import WeakKeyDictionary
 
 from xdsl.dialects.builtin import FileLineColLoc
 from xdsl.ir import Operation
@@ -60,16 +61,19 @@ class InputError(DiagnosticException):
 
 
 _collected: ContextVar[list[Diagnostic] | None] = ContextVar("remarks", default=None)
+_printed = WeakKeyDictionary[object, list[Diagnostic]]()
+"""By module. Copies of an op share its line, and one remark serves them all."""
 
 
 def remark(op: Operation, pass_name: str, message: str) -> None:
     """Say why a pass left `op` alone: on standard error, unless remarks are being collected."""
     diagnostic = Diagnostic.at(op, "remark", pass_name, message)
     collected = _collected.get()
-    if collected is None:
-        print(diagnostic, file=sys.stderr)
-    elif diagnostic not in collected:
-        collected.append(diagnostic)
+    said = _printed.setdefault(op.get_toplevel_object(), []) if collected is None else collected
+    if diagnostic not in said:
+        said.append(diagnostic)
+        if collected is None:
+            print(diagnostic, file=sys.stderr)
 
 
 def kernel_error(finding: Diagnostic) -> None:

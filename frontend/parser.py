@@ -35,10 +35,12 @@ from xdsl.utils.lexer import Span
 
 from ..dialects.diagnostics import InputError, Position
 from ..dialects.memory import NAME_ATTR
+from .resources import inline_resources
 from .stock_syntax import CUSTOM_FORMS, drop_flags, select_op
 
 MAX_NESTING = 64
 MAX_DENSE_ELEMENTS = 2**22
+_INSTEAD = {"scf.forall": "; write scf.for, since asc-tile shares the work between cores itself"}
 _TOO_DEEP = f"nesting is deeper than the limit of {MAX_NESTING}"
 _BRACKET = re.compile(r'//[^\n]*|"(?:[^"\\\n]|\\.)*"|([(\[{])|([)\]}])')
 
@@ -150,7 +152,7 @@ class _LocatingParser(Parser):
         known = self.ctx.get_optional_op(name, dialect_stack=self._parser_state.dialect_stack)
         if known is None and (dialect := self.ctx.get_optional_dialect(name.partition(".")[0])):
             close = difflib.get_close_matches(name, [op.name for op in dialect.operations], 1, 0.8)
-            hint = f"; did you mean {close[0]}?" if close else ""
+            hint = _INSTEAD.get(name) or (f"; did you mean {close[0]}?" if close else "")
             message = f"the {dialect.name} dialect here has no op {name}{hint}"
             self.raise_error(message, self._op_start)
         return super()._get_op_by_name(name)
@@ -197,4 +199,5 @@ def parse(
         raise InputError(source.position(error.span.start), error.msg) from None
     if not isinstance(module.location, FileLineColLoc):
         module.location = source.location(0)
+    inline_resources(context, module)
     return module

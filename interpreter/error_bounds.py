@@ -140,9 +140,14 @@ def after_select(condition: Tensor, a: Tensor, b: Tensor) -> Array:
 
 
 def _summing(dtype: DType, count: Any) -> Any:
-    """The relative error of `count` additions in any order. In a long sum, errors partly cancel."""
-    walk = np.sqrt(count) * (4 if dtype.itemsize >= 4 else 1)
-    return _unit(dtype, 1) * (1 + np.minimum(count / 2, walk))
+    """The relative error of `count` additions in any order. In a long sum, errors partly cancel.
+
+    Narrow floats may be rounded a few times on the way. More would hide a dropped tail.
+    """
+    if dtype.itemsize < 4:
+        levels = np.log2(np.maximum(count, 1))
+        return _summing(_SINGLE, count) + _unit(dtype, 1) * (1 + np.minimum(levels / 2, 2))
+    return _unit(dtype, 1) * (1 + np.minimum(count / 2, 4 * np.sqrt(count)))
 
 
 def after_fold(

@@ -4,7 +4,8 @@ from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import Any
 
-from xdsl.dialects import arith, func, memref, scf
+import numpy as np
+from xdsl.dialects import arith, cf, func, memref, scf
 from xdsl.ir import Operation, Region, SSAValue
 from xdsl.traits import SymbolTable
 
@@ -179,6 +180,8 @@ class Translator:
                 found = partial(_barrier, op.kind)
             case asc.AssumeOp():
                 found = partial(check_assumption, op)
+            case cf.AssertOp():
+                found = partial(_assert, op)
             case asc.BoundOp():
                 found = partial(_bound, op)
             case asc.CopyOp():
@@ -226,6 +229,11 @@ class Translator:
 
 def _barrier(kind: tuple[str, str], machine: Machine) -> None:
     machine.hazards.barrier(kind)
+
+
+def _assert(op: cf.AssertOp, machine: Machine, holds: Any) -> None:
+    if not np.all(holds):
+        machine.fault(op, "assumption", f"cf.assert fails: {op.msg.data!r}")
 
 
 def _bound(op: asc.BoundOp, machine: Machine, value: Any) -> Any:

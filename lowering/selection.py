@@ -68,10 +68,9 @@ def lane_type(formula: Formula) -> Attribute:
     """An index takes 32 bits."""
     type_ = i32 if isinstance(formula.type, IndexType) else formula.type
     if type_ != i1 and type_ not in LANE_TYPES:
-        raise InputError(
-            formula.origin,
-            f"can't lower {formula.origin.name} on {type_}: the vector unit has no such lanes",
-        )
+        hint = f"; use {str(type_)[0]}32" if str(type_) in ("i64", "f64") else ""
+        message = f"can't lower {formula.origin.name} on {type_}: the vector unit has no such lanes"
+        raise InputError(formula.origin, message + hint)
     return type_
 
 

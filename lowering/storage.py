@@ -1,13 +1,14 @@
 """Which tensors of a run reach global memory, and where they go."""
 
 from collections import Counter
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from itertools import count
 from typing import Any, get_args
 
 from xdsl.dialects import arith, bufferization, func, memref, tensor
 from xdsl.dialects.builtin import (
     DYNAMIC_INDEX,
+    DenseIntOrFPElementsAttr,
     MemRefType,
     ModuleOp,
     StringAttr,
@@ -53,6 +54,8 @@ def _origin(value: SSAValue, views: Any = VIEWS) -> SSAValue:
 
 
 def _global_for(op: arith.ConstantOp) -> SSAValue:
+    if not isinstance(op.value, DenseIntOrFPElementsAttr):
+        raise InputError(op, "can't lower a constant whose elements are not in the file")
     module = next(each for each in ancestors(op) if isinstance(each, ModuleOp))
     names = (f"{op.result.name_hint or 'constant'}_{number}" for number in count())
     name = next(each for each in names if SymbolTable.lookup_symbol(module, each) is None)
@@ -64,8 +67,8 @@ def _global_for(op: arith.ConstantOp) -> SSAValue:
 
 
 class Storage:
-    def __init__(self, indices: Indices, shapes: Shapes):
-        self._shapes, self._windows = shapes, Windows(indices, shapes)
+    def __init__(self, indices: Indices, shapes: Shapes, fits: Callable[[TilePlan], bool]):
+        self._shapes, self._windows, self._fits = shapes, Windows(indices, shapes), fits
         self._places: dict[SSAValue, Window] = {}
 
     def window_of(self, value: SSAValue | Window) -> Window:
@@ -113,6 +116,17 @@ class Storage:
         if isinstance(op, bufferization.ToTensorOp):
             return self.window_of(value)
         return Window.dense(value, self._windows.shape(value))
+
+    def _can_tile(self, group: Group) -> bool:
+        """Whether the group fits UB, even if every result that others may need leaves the chip."""
+        own = {member.nest.op for member in group.members}
+        targets = {
+            output.key: self._rehearse(result)
+            for member in group.members
+            for output in member.nest.outputs
+            if (result := output.result) and any(use.operation not in own for use in result.uses)
+        }
+        return self._fits(TilePlan(group, self._rehearse, targets))
 
     def _generics(self, run: Sequence[Operation]) -> list[GenericOp]:
         """Those of the run, with copies added so that all that is written comes from one."""
@@ -212,10 +226,10 @@ class Storage:
             part = source.sliced(*box) if isinstance(source, Window) else source
             yield self._copy(part, target.sliced(*box), nest.op)
 
-    def plans(self, run: Sequence[Operation], anchor: Operation) -> Iterator[TilePlan]:
+    def plans(self, run: Sequence[Operation]) -> Iterator[TilePlan]:
         """What computes the run, in order."""
         nests, stored = self._live_nests(self._generics(run))
-        groups = Grouper(self._windows.extent, _origin).groups(nests)
+        groups = Grouper(self._windows.extent, _origin, self._can_tile).groups(nests)
         for group in groups:
             own = {member.nest.op for member in group.members}
             for nest in (member.nest for member in group.members):

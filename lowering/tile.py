@@ -7,6 +7,7 @@ Tensor arguments become memrefs, and a returned tensor becomes a returned `memre
 """
 
 from dataclasses import dataclass
+from functools import partial
 
 from xdsl.dialects import bufferization, func, memref, tensor
 from xdsl.dialects.builtin import MemRefType
@@ -19,15 +20,17 @@ from ..analysis.indices import Indices
 from ..analysis.structure import terminator_of
 from ..dialects import asc
 from ..dialects.diagnostics import InputError
+from ..dialects.linalg_axes import AxesOperation, SoftmaxOp
+from ..dialects.linalg_named import LanewiseOperation
 from ..dialects.memory import GLOBAL_MEMORY, is_buffer, space_of
-from ..dialects.stock import element_of, is_tensor, shape_of
+from ..dialects.stock import element_of, is_on_tensors, is_tensor, shape_of
 from ..passes.base import FunctionPass, check_range
-from ..passes.emitter import Emitter, insert_before
+from ..passes.emitter import Emitter, insert_before, replace_op
 from ..passes.generics import drop_dead_tensors, runs_in
 from ..passes.jam import MAX_WAYS
 from ..passes.shapes import Shapes
 from .storage import VIEWS, Storage, new_buffer
-from .tile_kernel import TileOptions, emit_group
+from .tile_kernel import TileOptions, emit_group, fits
 from .tile_sizes import MOST_ELEMENTS
 
 _MOST_DEPTH = 4
@@ -61,7 +64,21 @@ def _check(op: Operation) -> bool:
 def _hint(op: Operation) -> str:
     if op.dialect_name() in ("scf", "func"):
         return " with a tensor; write the loop or branch around memrefs"
+    if isinstance(op, AxesOperation | LanewiseOperation | SoftmaxOp) or is_on_tensors(op):
+        return "; run asc-generalize first"
+    if op.name in ("tensor.insert_slice", "tensor.concat", "tensor.pad"):
+        return "; write the parts to memref.subviews of the result, as bufferizing does"
+    if op.name.startswith(("linalg.pooling", "linalg.depthwise")):
+        return "; write it as a linalg.generic, as --linalg-generalize-named-ops does"
     return " for the vector cores; docs/linalg.md lists what asc-compile takes"
+
+
+def _leave_the_stack(function: func.FuncOp) -> None:
+    """The cores can't copy from or to the stack of whoever launches them."""
+    for op in [op for op in function.walk() if isinstance(op, memref.AllocaOp)]:
+        if space_of(op.memref) == GLOBAL_MEMORY:
+            twin = memref.AllocOp(op.dynamic_sizes, op.symbol_operands, op.memref.type)
+            replace_op(op, insert_before(op, twin, op.memref.name_hint).results)
 
 
 def _bufferize_signature(function: func.FuncOp, shapes: Shapes) -> None:
@@ -124,14 +141,15 @@ class TilePass(FunctionPass):
             self.depth,
             self.ways,
         )
+        _leave_the_stack(function)
         _bufferize_signature(function, shapes := Shapes())
         drop_dead_tensors(function)
         emitter = Emitter(Indices(function))
-        storage = Storage(emitter.indices, shapes)
+        storage = Storage(emitter.indices, shapes, partial(fits, emitter.indices, options))
         for run in runs_in(function):
             anchor = run[-1].next_op
             assert anchor is not None
-            for plan in storage.plans(run, anchor):
+            for plan in storage.plans(run):
                 anchor_location, anchor.location = anchor.location, plan.op.location
                 emit_group(emitter, plan, options, anchor)
                 anchor.location = anchor_location

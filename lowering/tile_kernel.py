@@ -12,6 +12,7 @@ from xdsl.ir import Block, Operation, Region, SSAValue
 
 from ..analysis.expr import ONE, ZERO, Expr, call, ceil_div, product, round_up
 from ..analysis.formulas import COUNTER, READ, Access, Formula, counter, reads_in, rewritten, scalar
+from ..analysis.indices import Indices
 from ..analysis.nests import Output
 from ..analysis.structure import counter_of, terminator_of
 from ..analysis.subscripts import Index, Subscript
@@ -268,6 +269,12 @@ class _Version:
         body.erase_op(end)
 
 
+def fits(indices: Indices, options: TileOptions, plan: TilePlan) -> bool:
+    """Whether the least tiles do, for any extents."""
+    sizer = Sizer(plan, lambda n: indices.bounds(n, plan.op), bool(plan.inner), False)
+    return sizer.elements(options.budget_bytes, options.depth, 1) is not None
+
+
 def emit_group(emitter: Emitter, plan: TilePlan, options: TileOptions, before: Operation) -> None:
     """Whole inner axes stay in UB if they fit. Where only the run can tell, it chooses."""
     indices = emitter.indices
@@ -302,9 +309,9 @@ def emit_group(emitter: Emitter, plan: TilePlan, options: TileOptions, before: O
     if any((each.constant or 0) > 0 for each in overhangs):
         return streamed(before)
     worst = emitter.index(reduce(lambda a, b: call("max", a, b), overhangs), before, "overhang")
-    fits = insert_before(before, arith.CmpiOp(worst, emitter.constant(0), "sle"), "fits")
+    is_short = insert_before(before, arith.CmpiOp(worst, emitter.constant(0), "sle"), "fits")
     ends = scf.YieldOp(), scf.YieldOp()
-    insert_before(before, scf.IfOp(fits, [], [ends[0]], [ends[1]]))
+    insert_before(before, scf.IfOp(is_short, [], [ends[0]], [ends[1]]))
     for end in ends:
         end.location = before.location
     resident.launch(left, views, ends[0])

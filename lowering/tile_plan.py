@@ -89,6 +89,8 @@ class TilePlan:
     ):
         self.op, self.inner = group.members[-1].nest.op, group.inner
         self.extents = dict(enumerate(group.extents))
+        self.is_in_order = not all(member.nest.is_order_free for member in group.members)
+        """Whether some reduction takes its elements one by one."""
         self.tasks: list[Task] = []
         self._window_of, self._targets = window_of, targets
         self._tiles: dict[Hashable, Tile] = {}

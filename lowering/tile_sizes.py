@@ -74,7 +74,10 @@ class Sizer:
             if t.digits and len(t.axes) == max(len(x.axes) for x in plan.tiles)
         ]
         adjacent = list(dict.fromkeys(tile.digits[0].loop for tile in full))
-        self.is_transposing = len(adjacent) > 1 or any(
+        # A row that is reduced in order takes one lane, so a tile needs a register's worth of rows.
+        outer = [axis for axis in plan.order if axis not in plan.inner]
+        across = outer[:1] if plan.is_in_order and outer[:1] != plan.order[:1] else []
+        self.is_transposing = len(adjacent + across) > 1 or any(
             d.modulus for t in plan.tiles for d in t.digits
         )
         """Strided accesses need fixed strides, so such tiles do not adapt to the extents."""
@@ -94,6 +97,7 @@ class Sizer:
             )
             widths = [width_bytes(t.element) for t in full if t.digits[0].loop == axis]
             lanes = REGISTER_BYTES // max(2, *widths) if widths and fills_registers else 1
+            lanes = _F32_LANES if axis in across and fills_registers else lanes
             granule = math.lcm(padding, lanes, *(d.group * (d.modulus or 1) for d in digits))
             cap = MOST_ELEMENTS if axis in first else _MOST_ROWS
             if axis not in first and (self.is_transposing or axis in adjacent):

@@ -14,17 +14,18 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 from xdsl.dialects import func
-from xdsl.dialects.builtin import bf16, f16, f32, i1, i8, i16, i32, i64
+from xdsl.dialects.builtin import bf16, f16, f32, i1, i8, i16, i32
 from xdsl.dialects.linalg.ops import GenericOp
 from xdsl.ir import Operation, SSAValue
 
-from ..analysis.formulas import READ, Access, Formula, in_order, rewritten
+from ..analysis.formulas import PREVIOUS, READ, Access, Formula, in_order, rewritten
 from ..analysis.nests import Fold, Nest, Output, splat_of, try_read_nest
 from ..analysis.subscripts import identity
 from ..dialects.stock import element_of
 from .base import FunctionPass
 from .expansions import CONVERSIONS, IN_ANY_WIDTH, IN_F32, ON_BF16_BITS, expanded
 from .generics import drop_dead_tensors, erase_generic, write_generic, write_nest
+from .narrowing import INDEX_CASTS, narrowed
 from .shapes import Shapes, empty_tensor
 
 # The chip's f16 forms of these flush subnormals, which in f16 begin at 6e-5.
@@ -35,7 +36,6 @@ _NOT_ON_BYTES = {
     "arith.divui": "arith.extui",
 }
 _KEEPS_BITS = ("arith.select", "arith.bitcast")
-_INDEX_CASTS = ("arith.index_cast", "arith.index_castui")
 _TO_FLOAT = {"arith.sitofp": "arith.extsi", "arith.uitofp": "arith.extui"}
 _IGNORING_NAN = {"arith.maxnumf": "arith.maximumf", "arith.minnumf": "arith.minimumf"}
 
@@ -53,9 +53,6 @@ def _conversion(formula: Formula) -> Formula | None:
     name, source, type_ = formula.name, formula.operands[0], formula.type
     if expansion := CONVERSIONS.get((name, str(source.type), str(type_))):
         return expanded(expansion, formula)
-    if source.type == i64 and source.name in _INDEX_CASTS and name in ("arith.trunci", *_TO_FLOAT):
-        narrow = replace(source, type=i32)
-        return narrow.convert(name, type_)
     if name in _TO_FLOAT and source.type in (i8, i16):
         return source.convert(_TO_FLOAT[name], i32).convert("arith.sitofp", type_)
     if name in _TO_FLOAT and source.type == i32 and type_ in (f16, bf16):
@@ -79,7 +76,7 @@ def _on_conditions(formula: Formula) -> Formula | None:
         return (first & 1).compare("ne", 0)
     if first.type != i1:
         return None
-    if name in ("arith.extui", "arith.extsi", *_TO_FLOAT, *_INDEX_CASTS):
+    if name in ("arith.extui", "arith.extsi", *_TO_FLOAT, *INDEX_CASTS):
         is_signed = name in ("arith.extsi", "arith.sitofp", "arith.index_cast")
         return formula.constant(-1 if is_signed else 1).where(first, 0)
     if name == "arith.select" and formula.type == i1:
@@ -109,7 +106,9 @@ def _step(formula: Formula) -> Formula | None:
     if formula.is_uniform or not formula.operands:
         return None
     name, first = formula.name, formula.operands[0]
-    if (simpler := _on_conditions(formula) or _conversion(formula)) is not None:
+    if (
+        simpler := narrowed(formula) or _on_conditions(formula) or _conversion(formula)
+    ) is not None:
         return simpler
     if name == "arith.cmpf" and (simpler := _comparison(formula)) is not None:
         return simpler
@@ -159,6 +158,28 @@ def _better_fold(fold: Fold, is_grouped: bool) -> tuple[str, Convert, Convert] |
     return None
 
 
+def _chosen_extreme(output: Output) -> Output:
+    """`x > m ? x : m` is a maximum that passes over NaN in x, and may then run in any order."""
+    if output.value.name != "arith.select":
+        return output
+    test, chosen, other = output.value.operands
+    own, term = (chosen, other) if chosen.recurs else (other, chosen)
+    is_plain = own.name == PREVIOUS and own.detail is output.key and not term.recurs
+    if not (is_plain and test.name.startswith("arith.cmp") and set(test.operands) == {own, term}):
+        return output
+    kind, relation = test.predicate[0], test.predicate[1:]
+    if relation not in ("gt", "ge", "lt", "le"):
+        return output
+    extreme = "max" if (relation[0] == "g") == (test.operands[0] is chosen) else "min"
+    if not term.is_float:
+        return replace(output, value=own.apply(f"arith.{extreme}{kind}i", term))
+    if (kind == "o") != (chosen is term):  # A NaN would replace all that came before it.
+        return output
+    fold = Fold(f"arith.{extreme}imumf", term)
+    number = term.where(term.compare("oeq", term), fold.identity)
+    return replace(output, value=own.apply(fold.name, number))
+
+
 def _converted(shapes: Shapes, tensor: SSAValue, convert: Convert, before: Operation) -> SSAValue:
     """A generic that converts each element."""
     shape = shapes.shape(tensor)
@@ -172,7 +193,10 @@ def _converted(shapes: Shapes, tensor: SSAValue, convert: Convert, before: Opera
 
 
 def _expand(shapes: Shapes, nest: Nest) -> bool:
-    op, outputs, narrowings = nest.op, list(nest.outputs), dict[int, Convert]()
+    op, narrowings, written = nest.op, dict[int, Convert](), nest.outputs
+    if len(written) == 1 and nest.reduced_by(written[0]):
+        nest = replace(nest, outputs=(_chosen_extreme(written[0]),))
+    outputs = list(nest.outputs)
     for position, output in enumerate(nest.outputs):
         fold = output.fold if output.result and nest.reduced_by(output) else None
         is_read = any(output in nest.needed_for([o]).outputs for o in nest.outputs if o != output)
@@ -186,7 +210,7 @@ def _expand(shapes: Shapes, nest: Nest) -> bool:
             total = replace(output.previous, type=term.type).apply(name, term)
             init = _converted(shapes, output.init, widen, op)
             outputs[position] = replace(output, init=init, value=total, result=None)
-    if not narrowings and not any(map(_step, in_order(nest.values))):
+    if nest.outputs == written and not narrowings and not any(map(_step, in_order(nest.values))):
         return False
     nest_after = replace(nest, outputs=tuple(outputs))
     new = write_nest(shapes, nest_after.with_values(_legal(nest_after.values)), op)

@@ -29,6 +29,7 @@ from .emitter import insert_before
 from .shapes import Cast, Collapse, Expand, Shapes, Slice, empty_tensor
 
 _CLASSES = {op.name: op for dialect in (arith.Arith, math.Math) for op in dialect.operations}
+_ON_SCALARS = ("affine.apply", "affine.min", "cf.assert")
 
 
 def name_of_formula(formula: Formula) -> str | None:
@@ -131,7 +132,7 @@ def _touches_no_memory(op: Operation) -> bool:
     if isinstance(op, tensor.ExtractOp):
         return False
     describes = memref.DimOp | memref.AllocOp | memref.GetGlobalOp | asc.AssumeOp
-    is_scalar = op.dialect_name() in ("arith", "math")
+    is_scalar = op.dialect_name() in ("arith", "math") or op.name in _ON_SCALARS
     is_view = isinstance(op, Slice | Collapse | Expand | Cast)
     return is_scalar or is_view or is_tensor_value_op(op) or isinstance(op, describes)
 

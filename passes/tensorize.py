@@ -8,7 +8,7 @@ The arguments of a function are taken not to overlap.
 from collections.abc import Hashable, Sequence
 from itertools import product
 
-from xdsl.dialects import arith, bufferization, func, memref, tensor
+from xdsl.dialects import arith, bufferization, cf, func, memref, tensor
 from xdsl.dialects.builtin import DYNAMIC_INDEX, UnitAttr
 from xdsl.dialects.linalg.ops import GenericOp
 from xdsl.ir import Block, Operation, SSAValue
@@ -30,7 +30,7 @@ _COMPUTING = ("arith", "math", "tensor", "linalg", "scf", "affine")
 
 
 def _touches_memory(op: Operation) -> bool:
-    if isinstance(op, _BOOKKEEPING | asc.AssumeOp):
+    if isinstance(op, _BOOKKEEPING | asc.AssumeOp | cf.AssertOp):
         return False
     return any(
         each.dialect_name() not in _COMPUTING or any(map(is_buffer, each.operands))

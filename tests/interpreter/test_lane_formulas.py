@@ -5,7 +5,7 @@ import operator
 
 import numpy as np
 import pytest
-from vector_harness import assert_same_bits, dtype, execute, rows_of
+from vector_harness import assert_same_bits, dtype, execute, rows_of, short
 
 TRIPS = 2
 
@@ -74,7 +74,7 @@ LANEWISE = [
 ]
 
 
-@pytest.mark.parametrize(("op", "element", "formula"), LANEWISE, ids=lambda each: str(each)[:20])
+@pytest.mark.parametrize(("op", "element", "formula"), LANEWISE, ids=short)
 def test_lanewise(op, element, formula):
     width, name = dtype(element).itemsize, next((n for n in ("odd", "count") if n in op), "b")
     b_type = f"i{8 * width}" if name == "count" else element
@@ -168,9 +168,7 @@ ACROSS = [
 ]
 
 
-@pytest.mark.parametrize(
-    ("op", "element", "result", "formula"), ACROSS, ids=lambda each: str(each)[:20]
-)
+@pytest.mark.parametrize(("op", "element", "result", "formula"), ACROSS, ids=short)
 def test_across_lanes(op, element, result, formula):
     a, b, mask = random_rows(element, 3), random_rows(element, 4), random_mask(5)
     active, lanes = mask[:, :: dtype(element).itemsize], 256 // dtype(result).itemsize
@@ -258,7 +256,7 @@ MASKS = [
 ]
 
 
-@pytest.mark.parametrize(("body", "formula"), MASKS, ids=lambda each: str(each)[:36])
+@pytest.mark.parametrize(("body", "formula"), MASKS, ids=short)
 def test_masks(body, formula):
     a, b, m = map(random_mask, range(3))
     expected = np.array([formula(*(x.tolist() for x in row)) for row in zip(a, b, m, strict=True)])

@@ -55,10 +55,6 @@ BLOCK_INDEX = (
 )
 
 
-def short(each):
-    return "" if callable(each) else str(each)[-40:]
-
-
 LOADS = [
     ("%r = ascv.load_align broadcast %x + %at", 8, lambda x, i, _: x[0]),
     ("%r = ascv.load_align block %x + %at", 16, lambda x, i, _: x[i % 16]),
