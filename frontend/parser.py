@@ -11,6 +11,7 @@ from math import prod
 from typing import cast
 
 from xdsl.context import Context
+from xdsl.dialect_interfaces.op_asm import OpAsmDialectInterface
 from xdsl.dialects import func
 from xdsl.dialects.builtin import (
     UNKNOWN_LOC,
@@ -80,6 +81,7 @@ class _LocatingParser(Parser):
         self._source, self._op_start = source, 0
         self._early_uses: dict[str, Span[str]] = {}
         self._source_names: dict[SSAValue, str] = {}
+        self._resource_keys: dict[tuple[str, str], str] = {}
 
     def parse_module(self, allow_implicit_module: bool = True) -> ModuleOp:
         if self.pos >= len(self.lexer.input):
@@ -170,6 +172,15 @@ class _LocatingParser(Parser):
         while depth and self.pos < len(self.lexer.input):
             depth += {"(": 1, ")": -1}.get(self._consume_token().text, 0)
         return UNKNOWN_LOC
+
+    def _parse_dialect_resource_handle(
+        self, dialect_name: str, interface: OpAsmDialectInterface
+    ) -> str:
+        """xDSL keeps all files' blobs together, and loses track of a name that two files use."""
+        key = dialect_name, self.parse_identifier(" for a resource")
+        if key not in self._resource_keys:
+            self._resource_keys[key] = interface.declare_resource(key[1])
+        return self._resource_keys[key]
 
     def _parse_dense_literal_type(self) -> RankedStructure[AnyDenseElement]:
         start, type_ = self.pos, super()._parse_dense_literal_type()

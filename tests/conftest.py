@@ -2,7 +2,7 @@ import os
 
 from hypothesis import HealthCheck, settings
 
-# XASC_FUZZ=2000 pytest tests/test_generated_programs.py makes a long run on fresh programs.
+# XASC_FUZZ=2000 pytest tests/test_generated_*.py makes a long run on fresh programs.
 long_run = int(os.environ.get("XASC_FUZZ", "0"))
 settings.register_profile(
     "xasc",

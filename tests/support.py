@@ -100,3 +100,8 @@ func.func @kernel({", ".join(map(": ".join, zip(names, tensors, strict=True)))})
   return %y : {out}
 }}"""
     )
+
+
+def short(each):
+    """A test id that is the same in every process."""
+    return "" if callable(each) else str(each)[-40:]

@@ -82,8 +82,3 @@ def assert_same_bits(got, expected):
         numbers = (got == got) | (expected == expected)
     unsigned = f"u{got.itemsize}"
     np.testing.assert_array_equal(got.view(unsigned)[numbers], expected.view(unsigned)[numbers])
-
-
-def short(each):
-    """A test id that is the same in every process."""
-    return "" if callable(each) else str(each)[-40:]

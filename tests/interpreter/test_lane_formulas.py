@@ -5,7 +5,9 @@ import operator
 
 import numpy as np
 import pytest
-from vector_harness import assert_same_bits, dtype, execute, rows_of, short
+from vector_harness import assert_same_bits, dtype, execute, rows_of
+
+from support import short
 
 TRIPS = 2
 

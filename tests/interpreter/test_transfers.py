@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from support import kernel, run_both_ways
+from support import kernel, run_both_ways, short
 from xasc import api
 
 MEMORY = np.random.default_rng(0).integers(1, 256, 2048).astype(np.uint8)

@@ -76,3 +76,47 @@ def test_a_column_sum_of_halves_accumulates_in_f32():
     # In f16 itself, 2048 + 1 is 2048.
     result = api.run(module, "asc-compile", {"x": np.ones((3000, 8)), "zeros": np.zeros(8)})
     np.testing.assert_array_equal(result.outputs["result0"], np.full(8, 3000))
+
+
+def row_reduction(body, element="f32"):
+    x, y = f"tensor<?x?x{element}>", f"tensor<?x{element}>"
+    return api.parse_module(
+        f"""func.func @rows(%x: {x}, %start: {y}) -> {y} {{
+  %y = linalg.reduce ins(%x : {x}) outs(%start : {y}) dimensions = [1]
+    (%a: {element}, %m: {element}) {{
+      {body}
+      linalg.yield %r : {element}
+    }}
+  return %y : {y}
+}}"""
+    )
+
+
+@pytest.mark.parametrize("choice", ["%a, %m", "%m, %a"])
+@pytest.mark.parametrize("test", ["ogt, %a, %m", "ole, %m, %a", "olt, %a, %m", "uge, %m, %a"])
+def test_an_extreme_by_comparison_keeps_its_treatment_of_nan(test, choice):
+    module = row_reduction(f"%p = arith.cmpf {test} : f32\n%r = arith.select %p, {choice} : f32")
+    x = np.random.default_rng(0).normal(size=(5, 130)).astype(np.float32)
+    x[0, 70] = x[1, -1] = x[2] = np.nan
+    arguments = {"x": x, "start": np.float32([0, 0, 0, np.nan, 0])}
+    want, got = (
+        api.run(module, each, arguments).outputs["result0"] for each in ("", "asc-compile")
+    )
+    np.testing.assert_array_equal(got, want)
+
+
+def test_rows_that_are_reduced_in_order_fill_the_lanes():
+    module = row_reduction("%d = arith.subf %a, %m : f32\n%r = math.absf %d : f32")
+    report = assert_equivalent(module, "asc-compile", shapes={"x": [64, 700], "start": [64]})
+    assert executions(report.cases[0], "ascv.abs") == 700
+
+
+def test_the_tolerance_of_a_sum_of_halves_does_not_hide_a_dropped_register(tmp_path):
+    module = row_reduction("%r = arith.addf %a, %m : f16", "f16")
+    for columns, is_right in ((2049, True), (2049 - 64, False)):
+        oracle = tmp_path / f"first_{columns}.py"
+        oracle.write_text(
+            "def inputs(rng):\n    return {'x': rng.random((2, 2049)), 'start': [0, 0]}\n"
+            f"def reference(x, start):\n    return {{'result0': x[:, :{columns}].sum(1, float)}}"
+        )
+        assert api.check(module, "asc-compile", oracle=oracle).ok == is_right

@@ -41,6 +41,19 @@ func.func @ignoring_nan(%x: tensor<4x9xf32>) -> tensor<4xf32> {
   return %y : tensor<4xf32>
 }
 
+// CHECK-LABEL: @by_comparison
+// CHECK:       arith.minsi
+// CHECK-NEXT:  linalg.yield
+func.func @by_comparison(%x: tensor<4x9xi32>, %start: tensor<4xi32>) -> tensor<4xi32> {
+  %y = linalg.reduce ins(%x : tensor<4x9xi32>) outs(%start : tensor<4xi32>) dimensions = [1]
+    (%a: i32, %least: i32) {
+      %is_less = arith.cmpi sgt, %least, %a : i32
+      %r = arith.select %is_less, %a, %least : i32
+      linalg.yield %r : i32
+    }
+  return %y : tensor<4xi32>
+}
+
 // Scalar work, what the chip has, and what we know no form of, all stay.
 // CHECK-LABEL: @declined
 // CHECK:       math.tanh %s
