@@ -177,7 +177,7 @@ class _LocatingParser(Parser):
         self, dialect_name: str, interface: OpAsmDialectInterface
     ) -> str:
         """xDSL keeps all files' blobs together, and loses track of a name that two files use."""
-        key = dialect_name, self.parse_identifier(" for a resource")
+        key = dialect_name, self.parse_identifier(context_msg=" for a resource")
         if key not in self._resource_keys:
             self._resource_keys[key] = interface.declare_resource(key[1])
         return self._resource_keys[key]
