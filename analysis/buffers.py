@@ -18,7 +18,7 @@ from ..dialects.memory import (
     name_of,
     space_of,
 )
-from ..targets.chips import BLOCK_BYTES
+from ..targets.chips import BLOCK_BYTES, DEFAULT_CHIP
 
 _ALTERNATIVES = scf.IfOp | scf.IndexSwitchOp | asc.LaunchOp
 
@@ -84,7 +84,8 @@ def _placement(buffer: SSAValue, address_bytes: int) -> Placement | None:
     if (space := space_of(buffer)) == GLOBAL_MEMORY or (layout := layout_of(buffer)) is None:
         return None
     slots = buffer.owner.slot_count if isinstance(buffer.owner, asc.AllocOp) else 1
-    size_bytes = slots * layout.size_bytes(element_bytes(buffer))
+    alignment_bytes = DEFAULT_CHIP.spaces[space].alignment_bytes
+    size_bytes = slots * align_up(layout.size_bytes(element_bytes(buffer)), alignment_bytes)
     return Placement(buffer, space, address_bytes, size_bytes, slots)
 
 

@@ -62,6 +62,8 @@ def uses_of(op: Operation) -> list[Use]:
         return [Use(each, each.buffer, each.is_store) for each in accesses_in(op)]
     if isinstance(op, asc.CopyOperation | memref.CopyOp):
         return [Use(op, op.operands[0], False), Use(op, op.operands[1], True)]
+    if isinstance(op, asc.ProductOperation):
+        return [Use(op, op.left, False), Use(op, op.right, False), Use(op, op.product, True)]
     if isinstance(op, func.CallOp):
         return [Use(op, None, True)]
     if isinstance(op, memref.LoadOp | memref.StoreOp):

@@ -65,7 +65,7 @@ class Footprints:
     def is_tracked(self, buffer: SSAValue) -> bool:
         """Whether footprints see every access to the buffer."""
         if buffer not in self._tracked:
-            ours = ascv.AccessOperation | asc.CopyOperation
+            ours = ascv.AccessOperation | asc.CopyOp | asc.BurstCopyOperation
             users = users_of(buffer)
             is_view = isinstance(buffer.owner, asc.ViewOp)
             self._tracked[buffer] = (

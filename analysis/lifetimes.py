@@ -12,6 +12,7 @@ from .structure import ancestors
 _RUN_ONCE = scf.IfOp | scf.IndexSwitchOp | scf.ExecuteRegionOp
 _PLAIN_USERS = (
     asc.CopyOperation
+    | asc.ProductOperation
     | ascv.AccessOperation
     | memref.LoadOp
     | memref.StoreOp

@@ -54,14 +54,14 @@ def _overlaps(function: func.FuncOp, placements: Sequence[Placement]) -> Iterato
 
 def _missing_flags(indices: Indices) -> Iterator[Diagnostic]:
     """Only between pipes, and on the chip: other accesses are often apart beyond proof."""
-    if not any(isinstance(op, asc.BurstCopyOperation) for op in indices.function.walk()):
+    if not any(isinstance(op, asc.CopyInstruction) for op in indices.function.walk()):
         return
     conflicts, reported = Conflicts(indices, on_chip_only=True), set[Operation]()
     for scope in scopes_of(indices.function):
         order = PipeOrder(conflicts, graph := TaskGraph(indices, scope))
         for earlier, later, _ in () if graph.unset_wait() else order.hazards([]):
             ops = [each.op for each in (earlier, later) if each.op is not None]
-            is_logical = any(isinstance(op, asc.CopyOp) for op in ops)
+            is_logical = any(isinstance(op, asc.CopyOp | asc.MatmulOp) for op in ops)
             if earlier.pipe != later.pipe and not is_logical and ops[1] not in reported:
                 reported.add(ops[1])
                 message = (
@@ -78,7 +78,7 @@ def memory_rules(indices: Indices) -> Iterator[Diagnostic]:
     yield from _overlaps(function, placements)
     yield from _missing_flags(indices)
     for op in function.walk():
-        if isinstance(op, asc.BurstCopyOperation):
+        if isinstance(op, asc.CopyInstruction):
             for buffer, offset in zip(op.operands[:2], op.operands[2:4], strict=True):
                 on_chip = space_of(buffer) != GLOBAL_MEMORY
                 alignment = BLOCK_BYTES if on_chip else element_bytes(buffer)

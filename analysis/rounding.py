@@ -146,6 +146,10 @@ class _Walk:
                 self._regions(op)
             elif isinstance(op, asc.CopyOperation | memref.CopyOp):
                 self._flow(op.destination, self.of(op.source))
+            elif isinstance(op, asc.ProductOperation):
+                factors = self.of(op.left) | self.of(op.right) | Rounding(recurs=True)
+                is_exact = element_of(op.product) != f32
+                self._flow(op.product, Rounding() if is_exact else _rounded(f32, "add", factors))
             elif isinstance(op, memref.StoreOp):
                 self._pass([op.value], [op.memref])
             elif isinstance(op, ascv.AccessOperation) and op.is_store:

@@ -50,6 +50,30 @@ class L1Attr(SpaceAttribute):
     SPACE: ClassVar[str] = "l1"
 
 
+@irdl_attr_definition
+class L0AAttr(SpaceAttribute):
+    """Where the cube reads its left factor."""
+
+    name = "asc.l0a"
+    SPACE: ClassVar[str] = "l0a"
+
+
+@irdl_attr_definition
+class L0BAttr(SpaceAttribute):
+    """Where the cube reads its right factor."""
+
+    name = "asc.l0b"
+    SPACE: ClassVar[str] = "l0b"
+
+
+@irdl_attr_definition
+class L0CAttr(SpaceAttribute):
+    """Where the cube accumulates its product."""
+
+    name = "asc.l0c"
+    SPACE: ClassVar[str] = "l0c"
+
+
 def memref_type(buffer: SSAValue) -> MemRefType[Attribute]:
     return cast(MemRefType[Attribute], buffer.type)
 
@@ -59,7 +83,7 @@ def is_buffer(value: SSAValue) -> bool:
 
 
 def space_of(buffer: SSAValue) -> str:
-    """`ub`, `l1`, or `gm` for a memref with no space of ours."""
+    """`ub`, `l1`, `l0a`, `l0b`, `l0c`, or `gm` for a memref with no space of ours."""
     space = memref_type(buffer).memory_space
     return space.SPACE if isinstance(space, SpaceAttribute) else GLOBAL_MEMORY
 

@@ -5,7 +5,8 @@ Operands are written without types, since a buffer's type is longer than the op 
 
 from collections.abc import Iterable, Sequence
 
-from xdsl.ir import SSAValue
+from xdsl.dialects.builtin import UnitAttr
+from xdsl.ir import Attribute, Operation, SSAValue
 from xdsl.parser import Parser
 from xdsl.printer import Printer
 
@@ -44,3 +45,12 @@ def print_parts(printer: Printer, *parts: str | SSAValue | Iterable[SSAValue]) -
             printer.print_ssa_value(part)  # pyright: ignore[reportUnknownArgumentType]
         else:
             printer.print_list(part, printer.print_ssa_value)
+
+
+def parse_flags(parser: Parser, flags: Sequence[str]) -> dict[str, Attribute]:
+    """Optional keywords, in this order, as unit properties."""
+    return {flag: UnitAttr() for flag in flags if parser.parse_optional_keyword(flag)}
+
+
+def print_flags(printer: Printer, op: Operation, flags: Sequence[str]) -> None:
+    printer.print_string("".join(f" {flag}" for flag in flags if flag in op.properties))

@@ -153,6 +153,8 @@ def verify_op(op: Operation) -> None:
         _verify_bufferization(op)
     elif op.dialect_name() == "linalg" or is_on_tensors(op):
         _verify_linalg(op)
+    elif isinstance(op, tensor.ExpandShapeOp) and not op.reassociation.data:
+        op.get_irdl_definition().verify(op)  # xDSL's own check rejects a source with no axes.
     else:
         op.verify(verify_nested_ops=False)
     _verify_shapes(op)

@@ -25,7 +25,7 @@ from .values import UNWRITTEN, if_any
 from .vector_compute import Instruction
 
 
-def _move(
+def move(
     machine: Machine,
     op: Operation,
     source: tuple[Buffer, Array],
@@ -58,33 +58,35 @@ def _check_view(
 ) -> None:
     root, width = view.root or view, view.dtype.itemsize
     first, last = (int(unit) * width - root.start_bytes for unit in (units.min(), units.max()))
-    _check_bounds(machine, op, root, first, last + width)
+    check_bounds(machine, op, root, first, last + width)
     flat = units.ravel()
     if is_written and (flat[1:] <= flat[:-1]).any() and (np.diff(np.sort(flat)) == 0).any():
         machine.fault(op, "overlap", f"the elements of %{view.name} that this copy writes overlap")
 
 
-def _check_bounds(machine: Machine, op: Operation, buffer: Buffer, start: int, stop: int) -> None:
+def check_bounds(machine: Machine, op: Operation, buffer: Buffer, start: int, stop: int) -> None:
     if start < 0 or stop > buffer.size_bytes:
+        noun = op.name if isinstance(op, asc.ProductOperation) else "this copy"
         message = (
-            f"this copy covers bytes {start:,}..{stop:,} of %{buffer.name}, "
+            f"{noun} covers bytes {start:,}..{stop:,} of %{buffer.name}, "
             f"which has {buffer.size_bytes:,} B"
         )
         machine.fault(op, "out-of-bounds", message)
 
 
-def copy_box(
+def box_units(
     machine: Machine,
     op: Operation,
     source: Buffer,
     destination: Buffer,
     starts: list[list[int]],
     sizes: list[int],
-) -> None:
+) -> list[tuple[Buffer, Array]]:
+    """Both buffers, each with its elements of the box; nothing if that is empty."""
     if min(sizes, default=0) < 0:
         machine.fault(op, "out-of-bounds", f"this copy has the negative size {sizes}")
     if 0 in sizes:
-        return
+        return []
     sides: list[tuple[Buffer, Array]] = []
     for buffer, start in zip((source, destination), starts, strict=True):
         room = [len(offsets) for offsets in buffer.offsets]
@@ -101,13 +103,25 @@ def copy_box(
         sides.append((buffer, buffer.elements(box)))
         if buffer.root is not None:
             _check_view(machine, op, *sides[-1], is_written=len(sides) == 2)
+    return sides
+
+
+def copy_box(
+    machine: Machine,
+    op: Operation,
+    source: Buffer,
+    destination: Buffer,
+    starts: list[list[int]],
+    sizes: list[int],
+) -> None:
     width = source.dtype.itemsize
 
     def describe(byte: int) -> str:
         index = np.add(np.unravel_index(byte // width, sizes), starts[0])
         return f"%{source.name}{index.tolist()}"
 
-    _move(machine, op, sides[0], sides[1], width, describe)
+    if sides := box_units(machine, op, source, destination, starts, sizes):
+        move(machine, op, sides[0], sides[1], width, describe)
 
 
 def logical_copy(op: asc.CopyOp) -> Instruction:
@@ -150,7 +164,7 @@ class _Bursts(NamedTuple):
             message = f"byte {offset:,} of %{buffer.name} is not aligned to {alignment} B"
             machine.fault(op, "misaligned", message)
         stop = offset + (self.bursts - 1) * self.pitch_bytes + self.length_bytes
-        _check_bounds(machine, op, buffer, offset, stop)
+        check_bounds(machine, op, buffer, offset, stop)
 
     def units(self, unit_bytes: int) -> Array:
         first = (self.buffer.start_bytes + self.offset_bytes) // unit_bytes
@@ -166,18 +180,18 @@ def _move_bursts(machine: Machine, op: Operation, source: _Bursts, destination: 
     read, written = source.units(unit_bytes), destination.units(unit_bytes)
     machine.copy_bursts.append(source.bursts)
     describe = partial(source.buffer.name_byte, read, unit_bytes)
-    _move(machine, op, (source.buffer, read), (destination.buffer, written), unit_bytes, describe)
+    move(machine, op, (source.buffer, read), (destination.buffer, written), unit_bytes, describe)
 
 
-def _check_fields(
+def check_fields(
     machine: Machine,
-    op: asc.BurstCopyOperation,
+    op: asc.CopyInstruction,
+    call: str,
     values: Sequence[int],
     ranges: Sequence[tuple[int, int]],
 ) -> None:
     for name, value, (least, most) in zip(op.FIELDS, values, ranges, strict=False):
         if not least <= value <= most:
-            call = "DataCopy" if isinstance(op, asc.DataCopyOp) else "DataCopyPad"
             machine.fault(op, "field-range", f"{name} is {value}, and {call} takes {least}..{most}")
 
 
@@ -186,7 +200,7 @@ def data_copy(op: asc.DataCopyOp) -> Instruction:
 
     def copy(machine: Machine, source: Buffer, destination: Buffer, *values: Any) -> None:
         numbers = list(map(int, values))
-        _check_fields(machine, op, numbers[2:], ranges)
+        check_fields(machine, op, "DataCopy", numbers[2:], ranges)
         offsets, (bursts, length, *gaps) = numbers[:2], numbers[2:]
         if bursts == 0 or length == 0:
             return
@@ -238,7 +252,7 @@ def data_copy_pad(op: asc.DataCopyPadOp) -> Instruction:
         gap_ranges[gm] = -length if is_inward else 0, MAX_PADDED_COPY_GAP_BYTES
         pad_ranges = [(0, BLOCK_BYTES // width)] * 2
         ranges = [(0, MAX_COPY_BURSTS), (0, MAX_PADDED_COPY_BYTES), *gap_ranges, *pad_ranges]
-        _check_fields(machine, op, numbers[2:], ranges)
+        check_fields(machine, op, "DataCopyPad", numbers[2:], ranges)
         if length % width:
             message = f"length is {length} B, and DataCopyPad takes whole {width}-byte elements"
             machine.fault(op, "field-range", message)

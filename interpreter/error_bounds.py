@@ -170,6 +170,29 @@ def after_fold(
     return greatest * (1 + counts * _unit(dtype, 1)) - size + float(float_info(dtype).tiny)
 
 
+def after_product(
+    multiply: Callable[[Array, Array], Array],
+    left: Tensor,
+    right: Tensor,
+    initial: Tensor,
+    terms: int,
+) -> Array:
+    """`multiply` sums the products of two arrays like `left` and `right`."""
+    a, b, dtype = _size(left.values), _size(right.values), initial.values.dtype
+    error = initial.errors
+    if left.error is not None or right.error is not None:
+        error = error + multiply(a + left.errors, right.errors) + multiply(left.errors, b)
+    if not is_float(dtype):
+        return error
+    size = multiply(a, b) + _size(initial.values)
+    if dtype.itemsize >= 4:
+        return error + size * _summing(dtype, terms + 1) + float(float_info(dtype).tiny)
+    # A narrow result is summed in f32, and may be rounded before it joins the initial value.
+    rounded = _size(multiply(_wide(left.values), _wide(right.values))) + _size(initial.values)
+    own = rounded * _unit(dtype, 1) * 2 + float(float_info(dtype).smallest_subnormal)
+    return error + size * _summing(_SINGLE, terms + 1) + own
+
+
 def after_softmax(x: Tensor, axis: int, exact: Array, result: Array) -> Array:
     """Subtracting the greatest element rounds, and exp makes that error a relative one."""
     working = result.dtype if result.dtype.itemsize > 4 else _SINGLE

@@ -20,6 +20,7 @@ from ..dialects.stock import captured_by, is_on_tensors, is_shaped
 from .error_bounds import after_softmax, of_number
 from .linalg_body import Steps, Values, inputs_of
 from .linalg_folds import COMBINERS, Access
+from .linalg_products import contract, subscripts_of
 from .machine import Machine
 from .memory import Buffer
 from .numerics import Array, round_once
@@ -48,6 +49,7 @@ class _Runner:
         self._operands, self._count = structure.operands, len(structure.inputs)
         self._dtypes = {v: required_dtype(v.type, op) for v in (*self._operands, *self._captured)}
         self._axes = [structure.axes_of(loop) for loop in range(len(structure.reduces))]
+        self._subscripts = subscripts_of(op, structure)
         self._carried = structure.body.args[self._count :]
         *ops, _ = structure.body.ops
         self._dependent = set[SSAValue](self._carried)
@@ -92,7 +94,7 @@ class _Runner:
                 if shapes[position][axis] != extents[-1]:
                     message = f"{words(*first)}, and {words(position, axis)}"
                     machine.fault(self._op, "shape-mismatch", message)
-        if max(prod(extents), *extents, 0) > MAX_POINTS:
+        if not self._subscripts and max(prod(extents), *extents, 0) > MAX_POINTS:
             limit = f"the interpreter's limit is {MAX_POINTS:,}"
             raise InputError(self._op, f"the loops have {prod(extents):,} points; {limit}")
         return extents
@@ -116,6 +118,11 @@ class _Runner:
         extents = self._extents(machine, [each.shape for each in tensors])
         if 0 in extents:
             return tensors[count] if len(tensors) == count + 1 else tensors[count:]
+        if self._subscripts:
+            pairs = zip(self._operands, tensors, strict=True)
+            read = [for_reading(machine, op, operand, tensor) for operand, tensor in pairs]
+            product = contract(self._subscripts, read, extents[-1])
+            return _finish(machine, op, [(given[-1], product, None)])
         counters = np.indices(extents, np.int64, sparse=True)
         values: Values = {
             value: self._tensor(value, argument)

@@ -19,6 +19,7 @@ from ..dialects import asc, ascv
 from ..dialects.diagnostics import Diagnostic, Position
 from ..targets.chips import SCALAR_PIPE, VECTOR_PIPE
 from .cores import Core, Flag, Launch, Step, Work
+from .cube import is_small_mmad
 from .loops import Body
 from .machine import FaultError, Machine, Trip, in_trips
 from .memory import Buffer, Touch
@@ -157,6 +158,10 @@ def _race(
     raise FaultError(Diagnostic.at(work.op, "error", "race", message))
 
 
+def _is_atomic(machine: Machine, reach: Reach) -> bool:
+    return "atomic" in machine.work[reach.number - 1].op.properties
+
+
 def _check(machine: Machine, stream: _Stream | None, reaches: list[Reach]) -> None:
     core = machine.core
     for reach in reaches:
@@ -171,8 +176,9 @@ def _check(machine: Machine, stream: _Stream | None, reaches: list[Reach]) -> No
             _race(machine, reach, *max(clashes), same_core=True)
         if core.launch is not None and not machine.is_on_chip(reach.touches[0].buffer):
             core.launch.running.append(reach)
-            for _, wrote, history in rivals(core.launch.finished, reach):
-                if (clash := history.clash(reach, 0)) is not None:
+            for added, wrote, history in rivals(core.launch.finished, reach):
+                commutes = added and _is_atomic(machine, reach)
+                if not commutes and (clash := history.clash(reach, 0)) is not None:
                     _race(machine, reach, clash, wrote, same_core=False)
     for reach in reaches if stream is not None else ():
         record(core.histories, stream, reach)
@@ -189,17 +195,20 @@ def _perform(
     return result
 
 
-def on_pipe(op: asc.CopyOperation | asc.VectorFunctionOp, instruction: Instruction) -> Instruction:
-    """`instruction` as work on the pipe of `op`. A logical copy races only with other cores."""
+def on_pipe(
+    op: asc.CopyOperation | asc.ProductOperation | asc.VectorFunctionOp, instruction: Instruction
+) -> Instruction:
+    """`instruction` as work on the pipe of `op`. A logical op races only with other cores."""
     if isinstance(op, asc.VectorFunctionOp):
         is_logical = all(isinstance(each, ascv.LogicalAccessOperation) for each in accesses_in(op))
         pipe, stream = VECTOR_PIPE, _Stream(VECTOR_PIPE, is_logical=is_logical)
     else:
         pipe = op.pipe
-        stream = None if isinstance(op, asc.CopyOp) else _Stream(pipe, lingers=True)
+        stream = None if isinstance(op, asc.CopyOp | asc.MatmulOp) else _Stream(pipe, lingers=True)
 
     def issue(machine: Machine, *operands: Any) -> Sequence[Any]:
-        run = partial(_perform, machine, stream, partial(instruction, machine, *operands))
+        own = _Stream(pipe, is_small_mmad(operands)) if isinstance(op, asc.MmadOp) else stream
+        run = partial(_perform, machine, own, partial(instruction, machine, *operands))
         _issue(machine, Step(_issued(machine, op, pipe), run))
         return ()
 
@@ -284,7 +293,10 @@ def barrier_instruction(op: asc.PipeBarrierOp) -> Instruction:
 
 def launch_instruction(op: asc.LaunchOp) -> Instruction:
     def run(machine: Machine, body: Body, count: Any) -> Sequence[Any]:
-        most = machine.chip.vector_cores
+        chip = machine.chip
+        most, pipes = (
+            (chip.cube_cores, chip.cube_pipes) if op.cube else (chip.vector_cores, chip.pipes)
+        )
         if not 0 <= count <= most:
             message = f"this launch takes {count} cores, and the chip has {most}"
             machine.fault(op, "field-range", message)
@@ -293,8 +305,8 @@ def launch_instruction(op: asc.LaunchOp) -> Instruction:
         machine.trips.append(trip := Trip(op, None, 0))
         for core in np.arange(count, dtype=np.int64):
             for reach in launch.running:
-                record(launch.finished, None, reach)
-            launch.running, machine.core = [], Core(machine.chip.pipes, launch)
+                record(launch.finished, _is_atomic(machine, reach), reach)
+            launch.running, machine.core = [], Core(pipes, launch)
             trip.counter, trip.first_access = core, len(machine.accesses)
             body(core)
             finish_core(machine)

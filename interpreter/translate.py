@@ -17,6 +17,7 @@ from ..dialects.memory import name_of
 from .batching import batched_steps, reduction_step
 from .buffers import BufferMaker, view_instruction
 from .copies import data_copy, data_copy_pad, logical_copy
+from .cube import cube_instruction
 from .loops import Body, LoopRunner
 from .machine import Machine
 from .memrefs import stock_instruction
@@ -184,6 +185,10 @@ class Translator:
                 found = partial(_assert, op)
             case asc.BoundOp():
                 found = partial(_bound, op)
+            case asc.CubeCopyOperation() | asc.ProductOperation():
+                found = on_pipe(op, cube_instruction(op))
+            case asc.CopyOp() if op.path[0] == "l0c":
+                found = on_pipe(op, cube_instruction(op))
             case asc.CopyOp():
                 found = on_pipe(op, logical_copy(op))
             case asc.DataCopyOp():

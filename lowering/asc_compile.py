@@ -27,6 +27,7 @@ from .lower_layouts import LowerLayoutsPass
 from .lower_loops import LowerLoopsPass
 from .pipeline import Pipeline
 from .tile import TilePass
+from .tile_matmul import TileMatmulPass
 from .vectorize import VectorizePass
 
 
@@ -43,6 +44,11 @@ class CompilePass(Pipeline):
     cores: int = 0
     tile: int = 0
     depth: int = 2
+    base_m: int = 0
+    base_n: int = 0
+    base_k: int = 0
+    l1_k: int = 0
+    band: int = 4
 
     def __post_init__(self) -> None:
         check_range("ways", self.ways, 1, MAX_WAYS)
@@ -51,12 +57,14 @@ class CompilePass(Pipeline):
         # A split is made at the pruned width. The other packings are pruned once they are made.
         prune_first = self.prune and self.pack == "split"
         prune_last = self.prune and not prune_first
+        bases = self.base_m, self.base_n, self.base_k
         return [
             SetChipPass(self.chip),
             GeneralizePass(),
             ExpandMathPass(),
             FusePass(),
             *([SplitReductionsPass()] if self.cores != 1 else []),
+            TileMatmulPass(self.cores, self.depth, *bases, self.l1_k, self.band),
             TilePass(self.cores, self.tile, self.depth, self.ways),
             VectorizePass(),
             NestLoopsPass(),

@@ -1,4 +1,7 @@
-"""`asc-lower-copies`: from `asc.copy` to the fewest `DataCopy` and `DataCopyPad` calls."""
+"""`asc-lower-copies`: from `asc.copy` to the fewest `DataCopy` and `DataCopyPad` calls.
+
+On a cube core it also chooses that core's own copies, and turns `asc.matmul` into `asc.mmad`.
+"""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -14,6 +17,7 @@ from ..dialects.diagnostics import InputError
 from ..passes.base import FunctionPass
 from ..passes.emitter import Emitter, insert_before, replace_op
 from .copy_plan import Call, CopyPlanner
+from .lower_cube import lower_cube_copy, lower_matmul
 from .open_layouts import settle_open_layouts
 
 _MAX_UNROLLED_CALLS = 8
@@ -57,10 +61,14 @@ class LowerCopiesPass(FunctionPass):
         indices = Indices(function)
         emitter = Emitter(indices)
         for op in copies:
+            if asc.is_on_cube(op) and lower_cube_copy(emitter, op):
+                continue
             planner = CopyPlanner(indices, op)
             if (calls := planner.plan()) is None:
                 raise InputError(op, planner.obstacle())
             for call in calls:
                 _emit(emitter, op, call, call.repeats, {}, op)
             replace_op(op)
+        for op in [op for op in function.walk() if isinstance(op, asc.MatmulOp)]:
+            lower_matmul(emitter, op)
         return bool(copies) or any(isinstance(op, asc.ViewOp) for op in function.walk())

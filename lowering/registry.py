@@ -12,7 +12,10 @@ def _lazy(module: str, name: str) -> Callable[[], Any]:
 
 
 _PASSES = {
-    "lowering": (*("lower_copies", "lower_layouts", "lower_loops", "tile", "vectorize"),),
+    "lowering": (
+        *("lower_copies", "lower_layouts", "lower_loops", "tile", "tile_matmul"),
+        "vectorize",
+    ),
     "passes": (
         *("expand_math", "fuse", "generalize", "insert_barriers", "insert_sync", "multi_buffer"),
         *("nest_loops", "pack_stores", "pad_layout", "plan_memory", "prune_tail", "set_chip"),

@@ -16,7 +16,7 @@ from xdsl.dialects.builtin import (
     UnitAttr,
 )
 from xdsl.dialects.linalg.ops import GenericOp
-from xdsl.ir import Operation, SSAValue
+from xdsl.ir import Attribute, Operation, SSAValue
 from xdsl.traits import SymbolTable
 
 from ..analysis.expr import ONE, ZERO
@@ -38,12 +38,18 @@ VIEWS: tuple[type[Operation], ...] = get_args(Slice | Collapse | Expand | Cast)
 _Write = bufferization.MaterializeInDestinationOp
 
 
-def new_buffer(shapes: Shapes, like: SSAValue, before: Operation, name: str | None) -> SSAValue:
+def new_buffer(
+    shapes: Shapes,
+    like: SSAValue,
+    before: Operation,
+    name: str | None,
+    element: Attribute | None = None,
+) -> SSAValue:
     static = shape_of(like)
     extents = [shapes.extent(like, i) for i, each in enumerate(static) if each == DYNAMIC_INDEX]
     values = [as_value(extent, before) for extent in extents]
     return insert_before(
-        before, memref.AllocOp(values, [], MemRefType(element_of(like), static)), name
+        before, memref.AllocOp(values, [], MemRefType(element or element_of(like), static)), name
     ).memref
 
 

@@ -10,26 +10,24 @@ from dataclasses import dataclass
 from functools import partial
 
 from xdsl.dialects import bufferization, func, memref, tensor
-from xdsl.dialects.builtin import MemRefType
 from xdsl.dialects.linalg.ops import GenericOp, IndexOp, YieldOp
 from xdsl.ir import Operation
-from xdsl.rewriter import Rewriter
 
 from ..analysis.buffers import place_buffers, used_bytes
 from ..analysis.indices import Indices
-from ..analysis.structure import terminator_of
 from ..dialects import asc
 from ..dialects.diagnostics import InputError
 from ..dialects.linalg_axes import AxesOperation, SoftmaxOp
-from ..dialects.linalg_named import LanewiseOperation
+from ..dialects.linalg_named import ContractionOperation, LanewiseOperation
 from ..dialects.memory import GLOBAL_MEMORY, is_buffer, space_of
-from ..dialects.stock import element_of, is_on_tensors, is_tensor, shape_of
+from ..dialects.stock import is_on_tensors, is_tensor
 from ..passes.base import FunctionPass, check_range
-from ..passes.emitter import Emitter, insert_before, replace_op
+from ..passes.emitter import Emitter
 from ..passes.generics import drop_dead_tensors, runs_in
 from ..passes.jam import MAX_WAYS
 from ..passes.shapes import Shapes
-from .storage import VIEWS, Storage, new_buffer
+from .signature import bufferize_signature, leave_the_stack
+from .storage import VIEWS, Storage
 from .tile_kernel import TileOptions, emit_group, fits
 from .tile_sizes import MOST_ELEMENTS
 
@@ -64,6 +62,8 @@ def _check(op: Operation) -> bool:
 def _hint(op: Operation) -> str:
     if op.dialect_name() in ("scf", "func"):
         return " with a tensor; write the loop or branch around memrefs"
+    if isinstance(op, ContractionOperation):
+        return "; run asc-tile-matmul first"
     if isinstance(op, AxesOperation | LanewiseOperation | SoftmaxOp) or is_on_tensors(op):
         return "; run asc-generalize first"
     if op.name in ("tensor.insert_slice", "tensor.concat", "tensor.pad"):
@@ -71,40 +71,6 @@ def _hint(op: Operation) -> str:
     if op.name.startswith(("linalg.pooling", "linalg.depthwise")):
         return "; write it as a linalg.generic, as --linalg-generalize-named-ops does"
     return " for the vector cores; docs/linalg.md lists what asc-compile takes"
-
-
-def _leave_the_stack(function: func.FuncOp) -> None:
-    """The cores can't copy from or to the stack of whoever launches them."""
-    for op in [op for op in function.walk() if isinstance(op, memref.AllocaOp)]:
-        if space_of(op.memref) == GLOBAL_MEMORY:
-            twin = memref.AllocOp(op.dynamic_sizes, op.symbol_operands, op.memref.type)
-            replace_op(op, insert_before(op, twin, op.memref.name_hint).results)
-
-
-def _bufferize_signature(function: func.FuncOp, shapes: Shapes) -> None:
-    block = function.body.block
-    for argument in [each for each in block.args if is_tensor(each)]:
-        type_, uses = argument.type, list(argument.uses)
-        buffer = Rewriter.replace_value_with_new_type(
-            argument, MemRefType(element_of(argument), shape_of(argument))
-        )
-        whole = bufferization.ToTensorOp.create(operands=[buffer], result_types=[type_])
-        insert_before(next(iter(block.ops)), whole, buffer.name_hint)
-        for use in uses:
-            use.operation.operands[use.index] = whole.tensor
-    shapes.resolve_dims(function)
-    end = terminator_of(block)
-    # A result is written at the end of the run that makes it, and so needs no second copy.
-    after_run = {op: run[-1].next_op or end for run in runs_in(function) for op in run}
-    for position, result in enumerate(end.operands):
-        if is_tensor(result):
-            anchor = after_run[result.owner] if isinstance(result.owner, Operation) else end
-            end.operands[position] = buffer = new_buffer(
-                shapes, result, anchor, f"result{position}"
-            )
-            write = bufferization.MaterializeInDestinationOp.create(operands=[result, buffer])
-            insert_before(anchor, write).location = end.location
-    function.update_function_type()
 
 
 @dataclass(frozen=True)
@@ -141,8 +107,8 @@ class TilePass(FunctionPass):
             self.depth,
             self.ways,
         )
-        _leave_the_stack(function)
-        _bufferize_signature(function, shapes := Shapes())
+        leave_the_stack(function)
+        bufferize_signature(function, shapes := Shapes())
         drop_dead_tensors(function)
         emitter = Emitter(Indices(function))
         storage = Storage(emitter.indices, shapes, partial(fits, emitter.indices, options))

@@ -81,9 +81,8 @@ def _flatten(emitter: Emitter, branch: scf.IfOp) -> None:
 def _is_worth_flattening(branch: scf.IfOp) -> bool:
     """A branch around whole vector functions or copies costs nothing."""
     plain = AnyFloat | IntegerType | IndexType | ascv.RegisterType | ascv.MaskType
-    is_coarse = any(
-        isinstance(op, asc.VectorFunctionOp | asc.CopyOperation) for op in branch.walk()
-    )
+    coarse = asc.VectorFunctionOp | asc.CopyOperation
+    is_coarse = asc.is_on_cube(branch) or any(isinstance(op, coarse) for op in branch.walk())
     return not is_coarse and all(isinstance(type_, plain) for type_ in branch.result_types)
 
 

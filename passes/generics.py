@@ -128,7 +128,7 @@ def drop_dead_tensors(function: func.FuncOp) -> None:
             erase_generic(op)
 
 
-def _touches_no_memory(op: Operation) -> bool:
+def touches_no_memory(op: Operation) -> bool:
     if isinstance(op, tensor.ExtractOp):
         return False
     describes = memref.DimOp | memref.AllocOp | memref.GetGlobalOp | asc.AssumeOp
@@ -147,7 +147,7 @@ def runs_in(function: func.FuncOp) -> list[list[Operation]]:
         has_written = True
         for op in block.ops:
             is_write = isinstance(op, bufferization.MaterializeInDestinationOp) and not op.results
-            is_member = is_write or _touches_no_memory(op)
+            is_member = is_write or touches_no_memory(op)
             if not is_member or op is block.first_op or (has_written and is_tensor_value_op(op)):
                 runs.append([])
                 has_written = False

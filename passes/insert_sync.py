@@ -11,22 +11,25 @@
 A logical copy gets what its instructions will need. Flags that are there already stay, and count.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import takewhile
 
-from xdsl.dialects import func
+from xdsl.dialects import arith, func, scf
 from xdsl.dialects.builtin import IndexType
-from xdsl.ir import Block, Operation, SSAValue
+from xdsl.ir import Block, Operation, Region, SSAValue
 
 from ..analysis.conflicts import Conflicts
 from ..analysis.expr import Expr
 from ..analysis.indices import Indices
+from ..analysis.lifetimes import loops_around
 from ..analysis.structure import ancestors
 from ..analysis.task_graph import Sync, TaskGraph, scopes_of
 from ..dialects import asc
 from ..dialects.diagnostics import remark
+from ..targets.chips import FRACTAL_ROWS, LEAST_SELF_ORDERED_FRACTALS
 from .base import FunctionPass
-from .emitter import Emitter
+from .emitter import Emitter, insert_before
 from .sync_plan import SyncPlanner
 
 _NAME = "asc-insert-sync"
@@ -49,6 +52,38 @@ def _insert(
         else:
             sync.place.block.insert_op_before(op, following)
     return ids
+
+
+def _fence_small_products(emitter: Emitter, op: asc.ProductOperation) -> None:
+    """Only a large product is complete in time for the next."""
+    indices, after = emitter.indices, op.next_op
+    beyond = takewhile(lambda each: not isinstance(each, asc.ProductOperation), _following(op))
+    fences = (inner for each in beyond for inner in each.walk())
+    if any(isinstance(each, asc.PipeBarrierOp) and each.pipe.data == op.pipe for each in fences):
+        return
+    users = (use.operation for use in op.product.uses)
+    is_only_one = sum(isinstance(each, asc.ProductOperation) for each in users) == 1
+    if after is None or (is_only_one and not loops_around(op)):
+        return
+    m, n = (
+        (indices.expr(op.m), indices.expr(op.n))
+        if isinstance(op, asc.MmadOp)
+        else indices.shape(op.product)
+    )
+    fractals = (m // FRACTAL_ROWS) * (n // FRACTAL_ROWS)
+    if indices.at_most(LEAST_SELF_ORDERED_FRACTALS, fractals, op):
+        return
+    if not indices.at_most(fractals + 1, LEAST_SELF_ORDERED_FRACTALS, op):
+        count = emitter.index(fractals, after, "fractals")
+        test = arith.CmpiOp(count, emitter.constant(LEAST_SELF_ORDERED_FRACTALS), "slt")
+        insert_before(after, test, "is_small")
+        insert_before(after, scf.IfOp(test, [], [after := scf.YieldOp()], Region()))
+    insert_before(after, asc.PipeBarrierOp(op.pipe)).location = op.location
+
+
+def _following(op: Operation) -> Iterator[Operation]:
+    while op.next_op is not None:
+        yield (op := op.next_op)
 
 
 def _is_called(function: func.FuncOp) -> bool:
@@ -90,4 +125,6 @@ class InsertSyncPass(FunctionPass):
                 op.operands = [emitter.index(ids[op], op, "id")]
             elif op.results and op.results[0] in slots:
                 emitter.offer(op.results[0])
+        for op in [op for op in function.walk() if isinstance(op, asc.ProductOperation)]:
+            _fence_small_products(Emitter(indices), op)
         return False

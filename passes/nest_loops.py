@@ -35,7 +35,10 @@ _MAX_ROUNDS = 6
 
 
 def _is_coarse(loop: scf.ForOp) -> bool:
-    return any(isinstance(op, asc.VectorFunctionOp | asc.CopyOperation) for op in loop.walk())
+    return any(
+        isinstance(op, asc.VectorFunctionOp | asc.CopyOperation | asc.ProductOperation)
+        for op in loop.walk()
+    )
 
 
 @dataclass(frozen=True)

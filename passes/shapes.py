@@ -9,6 +9,7 @@ from xdsl.dialects.linalg.ops import GenericOp
 from xdsl.ir import Attribute, Block, Operation, OpResult, SSAValue
 
 from ..analysis.indices import integer_constant
+from ..dialects.linalg_named import ContractionOperation
 from ..dialects.stock import is_tensor, shape_of
 from .emitter import insert_before, replace_op
 
@@ -63,7 +64,9 @@ class Shapes:
         return [self.extent(value, axis) for axis in range(len(shape_of(value)))]
 
     def extent(self, value: SSAValue, axis: int) -> Extent:
-        while isinstance(value, OpResult) and isinstance(value.op, GenericOp):
+        while isinstance(value, OpResult) and isinstance(
+            value.op, GenericOp | ContractionOperation
+        ):
             value = value.op.outputs[value.index]
         if (static := shape_of(value)[axis]) != DYNAMIC_INDEX:
             return static

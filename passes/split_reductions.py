@@ -30,6 +30,7 @@ _LEAST_ELEMENTS = 2**16
 """Below this, a second launch costs more than the other cores save."""
 _PART_ELEMENTS = 2**13
 """Of all operands together. Parts must fit UB beside whatever fuses with them."""
+_LEAST_ROW = 16
 _F32_LANES = REGISTER_BYTES // 4
 
 
@@ -48,6 +49,8 @@ def _part_size(nest: Nest, extents: list[Extent], reduced: dict[int, int]) -> in
     if tiles > _FEW_TILES or (len(static) == nest.rank and prod(static.values()) < _LEAST_ELEMENTS):
         return None
     first, operands = min(reduced), len(accesses) - 1
+    # A short row takes a block in UB, and may be padded by another.
+    static |= {k: max(n, _LEAST_ROW) for k, n in static.items() if (Subscript.of(k),) == innermost}
     others = prod(static.get(loop, _PART_ELEMENTS) for loop in range(nest.rank) if loop != first)
     return 2 ** max((_PART_ELEMENTS // max(others * operands, 1)).bit_length() - 1, 0)
 

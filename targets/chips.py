@@ -4,7 +4,7 @@ Sources are pages of the vendor's `cannmirror/asc-devkit` (0da921b); docs/hardwa
 """
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 KIB = 1024
 
@@ -25,9 +25,20 @@ PADDED_COPY_PATHS = (("gm", "ub"), ("ub", "gm"))
 MAX_PADDED_COPY_BYTES = 2**21 - 1
 MAX_PADDED_COPY_GAP_BYTES = 2**40 - 1
 
+# The cube's layouts and instructions (pages on fractals, Nd2Nz, LoadData and Mmad).
+FRACTAL_ROWS = 16
+FRACTAL_BYTES = FRACTAL_ROWS * BLOCK_BYTES
+L0C_ROW_BYTES = 64
+MAX_NZ_ROWS = 2**14
+MAX_LOAD_STEP_FRACTALS = 255
+MAX_MMAD_EXTENT = 4095
+LEAST_SELF_ORDERED_FRACTALS = 10
+"""After an Mmad with a smaller result, the next one on the same part of L0C needs a barrier."""
+
 SCALAR_PIPE = "s"
 """It runs the program, and queues every other instruction on its pipe."""
 VECTOR_PIPE = "v"
+MATRIX_PIPE = "m"
 
 
 @dataclass(frozen=True)
@@ -36,6 +47,7 @@ class Space:
 
     size_bytes: int
     usable_bytes: int
+    alignment_bytes: int = BLOCK_BYTES
 
 
 @dataclass(frozen=True)
@@ -60,6 +72,11 @@ class Chip:
     """The pipe that copies from one space to another, where any does."""
     flag_ids: int
     """How many flags each ordered pair of pipes has."""
+    cube_cores: int = 0
+    cube_pipes: tuple[str, ...] = ()
+    cube_copy_pipes: Mapping[tuple[str, str], str] = field(
+        default_factory=dict[tuple[str, str], str]
+    )
 
 
 ASCEND_950 = Chip(
@@ -69,6 +86,9 @@ ASCEND_950 = Chip(
         "ub": Space(size_bytes=256 * KIB, usable_bytes=248 * KIB),
         # Architecture specification, NPU arch 3510.
         "l1": Space(size_bytes=512 * KIB, usable_bytes=512 * KIB),
+        "l0a": Space(size_bytes=64 * KIB, usable_bytes=64 * KIB, alignment_bytes=FRACTAL_BYTES),
+        "l0b": Space(size_bytes=64 * KIB, usable_bytes=64 * KIB, alignment_bytes=FRACTAL_BYTES),
+        "l0c": Space(size_bytes=256 * KIB, usable_bytes=256 * KIB, alignment_bytes=KIB),
     },
     # Guide on UB bank conflicts. That one instruction can use both read ports is assumed.
     ub_banks=Banks(groups=8, banks=16, reads_per_group=2),
@@ -88,6 +108,14 @@ ASCEND_950 = Chip(
     },
     # SetFlag API page: there are 8, and the last two are reserved.
     flag_ids=6,
+    cube_cores=32,
+    cube_pipes=(SCALAR_PIPE, "mte2", "mte1", MATRIX_PIPE, "fix"),
+    cube_copy_pipes={
+        ("gm", "l1"): "mte2",
+        ("l1", "l0a"): "mte1",
+        ("l1", "l0b"): "mte1",
+        ("l0c", "gm"): "fix",
+    },
 )
 
 DEFAULT_CHIP = ASCEND_950

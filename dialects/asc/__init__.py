@@ -3,12 +3,37 @@
 from xdsl.ir import Dialect
 
 from ..layout import LayoutAttr
-from ..memory import L1Attr, UnifiedBufferAttr
+from ..memory import L0AAttr, L0BAttr, L0CAttr, L1Attr, UnifiedBufferAttr
 from .assume import INDEPENDENT_ATTR, AssumeOp, BoundOp
 from .buffers import AllocOp, ViewOp, root_of, verify_whole_buffer
 from .chip import CHIP_ATTR, chip_named, chip_of
-from .copies import BurstCopyOperation, CopyOp, CopyOperation, DataCopyOp, DataCopyPadOp
-from .cores import ALL_PIPES, FlagOperation, LaunchOp, PipeBarrierOp, SetFlagOp, WaitFlagOp
+from .copies import (
+    BurstCopyOperation,
+    CopyInstruction,
+    CopyOp,
+    CopyOperation,
+    DataCopyOp,
+    DataCopyPadOp,
+)
+from .cores import (
+    ALL_PIPES,
+    FlagOperation,
+    LaunchOp,
+    PipeBarrierOp,
+    SetFlagOp,
+    WaitFlagOp,
+    is_on_cube,
+)
+from .cube import (
+    ACCUMULATORS,
+    CubeCopyOperation,
+    FixpipeOp,
+    LoadDataOp,
+    MatmulOp,
+    MmadOp,
+    NdToNzOp,
+    ProductOperation,
+)
 from .vector_function import (
     BARRIER_KINDS,
     BarrierOp,
@@ -18,6 +43,7 @@ from .vector_function import (
 )
 
 __all__ = [
+    "ACCUMULATORS",
     "ALL_PIPES",
     "ASC",
     "BARRIER_KINDS",
@@ -28,13 +54,21 @@ __all__ = [
     "BarrierOp",
     "BoundOp",
     "BurstCopyOperation",
+    "CopyInstruction",
     "CopyOp",
     "CopyOperation",
+    "CubeCopyOperation",
     "DataCopyOp",
     "DataCopyPadOp",
+    "FixpipeOp",
     "FlagOperation",
     "LaunchOp",
+    "LoadDataOp",
+    "MatmulOp",
+    "MmadOp",
+    "NdToNzOp",
     "PipeBarrierOp",
+    "ProductOperation",
     "SetFlagOp",
     "VectorFunctionOp",
     "ViewOp",
@@ -42,6 +76,7 @@ __all__ = [
     "chip_named",
     "chip_of",
     "enclosing_vector_function",
+    "is_on_cube",
     "root_of",
     "verify_in_vector_function",
     "verify_whole_buffer",
@@ -57,6 +92,11 @@ ASC = Dialect(
         CopyOp,
         DataCopyOp,
         DataCopyPadOp,
+        NdToNzOp,
+        LoadDataOp,
+        MatmulOp,
+        MmadOp,
+        FixpipeOp,
         LaunchOp,
         SetFlagOp,
         WaitFlagOp,
@@ -64,5 +104,5 @@ ASC = Dialect(
         VectorFunctionOp,
         BarrierOp,
     ],
-    [LayoutAttr, UnifiedBufferAttr, L1Attr],
+    [LayoutAttr, UnifiedBufferAttr, L1Attr, L0AAttr, L0BAttr, L0CAttr],
 )

@@ -29,7 +29,6 @@ from xdsl.traits import (
 )
 from xdsl.utils.exceptions import VerifyException
 
-from ...targets.chips import BLOCK_BYTES
 from ..diagnostics import InputError
 from ..memory import (
     GLOBAL_MEMORY,
@@ -47,6 +46,7 @@ from ..syntax import (
     parse_value_after,
     print_parts,
 )
+from .chip import chip_of
 
 MAX_SLOTS = 64
 
@@ -161,8 +161,9 @@ class AllocOp(IRDLOperation):
         if self.slots is not None and not (1 <= self.slot_count <= MAX_SLOTS and self.numbers):
             raise VerifyException(f"takes 1 to {MAX_SLOTS} slots, and an operand that chooses one")
         _verify_symbols(self.buffer, self.symbols)
-        if (address := self.address_bytes or 0) < 0 or address % BLOCK_BYTES:
-            raise VerifyException(f"its address must be a multiple of {BLOCK_BYTES}, not {address}")
+        alignment = chip_of(self).spaces[space_of(self.buffer)].alignment_bytes
+        if (address := self.address_bytes or 0) < 0 or address % alignment:
+            raise VerifyException(f"its address must be a multiple of {alignment}, not {address}")
 
 
 def is_global_root(buffer: SSAValue) -> bool:

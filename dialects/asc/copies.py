@@ -6,13 +6,19 @@ from typing import ClassVar, Self
 from xdsl.dialects.builtin import (
     IndexType,
     MemRefType,
+    UnitAttr,
+    bf16,
+    f16,
+    f32,
+    i32,
 )
-from xdsl.ir import SSAValue
+from xdsl.ir import Attribute, SSAValue
 from xdsl.irdl import (
     IRDLOperation,
     SameVariadicOperandSize,
     irdl_op_definition,
     operand_def,
+    opt_prop_def,
     traits_def,
     var_operand_def,
 )
@@ -32,12 +38,22 @@ from ..memory import (
 )
 from ..syntax import (
     parse_bracketed_values,
+    parse_flags,
     parse_value,
     parse_value_after,
+    print_flags,
     print_parts,
 )
 from .buffers import ViewOp, is_global_root, verify_whole_buffer
 from .chip import chip_of
+from .cores import is_on_cube
+
+
+def verify_drained_types(source: Attribute, destination: Attribute) -> None:
+    if (source, destination) not in ((f32, f32), (f32, f16), (f32, bf16), (i32, i32)):
+        raise VerifyException(
+            f"f32 leaves L0C as f32, f16 or bf16, and i32 as i32; not {source} as {destination}"
+        )
 
 
 class CopyOperation(IRDLOperation):
@@ -57,7 +73,8 @@ class CopyOperation(IRDLOperation):
 
     @property
     def pipe(self) -> str:
-        return chip_of(self).copy_pipes[self.path]
+        chip = chip_of(self)
+        return chip.copy_pipes.get(self.path) or chip.cube_copy_pipes[self.path]
 
     def verify_buffers(self) -> None:
         verify_whole_buffer(self.source)
@@ -65,7 +82,10 @@ class CopyOperation(IRDLOperation):
 
     def verify_(self) -> None:
         self.verify_buffers()
-        if self.path not in chip_of(self).copy_pipes:
+        chip = chip_of(self)
+        if self.path not in (chip.cube_copy_pipes if is_on_cube(self) else chip.copy_pipes):
+            if self.path in chip.cube_copy_pipes:
+                raise VerifyException("must stand in an asc.launch cube")
             raise VerifyException("the chip has no copy from {} to {}".format(*self.path))
 
 
@@ -74,6 +94,7 @@ class CopyOp(CopyOperation):
     """`asc.copy %a[%i, %j] to %b[%k, %l] size [%m, %n]`: a box of elements, between any layouts.
 
     Where the box reaches the end of an axis of the destination, the padding beyond is undefined.
+    A copy out of L0C may narrow f32, clamp at zero with `relu`, and add with `atomic`.
     """
 
     name = "asc.copy"
@@ -82,7 +103,11 @@ class CopyOp(CopyOperation):
     source_start = var_operand_def(IndexType)
     destination_start = var_operand_def(IndexType)
     sizes = var_operand_def(IndexType)
+    relu = opt_prop_def(UnitAttr)
+    atomic = opt_prop_def(UnitAttr)
     irdl_options = (SameVariadicOperandSize(),)
+
+    FLAGS: ClassVar[tuple[str, ...]] = ("relu", "atomic")
 
     def __init__(
         self,
@@ -106,18 +131,26 @@ class CopyOp(CopyOperation):
             parser.raise_error("both starts and the size need one entry per axis", start)
         return cls.create(
             operands=[source, destination, *source_start, *destination_start, *sizes],
+            properties=parse_flags(parser, cls.FLAGS),
             attributes=parser.parse_optional_attr_dict(),
         )
 
     def print(self, printer: Printer) -> None:
         print_parts(printer, " ", self.source, "[", self.source_start, "] to ", self.destination)
         print_parts(printer, "[", self.destination_start, "] size [", self.sizes, "]")
+        print_flags(printer, self, self.FLAGS)
         printer.print_op_attributes(self.attributes)
 
     def verify_(self) -> None:
         super().verify_()
         source, destination = memref_type(self.source), memref_type(self.destination)
-        if source.element_type != destination.element_type:
+        if self.path[0] == "l0c":
+            verify_drained_types(source.element_type, destination.element_type)
+            if len(self.sizes) != 2:
+                raise VerifyException("a copy out of L0C has two axes")
+        elif self.relu or self.atomic:
+            raise VerifyException("only a copy out of L0C takes relu or atomic")
+        elif source.element_type != destination.element_type:
             raise VerifyException(
                 f"can't convert {source.element_type} to {destination.element_type}"
             )
@@ -128,27 +161,31 @@ class CopyOp(CopyOperation):
             )
 
 
-class BurstCopyOperation(CopyOperation):
-    """An instruction that moves evenly spaced bursts. It may finish after later ones have started.
+class CopyInstruction(CopyOperation):
+    """One call, with byte offsets. It may finish after later ones have started."""
 
-    A gap runs from the end of one burst to the start of the next. No bursts, or a length of 0,
-    does nothing.
-    """
-
-    FIELDS: ClassVar[tuple[str, ...]] = ("bursts", "length", "src_gap", "dst_gap")
+    FIELDS: ClassVar[tuple[str, ...]]
+    OPTIONAL_FIELDS: ClassVar[tuple[str, ...]] = ()
+    FLAGS: ClassVar[tuple[str, ...]] = ()
 
     @classmethod
     def parse_operands(cls, parser: Parser) -> list[SSAValue]:
         source, source_offset = parse_value(parser), parse_value_after(parser, "+")
         destination = parse_value_after(parser, "to")
         destination_offset = parse_value_after(parser, "+")
-        fields = [parse_value_after(parser, field) for field in BurstCopyOperation.FIELDS]
+        fields = [
+            parse_value_after(parser, field)
+            for field in cls.FIELDS
+            if field not in cls.OPTIONAL_FIELDS
+        ]
         return [source, destination, source_offset, destination_offset, *fields]
 
     @classmethod
     def parse(cls, parser: Parser) -> Self:
         return cls.create(
-            operands=cls.parse_operands(parser), attributes=parser.parse_optional_attr_dict()
+            operands=cls.parse_operands(parser),
+            properties=parse_flags(parser, cls.FLAGS),
+            attributes=parser.parse_optional_attr_dict(),
         )
 
     def print(self, printer: Printer) -> None:
@@ -156,6 +193,7 @@ class BurstCopyOperation(CopyOperation):
         print_parts(printer, " to ", self.destination, " + ", self.operands[3])
         for field, value in zip(self.FIELDS, self.operands[4:], strict=False):
             print_parts(printer, f" {field} ", value)
+        print_flags(printer, self, self.FLAGS)
         printer.print_op_attributes(self.attributes)
 
     def verify_buffers(self) -> None:
@@ -165,6 +203,21 @@ class BurstCopyOperation(CopyOperation):
                 raise VerifyException("takes the root of a view, with the offset in bytes")
             if not is_global_root(buffer):
                 verify_whole_buffer(buffer)
+
+
+class BurstCopyOperation(CopyInstruction):
+    """An instruction that moves evenly spaced bursts.
+
+    A gap runs from the end of one burst to the start of the next. No bursts, or a length of 0,
+    does nothing.
+    """
+
+    FIELDS: ClassVar[tuple[str, ...]] = ("bursts", "length", "src_gap", "dst_gap")
+
+    def verify_(self) -> None:
+        super().verify_()
+        if self.path not in chip_of(self).copy_pipes:
+            raise VerifyException("can't copy from {} to {}".format(*self.path))
 
 
 @irdl_op_definition
@@ -208,7 +261,8 @@ class DataCopyPadOp(BurstCopyOperation):
     destination_gap = operand_def(IndexType)
     padding = var_operand_def()
 
-    FIELDS: ClassVar[tuple[str, ...]] = (*BurstCopyOperation.FIELDS, "left", "right", "fill")
+    OPTIONAL_FIELDS: ClassVar[tuple[str, ...]] = ("left", "right", "fill")
+    FIELDS: ClassVar[tuple[str, ...]] = (*BurstCopyOperation.FIELDS, *OPTIONAL_FIELDS)
 
     @classmethod
     def parse_operands(cls, parser: Parser) -> list[SSAValue]:

@@ -5,12 +5,14 @@ from typing import Self
 from xdsl.dialects.builtin import (
     IndexType,
     StringAttr,
+    UnitAttr,
 )
 from xdsl.ir import Operation, Region, SSAValue
 from xdsl.irdl import (
     IRDLOperation,
     irdl_op_definition,
     operand_def,
+    opt_prop_def,
     prop_def,
     region_def,
     traits_def,
@@ -37,6 +39,7 @@ from ..syntax import (
     print_parts,
 )
 from .chip import chip_of
+from .vector_function import VectorFunctionOp
 
 
 @irdl_op_definition
@@ -44,16 +47,18 @@ class LaunchOp(IRDLOperation):
     """`asc.launch %core to %count { ... }`: the body runs once on each of `count` vector cores.
 
     Each core has its own UB and flags. All earlier work is complete when the launch starts, and
-    so is its own when it exits.
+    so is its own when it exits. `asc.launch cube` takes cube cores, each with its own L1 and L0.
     """
 
     name = "asc.launch"
     count = operand_def(IndexType)
     body = region_def("single_block")
+    cube = opt_prop_def(UnitAttr)
     traits = traits_def(NoTerminator(), RecursiveMemoryEffect())
 
-    def __init__(self, count: SSAValue, body: Region):
-        super().__init__(operands=[count], regions=[body])
+    def __init__(self, count: SSAValue, body: Region, on_cube: bool = False):
+        kind = {"cube": UnitAttr() if on_cube else None}
+        super().__init__(operands=[count], regions=[body], properties=kind)
 
     @property
     def core(self) -> SSAValue:
@@ -61,14 +66,15 @@ class LaunchOp(IRDLOperation):
 
     @classmethod
     def parse(cls, parser: Parser) -> Self:
+        on_cube = parser.parse_optional_keyword("cube") is not None
         core = parser.parse_argument(expect_type=False).resolve(IndexType())
         count = parse_value_after(parser, "to")
-        op = cls(count, parser.parse_region([core]))
+        op = cls(count, parser.parse_region([core]), on_cube)
         op.attributes = parser.parse_optional_attr_dict()
         return op
 
     def print(self, printer: Printer) -> None:
-        print_parts(printer, " ", self.core, " to ", self.count, " ")
+        print_parts(printer, " cube " if self.cube else " ", self.core, " to ", self.count, " ")
         printer.print_region(self.body, print_entry_block_args=False, print_empty_block=False)
         printer.print_op_attributes(self.attributes)
 
@@ -78,18 +84,30 @@ class LaunchOp(IRDLOperation):
         for op in self.body.walk():
             if isinstance(op, LaunchOp):
                 raise InputError(op, "asc.launch can't stand inside another")
+            if self.cube and isinstance(op, VectorFunctionOp):
+                raise InputError(op, "a cube core runs no vector function")
             for buffer in filter(is_buffer, op.operands):
+                if self.cube and space_of(buffer) == "ub":
+                    raise InputError(op, f"a cube core has no UB, where %{name_of(buffer)} lies")
                 is_own = buffer.owner is not self and self.is_ancestor(buffer.owner)
                 if space_of(buffer) != GLOBAL_MEMORY and not is_own:
                     message = f"each core has its own memory, so allocate %{name_of(buffer)}"
                     raise InputError(op, f"{message} inside the asc.launch")
 
 
+def is_on_cube(op: Operation) -> bool:
+    around = op.parent_op()
+    while around is not None and not isinstance(around, LaunchOp):
+        around = around.parent_op()
+    return around is not None and around.cube is not None
+
+
 def _verify_pipes(op: Operation, *names: str) -> None:
-    pipes = chip_of(op).pipes
+    chip = chip_of(op)
+    kind, pipes = ("cube", chip.cube_pipes) if is_on_cube(op) else ("vector", chip.pipes)
     for name in names:
         if name not in pipes:
-            raise VerifyException(f"a vector core has no pipe {name}; it has {', '.join(pipes)}")
+            raise VerifyException(f"a {kind} core has no pipe {name}; it has {', '.join(pipes)}")
 
 
 class FlagOperation(IRDLOperation):

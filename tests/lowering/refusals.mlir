@@ -1,9 +1,17 @@
 // RUN: xasc-opt %s -p asc-compile --split-input-file --verify-diagnostics | filecheck %s
 
-func.func @matmul(%a: tensor<8x8xf32>) -> tensor<8x8xf32> {
-  // CHECK: refusals.mlir:[[# @LINE + 1]]:3: error: can't lower linalg.matmul
-  %c = linalg.matmul ins(%a, %a : tensor<8x8xf32>, tensor<8x8xf32>) outs(%a : tensor<8x8xf32>) -> tensor<8x8xf32>
-  return %c : tensor<8x8xf32>
+func.func @matmul(%a: tensor<8x8xi32>) -> tensor<8x8xi32> {
+  // CHECK: refusals.mlir:[[# @LINE + 1]]:3: error: can't lower linalg.matmul of i32 and i32 to i32: the cube takes
+  %c = linalg.matmul ins(%a, %a : tensor<8x8xi32>, tensor<8x8xi32>) outs(%a : tensor<8x8xi32>) -> tensor<8x8xi32>
+  return %c : tensor<8x8xi32>
+}
+
+// -----
+
+func.func @matmul_in_place(%a: memref<8x8xf32>) {
+  // CHECK: refusals.mlir:[[# @LINE + 1]]:3: error: can't lower linalg.matmul into the memory of one of its factors
+  linalg.matmul ins(%a, %a : memref<8x8xf32>, memref<8x8xf32>) outs(%a : memref<8x8xf32>)
+  return
 }
 
 // -----

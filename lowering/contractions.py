@@ -1,0 +1,257 @@
+"""A `linalg` contraction as three matrices in global memory."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from xdsl.dialects import bufferization, tensor
+from xdsl.dialects.builtin import UnitAttr, bf16, f16, f32
+from xdsl.dialects.linalg.ops import GenericOp
+from xdsl.ir import Attribute, Operation, SSAValue
+
+from ..analysis.expr import ONE, ZERO, Expr
+from ..analysis.formulas import READ, Formula, counter
+from ..analysis.indices import Indices
+from ..analysis.nests import Output, covers, splat_of, try_read_nest
+from ..analysis.subscripts import IrregularError, identity
+from ..dialects import asc
+from ..dialects.diagnostics import InputError
+from ..dialects.linalg_structure import Structure, plain_loops, structure_of
+from ..dialects.memory import GLOBAL_MEMORY, element_bytes, name_of, space_of
+from ..dialects.stock import element_of, is_tensor
+from ..passes.emitter import insert_before, replace_op
+from ..passes.generics import touches_no_memory, write_generic
+from ..passes.shapes import Cast, Collapse, Expand, Shapes, Slice, empty_tensor
+from .storage import new_buffer
+from .windows import Axis, Window, Windows
+
+BATCH, M, N, K = _ALL_LOOPS = "batch", "m", "n", "k"
+_Write = bufferization.MaterializeInDestinationOp
+
+
+@dataclass(frozen=True)
+class Matrix:
+    name: str
+    window: Window
+    loops: Sequence[str]
+    """The loop of each of its axes."""
+
+    @property
+    def element(self) -> Attribute:
+        return element_of(self.window.root)
+
+    def axis(self, loop: str) -> Axis:
+        """A vector lacks an axis, and a matrix that all of a batch share lacks another."""
+        return dict(zip(self.loops, self.window.axes, strict=True)).get(loop, Axis(ONE, ZERO))
+
+    def adjacent(self, rows: str, columns: str) -> str | None:
+        """The loop whose elements are neighbours in memory, if the copies can reach the matrix."""
+        if any(axis.period for axis in self.window.axes):
+            return None
+        width, loops = element_bytes(self.window.root), (columns, rows)
+        dense = [each for each in loops if self.axis(each).stride_bytes == width]
+        return next(iter(dense + [each for each in loops if self.axis(each).extent == 1]), None)
+
+    def renamed(self, names: dict[str, str]) -> "Matrix":
+        return replace(self, loops=[names.get(loop, loop) for loop in self.loops])
+
+
+@dataclass(frozen=True)
+class Contraction:
+    """Its launch belongs before `anchor`."""
+
+    left: Matrix
+    right: Matrix
+    product: Matrix
+    output: SSAValue
+    """The memref that the product fills."""
+    anchor: Operation
+    adds: bool
+    """Whether the product is added to what its memory holds."""
+    relu: bool
+
+    def extent(self, loop: str) -> Expr:
+        owners = (self.product, self.left, self.right)
+        given = [each.axis(loop).extent for each in owners if loop in each.loops]
+        return min(given, key=lambda extent: extent.size, default=ONE)
+
+    def transposed(self) -> "Contraction":
+        left, right, product = (
+            each.renamed({M: N, N: M}) for each in (self.right, self.left, self.product)
+        )
+        return replace(self, left=left, right=right, product=product)
+
+
+def _loop_names(op: Operation, structure: Structure) -> list[list[str]]:
+    """For each operand, the loop of each axis."""
+    used = [plain_loops(each) or [] for each in structure.maps]
+    parallel = [BATCH, M, N][len(_ALL_LOOPS) - len(structure.reduces) :]
+    if len(parallel) == 1 and 0 in used[0]:
+        parallel = [M]
+    left, right, product = loops = [[[*parallel, K][loop] for loop in each] for each in used]
+    wanted = ((left, {M, K}), (right, {K, N}), (product, {M, N}))
+    if any({*own} - {BATCH} != needed & {*parallel, K} for own, needed in wanted):
+        raise InputError(op, f"can't lower {op.name} with a factor that repeats along m, n or k")
+    return loops
+
+
+def _check_types(op: Operation, structure: Structure) -> None:
+    left, right, product = map(element_of, structure.operands)
+    total = asc.ACCUMULATORS.get(left)
+    is_unsigned = any(each.name in ("arith.extui", "arith.uitofp") for each in structure.body.ops)
+    if left != right or is_unsigned or product not in (total, *((left,) if total == f32 else ())):
+        raise InputError(
+            op,
+            f"can't lower {op.name} of {'unsigned ' * is_unsigned}{left} and {right} to {product}: "
+            "the cube takes two of f16, bf16 or f32 to that type or f32, and signed i8 to i32",
+        )
+    if any(not is_tensor(each) and space_of(each) != GLOBAL_MEMORY for each in structure.operands):
+        raise InputError(op, f"can't lower {op.name} on the chip's buffers; write asc.matmul")
+
+
+def _is_zero(value: Formula | None) -> bool:
+    return value is not None and value.number == 0
+
+
+def _epilogue(result: SSAValue) -> tuple[SSAValue, bool] | None:
+    """What the only reader makes of `result`, if Fixpipe can do that, and whether it clamps."""
+    use = result.get_unique_use()
+    nest = use and try_read_nest(use.operation)
+    if not nest or len(nest.outputs) != 1 or nest.op.parent is not result.owner.parent:
+        return None
+    (output,), relu = nest.outputs, False
+    value = output.value
+    while value.name != READ:
+        others = [each for each in value.operands if not _is_zero(each)]
+        if value.name in ("arith.maximumf", "arith.maxsi") and len(others) == 1:
+            relu = True
+        elif (
+            not (value.name == "arith.truncf" and value.type in (f16, bf16) and not value.detail)
+            or others[0].type != f32
+        ):
+            return None
+        value = others[0]
+    is_in_step = value.access.source is result and value.access.index == output.index
+    if output.result and is_in_step and nest.is_pointwise(output):
+        return output.result, relu
+    return None
+
+
+class ContractionReader:
+    """Tensors that are not in memory yet are sent there, for `asc-tile` to compute."""
+
+    def __init__(self, indices: Indices, shapes: Shapes):
+        self._shapes, self._windows = shapes, Windows(indices, shapes)
+
+    def _in_memory(self, value: SSAValue, user: Operation) -> Window | None:
+        op = value.owner
+        if not is_tensor(value):
+            return self._windows.of_memref(value, user)
+        if isinstance(op, bufferization.ToTensorOp):
+            return self._windows.of_memref(op.memref, user)
+        if isinstance(op, Slice | Collapse | Expand | Cast):
+            source = self._in_memory(op.operands[0], user)
+            try:
+                return source and self._windows.through(op, source)
+            except IrregularError:
+                return None
+        nest = try_read_nest(op)
+        if not nest or len(nest.outputs) != 1 or (output := nest.outputs[0]).value.name != READ:
+            return None
+        access = output.value.access
+        is_permuted = set(access.index) == set(output.index) and covers(access.source, access.index)
+        source = self._in_memory(access.source, user)
+        if not (source and is_permuted and nest.is_pointwise(output)):
+            return None
+        return replace(source, axes=tuple(source.axes[access.index.index(i)] for i in output.index))
+
+    def _stored(self, value: SSAValue, buffer: SSAValue, before: Operation) -> None:
+        write = _Write.create(operands=[value, buffer], properties={"writable": UnitAttr()})
+        insert_before(before, write)
+
+    def _factor(self, op: Operation, value: SSAValue, loops: Sequence[str], own: str) -> Matrix:
+        name, window = name_of(value), self._in_memory(value, op)
+        if window and (matrix := Matrix(name, window, loops)).adjacent(own, K):
+            return matrix
+        if not is_tensor(value):
+            message = f"can't lower {op.name}: the rows or the columns of %{name} must be dense"
+            raise InputError(op, message)
+        self._stored(value, buffer := new_buffer(self._shapes, value, op, name), op)
+        return Matrix(name, self._windows.of_memref(buffer, op), loops)
+
+    def _zeroing(self, buffer: SSAValue, op: Operation) -> Operation | None:
+        """The write that has just filled the memref with zeros."""
+        before = op.prev_op
+        while before and touches_no_memory(before) and buffer not in before.operands:
+            before = before.prev_op
+        if isinstance(before, _Write) and before.dest is buffer:
+            return before if _is_zero(splat_of(before.source)) else None
+        return None
+
+    def _destination(
+        self, result: SSAValue, op: Operation, factors: Sequence[Matrix]
+    ) -> _Write | None:
+        """The write that is all that happens to `result`, if the launch can stand in for it."""
+        use, after = result.get_unique_use(), op.next_op
+        while after and touches_no_memory(after):
+            after = after.next_op
+        if not (use and isinstance(write := use.operation, _Write) and write is after):
+            return None
+        window = self._windows.of_memref(write.dest, write)
+        is_apart = all(window.root is not each.window.root for each in factors)
+        return write if is_apart and window.is_dense else None
+
+    def fill_with_zeros(self, buffer: SSAValue, before: Operation) -> None:
+        shape, element = self._shapes.shape(buffer), element_of(buffer)
+        zero = counter(0, before).constant(0, element)
+        output = Output(empty_tensor(shape, element, before), identity(len(shape)), zero, None)
+        self._stored(write_generic(len(shape), [], [output], before).results[0], buffer, before)
+
+    def read(self, op: Operation) -> Contraction:
+        """Leaves `op` without uses. It is the caller's to erase."""
+        structure = structure_of(op)
+        assert structure is not None
+        _check_types(op, structure)
+        loops, (init,) = _loop_names(op, structure), structure.outputs
+        left, right = (
+            self._factor(op, *each) for each in zip(structure.inputs, loops, (M, N), strict=False)
+        )
+        if op.results:
+            output, anchor, adds, relu = self._place_result(op, init, (left, right))
+        else:
+            output, anchor, relu = init, op, False
+            if self._windows.of_memref(init, op).root in (left.window.root, right.window.root):
+                raise InputError(op, f"can't lower {op.name} into the memory of one of its factors")
+            adds = (zeroing := self._zeroing(init, op)) is None
+            if zeroing is not None:
+                replace_op(zeroing)
+        window = self._windows.of_memref(output, op)
+        product = Matrix(name_of((op.results or [init])[0]), window, loops[2])
+        whole = Contraction(left, right, product, output, anchor, adds, relu)
+        if (adjacent := product.adjacent(M, N)) is None:
+            message = f"the rows or the columns of %{product.name} must be dense"
+            raise InputError(op, f"can't lower {op.name}: {message}")
+        return whole.transposed() if adjacent == M else whole
+
+    def _place_result(
+        self, op: Operation, init: SSAValue, factors: Sequence[Matrix]
+    ) -> tuple[SSAValue, Operation, bool, bool]:
+        adds = not (_is_zero(splat_of(init)) or isinstance(init.owner, tensor.EmptyOp))
+        result, relu = op.results[0], False
+        if not adds and element_of(init) == asc.ACCUMULATORS[factors[0].element]:
+            result, relu = _epilogue(result) or (result, relu)
+        if write := self._destination(result, op, factors):
+            anchor, buffer = write.next_op, write.dest
+            assert anchor is not None
+            replace_op(write)
+        else:
+            anchor = op
+            buffer = new_buffer(self._shapes, init, op, result.name_hint, element_of(result))
+            whole = bufferization.ToTensorOp.create(operands=[buffer], result_types=[result.type])
+            assert op.next_op is not None
+            result.replace_all_uses_with(insert_before(op.next_op, whole, result.name_hint).tensor)
+        if isinstance(epilogue := result.owner, GenericOp):
+            epilogue.detach()
+            epilogue.erase()
+        if adds:
+            self._stored(init, buffer, anchor)
+        return buffer, anchor, adds, relu

@@ -1,0 +1,99 @@
+"""How large the tiles of a matrix product are."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import asdict, dataclass, replace
+
+from xdsl.ir import Attribute
+
+from ..dialects.layout import align_up
+from ..dialects.memory import width_bytes
+from ..targets.chips import BLOCK_BYTES, FRACTAL_ROWS, Chip
+from .contractions import BATCH, K, M, N
+
+_BASE_M, _BASE_N, _BASE_K_BYTES, _STEPS_PER_LOAD = 128, 256, 128, 4
+"""Two of each then fill L0B and L0C, and three quarters of L1."""
+_LEAST_SHARED = 64
+"""No tile gets smaller than this for the sake of idle cores."""
+_ACCUMULATOR_BYTES = 4
+
+
+@dataclass(frozen=True)
+class BaseTiles:
+    m: int
+    n: int
+    k: int
+    l1_k: int
+
+
+def granule_of(element: Attribute) -> int:
+    """The side of the squares in which the cube transposes."""
+    return max(FRACTAL_ROWS, BLOCK_BYTES // width_bytes(element))
+
+
+def _option(name: str) -> str:
+    return name if name == "l1_k" else f"base_{name}"
+
+
+def _excesses(
+    chip: Chip, tiles: BaseTiles, width: int, depth: int
+) -> Iterator[tuple[str, list[str]]]:
+    """For each space that is too small: why, and the sizes that would help, the cheapest first."""
+    m, n, k, l1_k = tiles.m, tiles.n, tiles.k, tiles.l1_k
+    sides = ["m", "n"] if m > n else ["n", "m"]
+    for space, slots, size_bytes, names in (
+        ("l0c", 1, m * n * _ACCUMULATOR_BYTES, sides),
+        ("l0a", depth, m * k * width, ["k", "m"]),
+        ("l0b", depth, n * k * width, ["k", "n"]),
+        ("l1", depth, (m + n) * l1_k * width, ["l1_k", "k", *sides]),
+    ):
+        if slots * size_bytes > (room := chip.spaces[space].usable_bytes):
+            sizes = ", ".join(f"{_option(name)}={getattr(tiles, name)}" for name in sorted(names))
+            taken = f"{slots} of {size_bytes:,} B" if slots > 1 else f"{size_bytes:,} B"
+            yield f"with {sizes}, {space.upper()} needs {taken} and has {room:,} B", names
+
+
+def choose_tiles(
+    chip: Chip,
+    asked: BaseTiles,
+    element: Attribute,
+    most: Mapping[str, int | None],
+    depth: int,
+    cores: int,
+) -> BaseTiles:
+    """Fill in the sizes that are 0. `most` bounds the extents. Raises `ValueError`."""
+    width, granule = width_bytes(element), granule_of(element)
+    for name, size in asdict(asked).items():
+        if size % (unit := asked.k or granule if name == "l1_k" else granule):
+            raise ValueError(f"{_option(name)} is {size}, and must be a multiple of {unit}")
+
+    def clipped(size: int, loop: str, unit: int = granule) -> int:
+        return min(size, align_up(most[loop] or size, unit))
+
+    def halved(name: str) -> BaseTiles | None:
+        size = getattr(tiles, name)
+        smaller = align_up(size // 2, tiles.k if name == "l1_k" else granule)
+        if name == "k":  # It must go on dividing l1_k.
+            smaller = max(n for n in range(granule, smaller + 1, granule) if tiles.l1_k % n == 0)
+        is_free = not getattr(asked, name) and smaller < size
+        return replace(tiles, **{name: smaller}) if is_free else None
+
+    def idles_cores() -> bool:
+        batch, rows, columns = (most[loop] or 2**62 for loop in (BATCH, M, N))
+        return 2 * batch * -(-rows // tiles.m) * -(-columns // tiles.n) <= cores
+
+    k = clipped(asked.k or _BASE_K_BYTES // width, K)
+    while not asked.k and asked.l1_k % k:
+        k -= granule
+    m, n = clipped(asked.m or _BASE_M, M), clipped(asked.n or _BASE_N, N)
+    tiles = BaseTiles(m, n, k, clipped(align_up(asked.l1_k or _STEPS_PER_LOAD * k, k), K, k))
+    while idles_cores():
+        sides = sorted("mn", key=lambda name: -getattr(tiles, name))
+        choices = (halved(name) for name in sides if getattr(tiles, name) > _LEAST_SHARED)
+        if (smaller := next(filter(None, choices), None)) is None:
+            break
+        tiles = smaller
+    while excess := next(_excesses(chip, tiles, width, depth), None):
+        if (smaller := next(filter(None, map(halved, excess[1])), None)) is None:
+            raise ValueError(excess[0])
+        tiles = smaller
+    return tiles
