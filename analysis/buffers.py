@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
+from itertools import product
 
 from xdsl.dialects import func, memref, scf
 from xdsl.ir import Operation, SSAValue
@@ -62,6 +63,8 @@ class Placement:
     size_bytes: int
     """Of all its slots."""
     slots: int = 1
+    apart_bytes: int | None = None
+    """From the start of one slot to that of the next, unless they lie end to end."""
 
     @property
     def name(self) -> str:
@@ -73,20 +76,33 @@ class Placement:
 
     @property
     def end_bytes(self) -> int:
-        return self.address_bytes + self.size_bytes
+        return self.span(self.slots - 1).stop
+
+    def span(self, slot: int) -> range:
+        start = self.address_bytes + slot * (self.apart_bytes or self.slot_bytes)
+        return range(start, start + self.slot_bytes)
+
+    @property
+    def spans(self) -> list[range]:
+        if self.apart_bytes is None:
+            return [range(self.address_bytes, self.end_bytes)]
+        return list(map(self.span, range(self.slots)))
 
     def overlaps(self, other: "Placement") -> bool:
-        start = max(self.address_bytes, other.address_bytes)
-        return self.space == other.space and start < min(self.end_bytes, other.end_bytes)
+        pairs = product(self.spans, other.spans if self.space == other.space else ())
+        return any(max(a.start, b.start) < min(a.stop, b.stop) for a, b in pairs)
 
 
 def _placement(buffer: SSAValue, address_bytes: int) -> Placement | None:
     if (space := space_of(buffer)) == GLOBAL_MEMORY or (layout := layout_of(buffer)) is None:
         return None
-    slots = buffer.owner.slot_count if isinstance(buffer.owner, asc.AllocOp) else 1
+    alloc = buffer.owner if isinstance(buffer.owner, asc.AllocOp) else None
+    slots, apart = (alloc.slot_count, alloc.apart) if alloc else (1, None)
     alignment_bytes = DEFAULT_CHIP.spaces[space].alignment_bytes
     size_bytes = slots * align_up(layout.size_bytes(element_bytes(buffer)), alignment_bytes)
-    return Placement(buffer, space, address_bytes, size_bytes, slots)
+    return Placement(
+        buffer, space, address_bytes, size_bytes, slots, apart.value.data if apart else None
+    )
 
 
 def place_buffers(function: func.FuncOp) -> list[Placement]:

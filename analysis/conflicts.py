@@ -63,7 +63,9 @@ def uses_of(op: Operation) -> list[Use]:
     if isinstance(op, asc.CopyOperation | memref.CopyOp):
         return [Use(op, op.operands[0], False), Use(op, op.operands[1], True)]
     if isinstance(op, asc.ProductOperation):
-        return [Use(op, op.left, False), Use(op, op.right, False), Use(op, op.product, True)]
+        return [Use(op, each, each is op.product) for each in op.buffers]
+    if isinstance(op, asc.FillOp):
+        return [Use(op, op.buffer, True)]
     if isinstance(op, func.CallOp):
         return [Use(op, None, True)]
     if isinstance(op, memref.LoadOp | memref.StoreOp):
@@ -105,8 +107,7 @@ class Conflicts:
             slot = value_at(self.indices.expr(alloc.slot), moment)
         if slot is None:
             return range(placement.address_bytes, placement.end_bytes)
-        start = placement.address_bytes + slot * placement.slot_bytes
-        return range(start, start + placement.slot_bytes)
+        return placement.span(slot)
 
     def part(self, use: Use, moment: Moment) -> Hashable:
         """All that the phases say of where the use lands."""
@@ -183,7 +184,7 @@ class Conflicts:
         if isinstance(op, memref.LoadOp | memref.StoreOp):
             is_laid_out = indices.layout_of(buffer) is not None or is_dynamic_row_major(buffer)
             return [(i, i + 1) for i in map(indices.expr, op.indices)] if is_laid_out else None
-        if not isinstance(op, asc.CopyOp):
+        if not isinstance(op, asc.CopyOp) or (op.zero_fill and use.writes):
             return None
         own, target = SymbolicLayout(indices, buffer), SymbolicLayout(indices, op.destination)
         box: list[tuple[Expr, Expr]] = []

@@ -13,6 +13,7 @@ _RUN_ONCE = scf.IfOp | scf.IndexSwitchOp | scf.ExecuteRegionOp
 _PLAIN_USERS = (
     asc.CopyOperation
     | asc.ProductOperation
+    | asc.FillOp
     | ascv.AccessOperation
     | memref.LoadOp
     | memref.StoreOp

@@ -8,8 +8,8 @@ from xdsl.ir import Operation, SSAValue
 
 from ..dialects import asc
 from ..dialects.diagnostics import Diagnostic, Position
-from ..dialects.memory import GLOBAL_MEMORY, element_bytes, name_of, space_of
-from ..targets.chips import BLOCK_BYTES
+from ..dialects.memory import element_bytes, name_of, space_of
+from ..targets.chips import L0C_ROW_BYTES
 from .buffers import Placement, place_buffers
 from .conflicts import Conflicts
 from .expr import Expr
@@ -71,6 +71,12 @@ def _missing_flags(indices: Indices) -> Iterator[Diagnostic]:
                 yield Diagnostic.at(ops[1], "warning", "missing-flag", message)
 
 
+def _places(op: Operation) -> Iterator[tuple[SSAValue, SSAValue]]:
+    """Each buffer of an instruction, with its offset."""
+    count = 3 if isinstance(op, asc.MmadOp) else 2 * isinstance(op, asc.CopyInstruction)
+    return zip(op.operands[:count], op.operands[count:], strict=False)
+
+
 def memory_rules(indices: Indices) -> Iterator[Diagnostic]:
     function = indices.function
     placements = place_buffers(function)
@@ -78,8 +84,10 @@ def memory_rules(indices: Indices) -> Iterator[Diagnostic]:
     yield from _overlaps(function, placements)
     yield from _missing_flags(indices)
     for op in function.walk():
-        if isinstance(op, asc.CopyInstruction):
-            for buffer, offset in zip(op.operands[:2], op.operands[2:4], strict=True):
-                on_chip = space_of(buffer) != GLOBAL_MEMORY
-                alignment = BLOCK_BYTES if on_chip else element_bytes(buffer)
-                yield from alignment_rule(indices, op, buffer, indices.expr(offset), alignment)
+        for buffer, offset in _places(op):
+            alignment = element_bytes(buffer)
+            if space := asc.chip_of(op).spaces.get(space_of(buffer)):
+                alignment = space.alignment_bytes
+            if isinstance(op, asc.FixpipeOp) and space:
+                alignment = L0C_ROW_BYTES
+            yield from alignment_rule(indices, op, buffer, indices.expr(offset), alignment)

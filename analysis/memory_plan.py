@@ -36,14 +36,17 @@ def _first_fit(
     placed = list(fixed)
     for each in free:
         taken = sorted(
-            (p.address_bytes, p.end_bytes) for p in placed if apart(p.buffer, each.buffer)
+            (span.start, span.stop)
+            for p in placed
+            if apart(p.buffer, each.buffer)
+            for span in p.spans
         )
         address = 0
         for start, stop in taken:
             if address + each.size_bytes <= start:
                 break
             address = max(address, stop)
-        placed.append(replace(each, address_bytes=address))
+        placed.append(replace(each, address_bytes=address, apart_bytes=None))
     return placed
 
 
@@ -85,6 +88,23 @@ class MemoryPlanner:
             own = [each for each in placements if each.space == space]
             planned |= {p.buffer: p for p in self._plan_space(space, own, keep_addresses)}
         return [planned[each.buffer] for each in placements]
+
+    def in_banks(self, placements: Sequence[Placement], space: str) -> list[Placement] | None:
+        """The same, but a buffer of two slots has one in each bank. None if that won't fit."""
+        bank_bytes, room_bytes = self._spaces[space].bank_bytes, self._spaces[space].usable_bytes
+        own = [each for each in placements if each.space == space]
+        allocs = [each.buffer.owner for each in own]
+        if not all(isinstance(op, asc.AllocOp) and op.address is None for op in allocs):
+            return None
+        pings = [replace(p, size_bytes=p.slot_bytes, slots=1) for p in own if p.slots == 2]
+        pings = _first_fit([], pings, self._rules[0])
+        pairs = [
+            replace(p, size_bytes=2 * p.size_bytes, slots=2, apart_bytes=bank_bytes) for p in pings
+        ]
+        plan = _first_fit(pairs, [each for each in own if each.slots != 2], self._rules[0])
+        moved = {each.buffer: each for each in plan}
+        fits = used_bytes(plan, space) <= room_bytes
+        return [moved.get(each.buffer, each) for each in placements] if fits else None
 
     def _plan_space(
         self, space: str, placements: list[Placement], keep_addresses: bool

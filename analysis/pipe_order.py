@@ -54,7 +54,7 @@ class PipeOrder:
         return self._bits.setdefault(name, 1 << len(self._bits))
 
     def _rivals_of(self, task: Task) -> dict[Task, list[tuple[Use, Use]]]:
-        lingers = isinstance(task.op, asc.CopyOperation)
+        lingers = isinstance(task.op, asc.CopyOperation | asc.FillOp)
         others = (other for other in self.graph.tasks if lingers or other.pipe != task.pipe)
         pairs = {other: list(self._conflicts.pairs(task.uses, other.uses)) for other in others}
         return {other: found for other, found in pairs.items() if found}

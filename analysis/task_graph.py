@@ -128,7 +128,11 @@ class TaskGraph:
             is_exit = self._drains and isinstance(op, func.ReturnOp)
             if uses := [Use(op, None, True)] if is_exit else uses_of(op):
                 pipe = VECTOR_PIPE if isinstance(op, asc.VectorFunctionOp) else SCALAR_PIPE
-                pipe = op.pipe if isinstance(op, asc.CopyOperation | asc.ProductOperation) else pipe
+                pipe = (
+                    op.pipe
+                    if isinstance(op, asc.CopyOperation | asc.ProductOperation | asc.FillOp)
+                    else pipe
+                )
                 self.tasks.append(Task(place, pipe, op, uses))
                 statements.append(self.tasks[-1])
             elif isinstance(op, asc.FlagOperation):

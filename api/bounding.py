@@ -17,7 +17,7 @@ from ..interpreter.tensors import BOUNDING, Bounding
 
 
 def _works_on_arrays(op: Operation) -> bool:
-    return op.dialect_name() == "linalg" or is_on_tensors(op)
+    return op.dialect_name() == "linalg" or is_on_tensors(op) or isinstance(op, asc.ScaledMatmulOp)
 
 
 def _loses_errors(op: Operation) -> bool:

@@ -8,6 +8,7 @@ from xdsl.dialects.builtin import (
     DYNAMIC_INDEX,
     AnyFloat,
     FixedBitwidthType,
+    Float8E8M0FNUType,
     IndexType,
     IntegerType,
     MemRefType,
@@ -28,6 +29,7 @@ SCRATCH_ATTR = "asc.scratch"
 """On a buffer argument: the caller does not read it after the call."""
 
 GLOBAL_MEMORY = "gm"
+SCALE_TYPE = Float8E8M0FNUType()
 
 
 class SpaceAttribute(ParametrizedAttribute):
@@ -74,6 +76,22 @@ class L0CAttr(SpaceAttribute):
     SPACE: ClassVar[str] = "l0c"
 
 
+@irdl_attr_definition
+class L0AScalesAttr(SpaceAttribute):
+    """The MX scales of what is in L0A."""
+
+    name = "asc.l0a_mx"
+    SPACE: ClassVar[str] = "l0a_mx"
+
+
+@irdl_attr_definition
+class L0BScalesAttr(SpaceAttribute):
+    """The MX scales of what is in L0B."""
+
+    name = "asc.l0b_mx"
+    SPACE: ClassVar[str] = "l0b_mx"
+
+
 def memref_type(buffer: SSAValue) -> MemRefType[Attribute]:
     return cast(MemRefType[Attribute], buffer.type)
 
@@ -83,7 +101,7 @@ def is_buffer(value: SSAValue) -> bool:
 
 
 def space_of(buffer: SSAValue) -> str:
-    """`ub`, `l1`, `l0a`, `l0b`, `l0c`, or `gm` for a memref with no space of ours."""
+    """The name of its space, or `gm` for a memref with no space of ours."""
     space = memref_type(buffer).memory_space
     return space.SPACE if isinstance(space, SpaceAttribute) else GLOBAL_MEMORY
 

@@ -90,7 +90,7 @@ class BufferMaker:
             memory, start_bytes = Memory(align_up(size_bytes + 1, BLOCK_BYTES)), 0
         else:
             memory, size_bytes = machine.spaces[self._placement.space], self._placement.slot_bytes
-            start_bytes = self._placement.address_bytes + slot * size_bytes
+            start_bytes = self._placement.span(slot).start
         last = self._last[1] if self._last and self._last[0] == numbers else None
         if last is not None and last.start_bytes == start_bytes:
             buffer = copy(last)  # The address tables are the costly part.

@@ -4,6 +4,7 @@ Each product is exact in float64 and rounded once into L0C; the chip's own order
 """
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -12,24 +13,32 @@ from xdsl.ir import Operation
 
 from ..dialects import asc
 from ..dialects.layout import align_up
+from ..dialects.memory import SCALE_TYPE
+from ..dialects.stock import element_of
 from ..targets.chips import (
     BLOCK_BYTES,
     FRACTAL_BYTES,
     FRACTAL_ROWS,
     L0C_ROW_BYTES,
     LEAST_SELF_ORDERED_FRACTALS,
+    MAX_FILL_BLOCKS,
     MAX_LOAD_STEP_FRACTALS,
     MAX_MMAD_EXTENT,
     MAX_NZ_ROWS,
+    MX_ADDRESS_RATIO,
+    MX_GROUP_ELEMENTS,
+    MX_K_GRANULE,
 )
 from .copies import box_units, check_bounds, check_fields, move
 from .machine import Machine
 from .memory import Buffer, Touch, as_bytes, gather, per_element
+from .mx import dequantized, unpacked_columns
 from .numerics import Array, is_float, maximum
 from .values import UNWRITTEN, Register, if_any, joined
 from .vector_compute import Instruction
 
 _U16, _U32, _I64 = 2**16 - 1, 2**32 - 1, 2**63 - 1
+_LOAD_RANGES = [(0, _U16)] * 2 + [(0, MAX_LOAD_STEP_FRACTALS)] * 2 + [(0, _U16)] * 2
 
 
 def _units(
@@ -113,6 +122,8 @@ def _nd_to_nz(
     offset, start, *fields = map(int, values)
     ranges = [(0, MAX_NZ_ROWS), (0, _U16), (1, _I64), (1, MAX_NZ_ROWS)]
     check_fields(machine, op, "Nd2Nz", fields, ranges)
+    if element_of(op.source) == SCALE_TYPE:
+        source, target = (replace(each, dtype=np.dtype(np.uint16)) for each in (source, target))
     (rows, columns, source_pitch, pitch), width = fields, source.dtype.itemsize
     if not rows * columns:
         return
@@ -131,8 +142,7 @@ def _load_data(
     op: asc.LoadDataOp, machine: Machine, source: Buffer, target: Buffer, *values: Any
 ) -> None:
     offset, start, *fields = map(int, values)
-    ranges = [(0, _U16)] * 2 + [(0, MAX_LOAD_STEP_FRACTALS)] * 2 + [(0, _U16)] * 2
-    check_fields(machine, op, "LoadData", fields, ranges)
+    check_fields(machine, op, "LoadData", fields, _LOAD_RANGES)
     first_row, first_column, rows, columns, source_pitch, pitch = fields
     width = source.dtype.itemsize
     if op.transposed and (rows * width % 2 or columns * 2 % width):
@@ -154,6 +164,31 @@ def _load_data(
     else:
         describe = partial(source.name_byte, read, BLOCK_BYTES)
         move(machine, op, (source, read), (target, written), BLOCK_BYTES, describe)
+
+
+def _load_scales(
+    op: asc.LoadScalesOp, machine: Machine, source: Buffer, target: Buffer, *values: Any
+) -> None:
+    offset, start, *fields = map(int, values)
+    check_fields(machine, op, "LoadData", fields, _LOAD_RANGES)
+    first_row, first_column, rows, columns, source_pitch, pitch = fields
+    if not rows * columns:
+        return
+    _check_apart(machine, op, rows, columns, pitch)
+    offset += (first_row * source_pitch + first_column) * BLOCK_BYTES
+    read = _units(machine, op, source, offset, [(rows, source_pitch), (columns, 1)], BLOCK_BYTES)
+    written = _units(machine, op, target, start, [(rows, pitch), (columns, 1)], BLOCK_BYTES)
+    describe = partial(source.name_byte, read, BLOCK_BYTES)
+    move(machine, op, (source, read), (target, written), BLOCK_BYTES, describe)
+
+
+def _fill(op: asc.FillOp, machine: Machine, target: Buffer, offset: Any, blocks: Any) -> None:
+    if not 0 <= blocks <= MAX_FILL_BLOCKS:
+        machine.fault(op, "field-range", f"blocks is {blocks}, and Fill takes 0..{MAX_FILL_BLOCKS}")
+    if blocks:
+        units = _units(machine, op, target, int(offset), [(int(blocks), 1)], BLOCK_BYTES)
+        zeros = np.zeros(blocks * BLOCK_BYTES, np.uint8).view(target.dtype)
+        _write(machine, op, target, units, BLOCK_BYTES, Register(zeros))
 
 
 def _product(left: Register, right: Register, total: Register | None, product: Buffer) -> Register:
@@ -182,14 +217,42 @@ def _matmul(op: asc.MatmulOp, machine: Machine, *operands: Any) -> None:
     def whole(buffer: Buffer) -> Register:
         return _read(machine, op, buffer, buffer.all_elements, buffer.dtype.itemsize)
 
-    total = whole(product) if any(operands[3:]) else None
-    result = _product(whole(left), whole(right), total, product)
+    a, b = whole(left), whole(right)
+    if scales := operands[3 : len(op.buffers)]:
+        groups, rest = divmod(unpacked_columns(left.shape[1], left.dtype), MX_GROUP_ELEMENTS)
+        if rest or groups % 2 or [x.shape for x in scales] != [(n, groups) for n in product.shape]:
+            message = f"k must be a multiple of {MX_K_GRANULE}, with a scale for each 32 of a row"
+            machine.fault(op, "shape-mismatch", message)
+        a = dequantized(a, whole(scales[0]))
+        b = dequantized(b.moved(np.transpose), whole(scales[1])).moved(np.transpose)
+    total = whole(product) if op.accumulate and operands[-1] else None
+    result = _product(a, b, total, product)
     _write(machine, op, product, product.all_elements, product.dtype.itemsize, result)
 
 
 def _l0c_steps(rows: int, columns: int, pitch_rows: int) -> list[tuple[int, int]]:
     blocks = L0C_ROW_BYTES // BLOCK_BYTES
     return [(rows, blocks), (-(-columns // FRACTAL_ROWS), pitch_rows * blocks), (blocks, 1)]
+
+
+def _scales(
+    machine: Machine, op: Operation, buffer: Buffer, factor_bytes: int, rows: int, k: int
+) -> Register:
+    """Those of the factor at the address `factor_bytes`."""
+    address, pairs = factor_bytes // MX_ADDRESS_RATIO, k // MX_K_GRANULE
+    if not 0 <= address - buffer.start_bytes < buffer.size_bytes:
+        message = (
+            f"the factor at {factor_bytes:,} has its scales at {address:,}, and %{buffer.name} "
+            f"lies at {buffer.start_bytes:,}; run asc-plan-memory"
+        )
+        machine.fault(op, "out-of-bounds", message)
+    steps = [
+        (-(-rows // FRACTAL_ROWS), FRACTAL_ROWS * pairs),
+        (FRACTAL_ROWS, 1),
+        (pairs, FRACTAL_ROWS),
+    ]
+    units = _units(machine, op, buffer, address - buffer.start_bytes, steps, 2)
+    return _read(machine, op, buffer, units.reshape(-1, pairs)[:rows], 2)
 
 
 def _mmad(
@@ -202,20 +265,28 @@ def _mmad(
             machine.fault(op, "field-range", message)
     if not m * n * k:
         return
-    blocks, shape = -(-k * left.dtype.itemsize // BLOCK_BYTES), (m, n)
+    scales = [*values[6 : 6 + len(op.scales)], None, None]
+    if op.scales and k % MX_K_GRANULE:
+        machine.fault(op, "field-range", f"k is {k}, and MmadMx takes multiples of {MX_K_GRANULE}")
+    stored = k // unpacked_columns(1, left.dtype) if op.scales else k
+    blocks, shape = -(-stored * left.dtype.itemsize // BLOCK_BYTES), (m, n)
     rows, columns = (align_up(each, FRACTAL_ROWS) for each in shape)
 
-    def factor(buffer: Buffer, offset: int, count: int, pitch: int) -> Register:
+    def factor(buffer: Buffer, offset: int, count: int, pitch: int, own: Buffer | None) -> Register:
         steps = [(count, 1), (blocks, pitch)]
         units = _units(machine, op, buffer, offset, steps, BLOCK_BYTES, FRACTAL_BYTES)
-        return _read(machine, op, buffer, units, BLOCK_BYTES, k)
+        data = _read(machine, op, buffer, units, BLOCK_BYTES, stored)
+        if own is None:
+            return data
+        return dequantized(data, _scales(machine, op, own, buffer.start_bytes + offset, count, k))
 
-    a = factor(left, offsets[0], m, 1 if m == 1 and not op.no_gemv else rows)
-    b = factor(right, offsets[1], n, columns).moved(np.transpose)
+    a = factor(left, offsets[0], m, 1 if m == 1 and not op.no_gemv else rows, scales[0])
+    b = factor(right, offsets[1], n, columns, scales[1]).moved(np.transpose)
     alignment_bytes = machine.chip.spaces["l0c"].alignment_bytes
     steps = _l0c_steps(rows, n, rows)
     units = _units(machine, op, product, offsets[2], steps, BLOCK_BYTES, alignment_bytes)
-    total = _read(machine, op, product, units[:m], BLOCK_BYTES, n) if any(values[6:]) else None
+    goes_on = op.accumulate and values[-1]
+    total = _read(machine, op, product, units[:m], BLOCK_BYTES, n) if goes_on else None
     result = _padded(_product(a, b, total, product), (rows, columns), UNWRITTEN)
     _write(machine, op, product, units, BLOCK_BYTES, result)
 
@@ -254,14 +325,14 @@ def _fixpipe(
     _drain(machine, op, _read(machine, op, source, read, BLOCK_BYTES, columns), target, written)
 
 
-def _drain_box(
-    op: asc.CopyOp, machine: Machine, source: Buffer, target: Buffer, *values: Any
-) -> None:
-    numbers = list(map(int, values))
+def _copy(op: asc.CopyOp, machine: Machine, source: Buffer, target: Buffer, *values: Any) -> None:
+    numbers, width = list(map(int, values)), source.dtype.itemsize
     starts, sizes = [numbers[:2], numbers[2:4]], numbers[4:]
     if sides := box_units(machine, op, source, target, starts, sizes):
-        value = _read(machine, op, source, sides[0][1], source.dtype.itemsize)
-        _drain(machine, op, value, *sides[1])
+        if op.zero_fill:
+            rest = target.all_elements[starts[1][0] :, starts[1][1] :]
+            _write(machine, op, target, rest, width, Register(np.zeros(rest.shape, target.dtype)))
+        _drain(machine, op, _read(machine, op, source, sides[0][1], width), *sides[1])
 
 
 _SEMANTICS: dict[type[Operation], Any] = {
@@ -270,10 +341,12 @@ _SEMANTICS: dict[type[Operation], Any] = {
     asc.MatmulOp: _matmul,
     asc.MmadOp: _mmad,
     asc.FixpipeOp: _fixpipe,
-    asc.CopyOp: _drain_box,
+    asc.LoadScalesOp: _load_scales,
+    asc.FillOp: _fill,
+    asc.CopyOp: _copy,
 }
 
 
 def cube_instruction(op: Operation) -> Instruction:
-    """Of the logical copies it takes those out of L0C, which compute."""
+    """Of the logical copies it takes those that do more than move."""
     return partial(_SEMANTICS[type(op)], op)

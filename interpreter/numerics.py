@@ -36,6 +36,13 @@ def _ml_dtypes() -> Any:
     return ml_dtypes
 
 
+def packed_e2m1_values(packed: Array) -> Array:
+    """Rows of twice the length. The first of each byte is in its low bits."""
+    octets = packed.view(np.uint8)
+    codes = np.stack([octets & 15, octets >> 4], axis=-1).reshape(len(packed), 2 * packed.shape[1])
+    return np.arange(16, dtype=np.uint8).view(_ml_dtypes().float4_e2m1fn).astype(np.float64)[codes]
+
+
 def is_native(dtype: DType) -> bool:
     """Whether NumPy itself has the type, so that a file can hold it."""
     return dtype.type.__module__ == "numpy"

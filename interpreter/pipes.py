@@ -47,7 +47,7 @@ def _fault(work: Work, rule: str, message: str) -> NoReturn:
 
 
 def _noun(op: Operation) -> str:
-    if isinstance(op, asc.CopyOperation):
+    if isinstance(op, asc.CopyOp | asc.BurstCopyOperation):
         return "copy"
     return "vector function" if isinstance(op, asc.VectorFunctionOp) else op.name
 
@@ -196,7 +196,8 @@ def _perform(
 
 
 def on_pipe(
-    op: asc.CopyOperation | asc.ProductOperation | asc.VectorFunctionOp, instruction: Instruction
+    op: asc.CopyOperation | asc.ProductOperation | asc.FillOp | asc.VectorFunctionOp,
+    instruction: Instruction,
 ) -> Instruction:
     """`instruction` as work on the pipe of `op`. A logical op races only with other cores."""
     if isinstance(op, asc.VectorFunctionOp):

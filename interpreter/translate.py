@@ -21,6 +21,7 @@ from .cube import cube_instruction
 from .loops import Body, LoopRunner
 from .machine import Machine
 from .memrefs import stock_instruction
+from .mx import scaled_matmul
 from .pipes import (
     barrier_instruction,
     flag_instruction,
@@ -185,9 +186,11 @@ class Translator:
                 found = partial(_assert, op)
             case asc.BoundOp():
                 found = partial(_bound, op)
-            case asc.CubeCopyOperation() | asc.ProductOperation():
+            case asc.ScaledMatmulOp():
+                found = partial(scaled_matmul, op)
+            case asc.CubeCopyOperation() | asc.ProductOperation() | asc.FillOp():
                 found = on_pipe(op, cube_instruction(op))
-            case asc.CopyOp() if op.path[0] == "l0c":
+            case asc.CopyOp() if op.path[0] == "l0c" or op.zero_fill:
                 found = on_pipe(op, cube_instruction(op))
             case asc.CopyOp():
                 found = on_pipe(op, logical_copy(op))

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from xdsl.passes import ModulePass
 
 from ..passes.base import check_range
+from ..passes.batch_copies import BatchCopiesPass
 from ..passes.expand_math import ExpandMathPass
 from ..passes.fuse import FusePass
 from ..passes.generalize import GeneralizePass
@@ -49,6 +50,8 @@ class CompilePass(Pipeline):
     base_k: int = 0
     l1_k: int = 0
     band: int = 4
+    ratio: int = 0
+    banks: bool = True
 
     def __post_init__(self) -> None:
         check_range("ways", self.ways, 1, MAX_WAYS)
@@ -74,10 +77,11 @@ class CompilePass(Pipeline):
                 if self.ways > 1
                 else []
             ),
+            BatchCopiesPass(self.ratio, "l1", self.depth),
             MultiBufferPass(self.depth),
             PadLayoutPass(),
             *([NestLoopsPass(), PruneTailPass()] if prune_last else []),
-            PlanMemoryPass(),
+            PlanMemoryPass(self.banks),
             InsertSyncPass(),
             InsertBarriersPass(),
             LowerCopiesPass(),

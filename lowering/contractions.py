@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from xdsl.dialects import bufferization, tensor
-from xdsl.dialects.builtin import UnitAttr, bf16, f16, f32
+from xdsl.dialects.builtin import UnitAttr, bf16, f16, f32, i8, i32
 from xdsl.dialects.linalg.ops import GenericOp
 from xdsl.ir import Attribute, Operation, SSAValue
 
@@ -16,7 +16,7 @@ from ..analysis.subscripts import IrregularError, identity
 from ..dialects import asc
 from ..dialects.diagnostics import InputError
 from ..dialects.linalg_structure import Structure, plain_loops, structure_of
-from ..dialects.memory import GLOBAL_MEMORY, element_bytes, name_of, space_of
+from ..dialects.memory import GLOBAL_MEMORY, SCALE_TYPE, element_bytes, name_of, space_of
 from ..dialects.stock import element_of, is_tensor
 from ..passes.emitter import insert_before, replace_op
 from ..passes.generics import touches_no_memory, write_generic
@@ -47,7 +47,10 @@ class Matrix:
         """The loop whose elements are neighbours in memory, if the copies can reach the matrix."""
         if any(axis.period for axis in self.window.axes):
             return None
-        width, loops = element_bytes(self.window.root), (columns, rows)
+        width, loops = (
+            element_bytes(self.window.root),
+            [x for x in (K, N, M) if x in (rows, columns)],
+        )
         dense = [each for each in loops if self.axis(each).stride_bytes == width]
         return next(iter(dense + [each for each in loops if self.axis(each).extent == 1]), None)
 
@@ -68,6 +71,13 @@ class Contraction:
     adds: bool
     """Whether the product is added to what its memory holds."""
     relu: bool
+    scales: Sequence[Matrix] = ()
+    """Those of both factors, if these are MX elements."""
+
+    @property
+    def elements_per_column(self) -> int:
+        """Along k, where a byte of MXFP4 holds two."""
+        return 2 if self.scales and self.left.element == i8 else 1
 
     def extent(self, loop: str) -> Expr:
         owners = (self.product, self.left, self.right)
@@ -168,10 +178,22 @@ class ContractionReader:
         write = _Write.create(operands=[value, buffer], properties={"writable": UnitAttr()})
         insert_before(before, write)
 
-    def _factor(self, op: Operation, value: SSAValue, loops: Sequence[str], own: str) -> Matrix:
+    def _factor(
+        self,
+        op: Operation,
+        value: SSAValue,
+        loops: Sequence[str],
+        own: str,
+        only_along: str | None = None,
+    ) -> Matrix:
         name, window = name_of(value), self._in_memory(value, op)
-        if window and (matrix := Matrix(name, window, loops)).adjacent(own, K):
-            return matrix
+        if window and (adjacent := (matrix := Matrix(name, window, loops)).adjacent(own, K)):
+            # Scales move in pairs, which only the rows of a whole tensor surely keep aligned.
+            is_paired = matrix.element != SCALE_TYPE or (
+                window.is_dense and window.offset_bytes == 0
+            )
+            if only_along in (None, adjacent) and is_paired:
+                return matrix
         if not is_tensor(value):
             message = f"can't lower {op.name}: the rows or the columns of %{name} must be dense"
             raise InputError(op, message)
@@ -208,6 +230,8 @@ class ContractionReader:
 
     def read(self, op: Operation) -> Contraction:
         """Leaves `op` without uses. It is the caller's to erase."""
+        if isinstance(op, asc.ScaledMatmulOp):
+            return self._scaled(op)
         structure = structure_of(op)
         assert structure is not None
         _check_types(op, structure)
@@ -232,12 +256,24 @@ class ContractionReader:
             raise InputError(op, f"can't lower {op.name}: {message}")
         return whole.transposed() if adjacent == M else whole
 
+    def _scaled(self, op: asc.ScaledMatmulOp) -> Contraction:
+        matrices = [
+            self._factor(op, value, (own, K), own, only_along=K)
+            for value, own in zip(op.operands, (M, M, N, N), strict=True)
+        ]
+        init = empty_tensor(self._shapes.shape(op.result), f32, op)
+        output, anchor, _, relu = self._place_result(op, init, matrices)
+        product = Matrix(name_of(op.result), self._windows.of_memref(output, op), (M, N))
+        return Contraction(
+            matrices[0], matrices[2], product, output, anchor, False, relu, matrices[1::2]
+        )
+
     def _place_result(
         self, op: Operation, init: SSAValue, factors: Sequence[Matrix]
     ) -> tuple[SSAValue, Operation, bool, bool]:
         adds = not (_is_zero(splat_of(init)) or isinstance(init.owner, tensor.EmptyOp))
         result, relu = op.results[0], False
-        if not adds and element_of(init) == asc.ACCUMULATORS[factors[0].element]:
+        if not adds and element_of(init) in (f32, i32):
             result, relu = _epilogue(result) or (result, relu)
         if write := self._destination(result, op, factors):
             anchor, buffer = write.next_op, write.dest

@@ -1,6 +1,6 @@
 """Matrices in the NZ order of the cube's buffers: writing such layouts, and recognising them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from xdsl.ir import Operation, SSAValue
 
@@ -25,6 +25,25 @@ def nz_modes(
     pitch = Size(rows.scale * row_bytes, rows.symbol, rows.granule)
     columns = Mode(Size(block), Size(width_bytes)), Mode(Size(-(-most_columns // block)), pitch)
     return (Mode(rows, Size(row_bytes)),), columns
+
+
+def zz_modes(most_rows: int, pairs: Size) -> tuple[tuple[Mode, ...], tuple[Mode, ...]]:
+    """Of the rows of MX scales, and of their columns. `pairs` is half the width."""
+    pitch = replace(pairs, scale=pairs.scale * BLOCK_BYTES)
+    rows = Mode(Size(FRACTAL_ROWS), Size(2)), Mode(Size(-(-most_rows // FRACTAL_ROWS)), pitch)
+    return rows, (Mode(Size(2), Size(1)), Mode(pairs, Size(BLOCK_BYTES)))
+
+
+def scale_pairs(layout: SymbolicLayout) -> Expr | None:
+    """The fractals from one row of them to the next, if this is a layout of MX scales."""
+    if [len(modes) for modes in layout.axes] != [2, 2]:
+        return None
+    (rows, (_, pitch)), (pair, (_, step)) = layout.axes
+    return (
+        pitch // BLOCK_BYTES
+        if (rows, pair, step) == ((FRACTAL_ROWS, 2), (2, 1), BLOCK_BYTES)
+        else None
+    )
 
 
 @dataclass(frozen=True)

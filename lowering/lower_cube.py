@@ -2,17 +2,18 @@
 
 from collections.abc import Sequence
 
-from xdsl.dialects.builtin import UnitAttr
+from xdsl.dialects.builtin import UnitAttr, i8
 from xdsl.ir import Attribute, Operation, SSAValue
 
 from ..analysis.expr import ONE, ZERO, Expr, ceil_div, round_up
 from ..analysis.layouts import SymbolicLayout
 from ..dialects import asc
 from ..dialects.diagnostics import InputError
-from ..dialects.memory import element_bytes, name_of
+from ..dialects.memory import SCALE_TYPE, element_bytes, name_of
+from ..dialects.stock import element_of
 from ..passes.emitter import Emitter, insert_before, replace_op
-from ..targets.chips import FRACTAL_ROWS
-from .fractals import Fractals
+from ..targets.chips import BLOCK_BYTES, FRACTAL_ROWS, MX_K_GRANULE
+from .fractals import Fractals, scale_pairs
 
 
 def _require(holds: object, op: Operation, rule: str) -> None:
@@ -39,9 +40,9 @@ class _CopyLowering:
         pairs = zip(fields, names, strict=True)
         values = [self._emitter.index(field, op, name) for field, name in pairs]
         flags: dict[str, Attribute] = {"transposed": UnitAttr()} if is_transposed else {}
+        flags |= {name: value for name, value in op.properties.items() if name in kind.FLAGS}
         roots = map(asc.root_of, (op.source, op.destination))
-        insert_before(op, kind.create(operands=[*roots, *values], properties=op.properties | flags))
-        replace_op(op)
+        insert_before(op, kind.create(operands=[*roots, *values], properties=flags))
 
     def _offsets(self) -> list[Expr]:
         return [
@@ -64,6 +65,8 @@ class _CopyLowering:
     def to_l1(self) -> bool:
         """Leaves to `DataCopy` what is not a plain matrix on its way to NZ."""
         op, indices = self._op, self._indices
+        if element_of(op.source) == SCALE_TYPE:
+            return self._scales_to_l1()
         if (target := Fractals.find(indices, op.destination, op)) is None:
             return False
         axis = target.column_axis
@@ -72,12 +75,56 @@ class _CopyLowering:
         may_fill = stop == self._target.shape[axis] or indices.is_multiple(
             stop, target.block_elements, op
         )
-        if (pitch := transposed if plain is None else plain) is None or not may_fill:
+        if (pitch := transposed if plain is None else plain) is None or not (
+            may_fill or op.zero_fill
+        ):
             return False
         self._in_fractals(self._written[axis], target.block_elements, op.destination)
         fields = self._sizes[1 - axis], self._sizes[axis], pitch, target.pitch_rows
         self._emit(asc.NdToNzOp, [*self._offsets(), *fields], plain is None)
+        if op.zero_fill:
+            self._fill_the_rest(target)
         return True
+
+    def _fill_the_rest(self, target: Fractals) -> None:
+        op, axis, shape = self._op, target.column_axis, self._target.shape
+        is_plain = self._written == [0, 0] and self._sizes[1 - axis] == shape[1 - axis]
+        _require(is_plain, op, "with zero_fill, the box may only lack the last columns")
+        done, blocks = (
+            ceil_div(n, target.block_elements) for n in (self._sizes[axis], shape[axis])
+        )
+        if done != blocks:
+            fields = done * target.pitch_rows * BLOCK_BYTES, (blocks - done) * target.pitch_rows
+            values = map(self._emitter.index, fields, (op, op), ("to", "blocks"))
+            insert_before(op, asc.FillOp.create(operands=[op.destination, *values]))
+
+    def _in_pairs(self, columns: Expr) -> Expr:
+        _require(self._indices.is_multiple(columns, 2, self._op), self._op, "scales move in pairs")
+        return columns // 2
+
+    def _scales_to_l1(self) -> bool:
+        """A pair of scales is one element, and the transposed NZ order of those is Zz."""
+        op, pitch = self._op, self._pitch(self._source, 1)
+        if pitch is None or (pairs := scale_pairs(self._target)) is None:
+            return False
+        self._in_fractals(self._written[0], FRACTAL_ROWS, op.destination)
+        self._in_pairs(self._written[1])
+        fields = self._in_pairs(self._sizes[1]), self._sizes[0], self._in_pairs(pitch), pairs
+        self._emit(asc.NdToNzOp, [*self._offsets(), *fields], is_transposed=True)
+        return True
+
+    def scales_to_l0(self) -> None:
+        op, pitches = self._op, [scale_pairs(self._source), scale_pairs(self._target)]
+        _require(None not in pitches, op, "scales need the Zz layout in L1 and L0")
+        _require(self._written == [0, 0], op, f"it must start at the start of {self._target.name}")
+        firsts = (
+            self._in_fractals(self._read[0], FRACTAL_ROWS, op.source),
+            self._in_pairs(self._read[1]),
+        )
+        counts = ceil_div(self._sizes[0], FRACTAL_ROWS), self._in_pairs(self._sizes[1])
+        self._emit(
+            asc.LoadScalesOp, [ZERO, ZERO, *firsts, *counts, *(each or ONE for each in pitches)]
+        )
 
     def to_l0(self) -> None:
         op = self._op
@@ -111,8 +158,14 @@ class _CopyLowering:
 def lower_cube_copy(emitter: Emitter, op: asc.CopyOp) -> bool:
     lowering = _CopyLowering(emitter, op)
     if op.path[1] == "l1":
-        return lowering.to_l1()
-    (lowering.to_gm if op.path[0] == "l0c" else lowering.to_l0)()
+        if not lowering.to_l1():
+            _require(not op.zero_fill, op, "zero_fill needs a plain matrix, and an NZ layout in L1")
+            return False
+    elif op.path[0] == "l0c":
+        lowering.to_gm()
+    else:
+        (lowering.scales_to_l0 if op.path[1].endswith("_mx") else lowering.to_l0)()
+    replace_op(op)
     return True
 
 
@@ -135,9 +188,14 @@ def lower_matmul(emitter: Emitter, op: asc.MatmulOp) -> None:
         extent if own.pitch_rows == round_up(extent, FRACTAL_ROWS) else own.pitch_rows
         for extent, own in ((m, left), (n, right))
     )
+    if op.scales:
+        k *= 2 if element_of(op.left) == i8 else 1
+        pairs = [scale_pairs(SymbolicLayout(indices, each)) for each in op.scales]
+        _require(
+            pairs == [k // MX_K_GRANULE] * 2, op, "its scales need a Zz layout just as wide as k"
+        )
     fields = zip((ZERO, ZERO, ZERO, m, n, k), "abcmnk", strict=True)
     values = [emitter.index(field, op, name) for field, name in fields]
-    flags: dict[str, Attribute] = {} if indices.at_most(2, m, op) else {"no_gemv": UnitAttr()}
-    operands = [*buffers, *values, *op.operands[3:]]
-    insert_before(op, asc.MmadOp.create(operands=operands, properties=flags))
+    mmad = insert_before(op, asc.MmadOp.of([*buffers, *values], op.scales, op.accumulate))
+    mmad.no_gemv = None if indices.at_most(2, m, op) else UnitAttr()
     replace_op(op)

@@ -19,7 +19,7 @@ _PASSES = {
     "passes": (
         *("expand_math", "fuse", "generalize", "insert_barriers", "insert_sync", "multi_buffer"),
         *("nest_loops", "pack_stores", "pad_layout", "plan_memory", "prune_tail", "set_chip"),
-        *("rematerialize", "split_reductions", "unroll_jam"),
+        *("rematerialize", "split_reductions", "batch_copies", "unroll_jam"),
     ),
 }
 """By folder. The file `pad_layout.py` holds `PadLayoutPass`, which is `asc-pad-layout`."""

@@ -62,7 +62,7 @@ def _check(op: Operation) -> bool:
 def _hint(op: Operation) -> str:
     if op.dialect_name() in ("scf", "func"):
         return " with a tensor; write the loop or branch around memrefs"
-    if isinstance(op, ContractionOperation):
+    if isinstance(op, ContractionOperation | asc.ScaledMatmulOp):
         return "; run asc-tile-matmul first"
     if isinstance(op, AxesOperation | LanewiseOperation | SoftmaxOp) or is_on_tensors(op):
         return "; run asc-generalize first"

@@ -8,32 +8,43 @@ linalg.matmul ins(%a, %b)      asc.launch cube %core { for each base tile of thi
 
 from collections.abc import Generator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from xdsl.dialects import arith, func, scf
-from xdsl.dialects.builtin import DYNAMIC_INDEX, IndexType, MemRefType, NoneAttr, UnitAttr
+from xdsl.dialects.builtin import DYNAMIC_INDEX, IndexType, MemRefType, NoneAttr, UnitAttr, f32
 from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
 
-from ..analysis.expr import ONE, ZERO, Expr, call, ceil_div
+from ..analysis.expr import ONE, ZERO, Expr, call, ceil_div, round_up
 from ..analysis.indices import Indices
 from ..analysis.structure import counter_of, terminator_of
 from ..dialects import asc
 from ..dialects.diagnostics import InputError
 from ..dialects.layout import UNBOUNDED, Layout, LayoutAttr, Mode, Size
 from ..dialects.linalg_named import ContractionOperation
-from ..dialects.memory import L0AAttr, L0BAttr, L0CAttr, L1Attr, SpaceAttribute, width_bytes
+from ..dialects.memory import (
+    SCALE_TYPE,
+    L0AAttr,
+    L0AScalesAttr,
+    L0BAttr,
+    L0BScalesAttr,
+    L0CAttr,
+    L1Attr,
+    SpaceAttribute,
+    width_bytes,
+)
 from ..passes.base import FunctionPass, check_range
 from ..passes.emitter import Emitter, insert_before
 from ..passes.generics import drop_dead_tensors
 from ..passes.shapes import Shapes
-from ..targets.chips import FRACTAL_ROWS, MAX_MMAD_EXTENT, MAX_NZ_ROWS
+from ..targets.chips import FRACTAL_ROWS, MAX_MMAD_EXTENT, MAX_NZ_ROWS, MX_K_GRANULE
 from .contractions import BATCH, Contraction, ContractionReader, K, M, Matrix, N
-from .fractals import nz_modes, row_bytes_in
+from .fractals import nz_modes, row_bytes_in, zz_modes
 from .matmul_sizes import BaseTiles, choose_tiles, granule_of
 from .signature import bufferize_signature, leave_the_stack
 
 _MOST_TILES = 2**62
 _MOST_DEPTH = 4
+_Ours = ContractionOperation | asc.ScaledMatmulOp
 
 
 @dataclass(frozen=True)
@@ -47,7 +58,10 @@ class _Span:
 
 class _Kernel:
     def __init__(self, emitter: Emitter, matmul: Contraction, tiles: BaseTiles):
-        self._emitter, self._matmul, self._tiles = emitter, matmul, tiles
+        self._emitter, self._matmul, packing = emitter, matmul, matmul.elements_per_column
+        self._tiles = replace(tiles, k=tiles.k // packing, l1_k=tiles.l1_k // packing)
+        self._per_pair = MX_K_GRANULE // packing if matmul.scales else 1
+        """The columns that share a pair of scales. The cube takes only whole such stretches."""
         self._granules: dict[str, int] = dict.fromkeys((M, N), FRACTAL_ROWS)
         for loop, factor in ((M, matmul.left), (N, matmul.right)):
             if factor.adjacent(loop, K) == loop:  # It is transposed on its way to L0, in squares.
@@ -79,7 +93,11 @@ class _Kernel:
 
     def _view(self, matrix: Matrix, loops: Sequence[str], batch: Expr, at: Operation) -> SSAValue:
         width, adjacent = width_bytes(matrix.element), matrix.adjacent(*loops)
-        symbols: dict[str, Expr] = {}
+        symbols, is_scales = dict[str, Expr](), matrix.element == SCALE_TYPE
+
+        def extent_of(loop: str) -> Expr:
+            extent = self._matmul.extent(loop)
+            return ceil_div(extent, self._per_pair) * 2 if is_scales and loop == K else extent
 
         def size(name: str, value: Expr, scale: int = 1) -> Size:
             if value.constant:
@@ -91,10 +109,12 @@ class _Kernel:
             axis = matrix.axis(loop)
             if loop == adjacent:
                 return Size(width)
-            extent = self._matmul.extent(adjacent or loop)
+            if is_scales:  # They are dense, and this shows that their rows are even.
+                return size("pitch", extent_of(K), width)
+            extent = extent_of(adjacent or loop)
             return size("pitch", extent if axis.extent == 1 else axis.stride_bytes // width, width)
 
-        extents = [size(loop, self._matmul.extent(loop)) for loop in loops]
+        extents = [size(loop, extent_of(loop)) for loop in loops]
         axes = tuple((Mode(n, pitch(loop)),) for n, loop in zip(extents, loops, strict=True))
         layout = LayoutAttr(Layout(axes, tuple((name, UNBOUNDED) for name in symbols)))
         shape = [DYNAMIC_INDEX if each.symbol else each.scale for each in extents]
@@ -118,7 +138,7 @@ class _Kernel:
         """NZ, in blocks along the loop `columns`. Mmad has no pitches, so L0 follows the sizes."""
         element: Attribute = matrix.element
         if isinstance(space, L0CAttr):
-            element = asc.ACCUMULATORS[self._matmul.left.element]
+            element = f32 if self._matmul.scales else asc.ACCUMULATORS[self._matmul.left.element]
         (rows,) = spans.keys() - {columns}
         dynamic = {loop: span for loop, span in spans.items() if span.size.constant is None}
         room = Size(spans[rows].most)
@@ -132,6 +152,30 @@ class _Kernel:
         symbols = self._values([span.size for span in dynamic.values()], before, "size")
         alloc = asc.AllocOp(symbols, MemRefType(element, shape, LayoutAttr(layout), space))
         return insert_before(before, alloc, f"{_stem(matrix)}_{space.SPACE}").buffer
+
+    def _scales(
+        self,
+        side: int,
+        source: SSAValue,
+        space: SpaceAttribute,
+        spans: Mapping[str, _Span],
+        before: Operation,
+    ) -> SSAValue:
+        """A copy of the scales of one factor's part."""
+        rows, k, per_pair = spans[(M, N)[side]], spans[K], self._per_pair
+        pairs = _Span(k.start // per_pair, ceil_div(k.size, per_pair), k.most // per_pair)
+        columns = _Span(pairs.start * 2, pairs.size * 2, pairs.most * 2)
+        dynamic = {n: s for n, s in (("rows", rows), ("groups", columns)) if not s.size.constant}
+        room = Size(pairs.most if isinstance(space, L1Attr) else pairs.size.constant or 0)
+        if not room.scale:
+            dynamic["pairs"], room = pairs, Size(1, "pairs")
+        layout = Layout(zz_modes(rows.most, room), tuple((n, s.most) for n, s in dynamic.items()))
+        shape = [span.size.constant or DYNAMIC_INDEX for span in (rows, columns)]
+        symbols = self._values([span.size for span in dynamic.values()], before, "size")
+        alloc = asc.AllocOp(symbols, MemRefType(SCALE_TYPE, shape, LayoutAttr(layout), space))
+        insert_before(before, alloc, f"{_stem(self._matmul.scales[side])}_{space.SPACE}")
+        self._copy(source, alloc.buffer, {"rows": rows, K: columns}, before)
+        return alloc.buffer
 
     def _copy(
         self, source: SSAValue, target: SSAValue, spans: Mapping[str, _Span], before: Operation
@@ -148,33 +192,50 @@ class _Kernel:
     def _accumulate(
         self, product: SSAValue, batch: Expr, m: _Span, n: _Span, before: Operation
     ) -> None:
-        matmul, tiles, depth = self._matmul, self._tiles, self._matmul.extent(K)
-        factors = (matmul.left, (M, K), L0AAttr()), (matmul.right, (K, N), L0BAttr())
-        views = [self._view(matrix, loops, batch, before) for matrix, loops, _ in factors]
-        with self._loop(ceil_div(depth, tiles.l1_k), before, "chunk") as (chunk, in_chunk):
-            spans = {M: m, N: n, K: self._span(chunk, tiles.l1_k, depth, in_chunk, "chunk_k")}
+        matmul, l1_k, depth = self._matmul, self._tiles.l1_k, self._matmul.extent(K)
+        factors = (matmul.left, (M, K)), (matmul.right, (K, N))
+        views = [self._view(matrix, loops, batch, before) for matrix, loops in factors]
+        scales = [self._view(matrix, matrix.loops, batch, before) for matrix in matmul.scales]
+        with self._loop(ceil_div(depth, l1_k), before, "chunk") as (chunk, end):
+            given = {M: m, N: n, K: self._span(chunk, l1_k, depth, end, "chunk_k")}
+            spans = given | {K: replace(given[K], size=round_up(given[K].size, self._per_pair))}
             staged: list[SSAValue] = []
-            for (matrix, loops, _), view in zip(factors, views, strict=True):
+            for (matrix, loops), view in zip(factors, views, strict=True):
                 own, columns = {loop: spans[loop] for loop in loops}, matrix.adjacent(*loops) or K
-                staged.append(self._allocate(matrix, L1Attr(), own, columns, in_chunk))
-                self._copy(view, staged[-1], own, in_chunk)
-            steps = ONE if tiles.l1_k == tiles.k else ceil_div(spans[K].size, tiles.k)
-            with self._loop(steps, in_chunk, "step") as (step, end):
-                spans = {
-                    **{loop: _Span(ZERO, spans[loop].size, spans[loop].most) for loop in (M, N)},
-                    K: self._span(step, tiles.k, spans[K].size, end, "k"),
-                }
-                loaded: list[SSAValue] = []
-                for (matrix, loops, space), source in zip(factors, staged, strict=True):
-                    own = {loop: spans[loop] for loop in loops}
-                    loaded.append(self._allocate(matrix, space, own, K, end))
-                    self._copy(source, loaded[-1], own, end)
-                goes_on = None
-                if chunk + step != 0:
-                    done = self._emitter.index(chunk + step, end, "done")
-                    test = arith.CmpiOp(done, self._emitter.constant(0), "ne")
-                    goes_on = insert_before(end, test, "goes_on").result
-                insert_before(end, asc.MatmulOp([*loaded, product], goes_on))
+                staged.append(self._allocate(matrix, L1Attr(), own, columns, end))
+                copy = self._copy(view, staged[-1], {loop: given[loop] for loop in loops}, end)
+                copy.zero_fill = None if spans == given else UnitAttr()
+            staged += [self._scales(*each, L1Attr(), spans, end) for each in enumerate(scales)]
+            self._multiply(staged, product, spans, chunk, end)
+
+    def _multiply(
+        self,
+        staged: Sequence[SSAValue],
+        product: SSAValue,
+        whole: Mapping[str, _Span],
+        chunk: Expr,
+        before: Operation,
+    ) -> None:
+        """Add the product of one chunk, whose factors and any scales are `staged` in L1."""
+        matmul, tiles, per_pair = self._matmul, self._tiles, self._per_pair
+        steps = ONE if tiles.l1_k == tiles.k else ceil_div(whole[K].size, tiles.k)
+        with self._loop(steps, before, "step") as (step, end):
+            k = self._span(step, tiles.k // per_pair, whole[K].size // per_pair, end, "k")
+            spans = {loop: replace(whole[loop], start=ZERO) for loop in (M, N)}
+            spans[K] = _Span(k.start * per_pair, k.size * per_pair, tiles.k)
+            loaded: list[SSAValue] = []
+            factors = (matmul.left, (M, K), L0AAttr()), (matmul.right, (K, N), L0BAttr())
+            for (matrix, loops, space), source in zip(factors, staged, strict=False):
+                own = {loop: spans[loop] for loop in loops}
+                loaded.append(self._allocate(matrix, space, own, K, end))
+                self._copy(source, loaded[-1], own, end)
+            places = zip(range(2), staged[2:], (L0AScalesAttr(), L0BScalesAttr()), strict=False)
+            scales, goes_on = [self._scales(*each, spans, end) for each in places], None
+            if chunk + step != 0:
+                done = self._emitter.index(chunk + step, end, "done")
+                test = arith.CmpiOp(done, self._emitter.constant(0), "ne")
+                goes_on = insert_before(end, test, "goes_on").result
+            insert_before(end, asc.MatmulOp.of([*loaded, product], scales, goes_on))
 
     def _place(
         self, number: Expr, rows: Expr, columns: Expr, band: int, before: Operation
@@ -186,7 +247,7 @@ class _Kernel:
             batch, number = number // per_matrix, number % per_matrix
             number = self._pin(number, 0, _MOST_TILES, before, "tile")
         if rows == 1 or columns == 1:
-            place = (ZERO, number) if rows == 1 else (number, ZERO)
+            place = (ZERO if rows == 1 else number), (ZERO if columns == 1 else number)
         else:
             first = self._pin(number // (columns * band) * band, 0, _MOST_TILES, before, "band")
             height = self._pin(call("min", Expr.of(band), rows - first), 1, band, before, "height")
@@ -259,9 +320,10 @@ class TileMatmulPass(FunctionPass):
         if any(extents[loop] == 0 for loop in (BATCH, M, N)):
             return
         most = {loop: indices.bounds(extent, before)[1] for loop, extent in extents.items()}
+        most[K] = (most[K] or 0) * matmul.elements_per_column
         asked = BaseTiles(self.base_m, self.base_n, self.base_k, self.l1_k)
         try:
-            tiles = choose_tiles(chip, asked, matmul.left.element, most, self.depth, cores)
+            tiles = choose_tiles(chip, asked, matmul, most, self.depth, cores)
         except ValueError as error:
             raise InputError(op, f"can't tile {op.name}: {error}") from None
         location, before.location = before.location, op.location
@@ -281,14 +343,14 @@ class TileMatmulPass(FunctionPass):
         before.location = location
 
     def rewrite(self, function: func.FuncOp) -> bool:
-        if not any(isinstance(op, ContractionOperation) for op in function.walk()):
+        if not any(isinstance(op, _Ours) for op in function.walk()):
             return False
         leave_the_stack(function)
         bufferize_signature(function, shapes := Shapes())
         drop_dead_tensors(function)
         emitter = Emitter(Indices(function))
         reader = ContractionReader(emitter.indices, shapes)
-        for op in [op for op in function.walk() if isinstance(op, ContractionOperation)]:
+        for op in [op for op in function.walk() if isinstance(op, _Ours)]:
             self._lower(emitter, reader, op)
             op.detach()
             op.erase()

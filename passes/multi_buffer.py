@@ -37,7 +37,8 @@ def _copied_in_loops(function: func.FuncOp) -> dict[SSAValue, asc.CopyOperation]
     for op in function.walk():
         if isinstance(op, asc.CopyOperation) and op.pipe != VECTOR_PIPE and loops_around(op):
             for buffer in (op.source, op.destination):
-                if space_of(buffer) != GLOBAL_MEMORY:
+                is_staged = buffer is op.source and op.path[0] == "l1"  # Its own copy counts.
+                if space_of(buffer) != GLOBAL_MEMORY and not is_staged:
                     found.setdefault(buffer, op)
     return found
 

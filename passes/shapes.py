@@ -9,6 +9,7 @@ from xdsl.dialects.linalg.ops import GenericOp
 from xdsl.ir import Attribute, Block, Operation, OpResult, SSAValue
 
 from ..analysis.indices import integer_constant
+from ..dialects import asc
 from ..dialects.linalg_named import ContractionOperation
 from ..dialects.stock import is_tensor, shape_of
 from .emitter import insert_before, replace_op
@@ -80,6 +81,8 @@ class Shapes:
             return mixed(shape_of(value), op.dynamic_sizes)[axis]
         if isinstance(op, Cast | bufferization.ToTensorOp):
             return self.extent(op.operands[0], axis)
+        if isinstance(op, asc.ScaledMatmulOp):
+            return self.extent((op.left, op.right)[axis], 0)
         if isinstance(op, Expand):
             return mixed(op.static_output_shape, op.operands[1:])[axis]
         if isinstance(op, Slice):

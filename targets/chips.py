@@ -35,6 +35,13 @@ MAX_MMAD_EXTENT = 4095
 LEAST_SELF_ORDERED_FRACTALS = 10
 """After an Mmad with a smaller result, the next one on the same part of L0C needs a barrier."""
 
+# MX formats (pages on MmadMx and its loads).
+MX_GROUP_ELEMENTS = 32
+MX_K_GRANULE = 64
+MX_ADDRESS_RATIO = 16
+"""The scales of a factor lie at its address in L0, divided by this."""
+MAX_FILL_BLOCKS = 2**15 - 1
+
 SCALAR_PIPE = "s"
 """It runs the program, and queues every other instruction on its pipe."""
 VECTOR_PIPE = "v"
@@ -48,6 +55,8 @@ class Space:
     size_bytes: int
     usable_bytes: int
     alignment_bytes: int = BLOCK_BYTES
+    bank_bytes: int | None = None
+    """A read and a write collide unless they lie in different stretches of this size."""
 
 
 @dataclass(frozen=True)
@@ -85,9 +94,11 @@ ASCEND_950 = Chip(
         # The top 8 KiB are reserved for spills (Reg programming guide).
         "ub": Space(size_bytes=256 * KIB, usable_bytes=248 * KIB),
         # Architecture specification, NPU arch 3510.
-        "l1": Space(size_bytes=512 * KIB, usable_bytes=512 * KIB),
+        "l1": Space(size_bytes=512 * KIB, usable_bytes=512 * KIB, bank_bytes=256 * KIB),
         "l0a": Space(size_bytes=64 * KIB, usable_bytes=64 * KIB, alignment_bytes=FRACTAL_BYTES),
         "l0b": Space(size_bytes=64 * KIB, usable_bytes=64 * KIB, alignment_bytes=FRACTAL_BYTES),
+        "l0a_mx": Space(size_bytes=4 * KIB, usable_bytes=4 * KIB),
+        "l0b_mx": Space(size_bytes=4 * KIB, usable_bytes=4 * KIB),
         "l0c": Space(size_bytes=256 * KIB, usable_bytes=256 * KIB, alignment_bytes=KIB),
     },
     # Guide on UB bank conflicts. That one instruction can use both read ports is assumed.
@@ -114,6 +125,8 @@ ASCEND_950 = Chip(
         ("gm", "l1"): "mte2",
         ("l1", "l0a"): "mte1",
         ("l1", "l0b"): "mte1",
+        ("l1", "l0a_mx"): "mte1",
+        ("l1", "l0b_mx"): "mte1",
         ("l0c", "gm"): "fix",
     },
 )

@@ -3,7 +3,15 @@
 from xdsl.ir import Dialect
 
 from ..layout import LayoutAttr
-from ..memory import L0AAttr, L0BAttr, L0CAttr, L1Attr, UnifiedBufferAttr
+from ..memory import (
+    L0AAttr,
+    L0AScalesAttr,
+    L0BAttr,
+    L0BScalesAttr,
+    L0CAttr,
+    L1Attr,
+    UnifiedBufferAttr,
+)
 from .assume import INDEPENDENT_ATTR, AssumeOp, BoundOp
 from .buffers import AllocOp, ViewOp, root_of, verify_whole_buffer
 from .chip import CHIP_ATTR, chip_named, chip_of
@@ -27,13 +35,16 @@ from .cores import (
 from .cube import (
     ACCUMULATORS,
     CubeCopyOperation,
+    FillOp,
     FixpipeOp,
     LoadDataOp,
+    LoadScalesOp,
     MatmulOp,
     MmadOp,
     NdToNzOp,
     ProductOperation,
 )
+from .scaled_matmul import ScaledMatmulOp
 from .vector_function import (
     BARRIER_KINDS,
     BarrierOp,
@@ -60,15 +71,18 @@ __all__ = [
     "CubeCopyOperation",
     "DataCopyOp",
     "DataCopyPadOp",
+    "FillOp",
     "FixpipeOp",
     "FlagOperation",
     "LaunchOp",
     "LoadDataOp",
+    "LoadScalesOp",
     "MatmulOp",
     "MmadOp",
     "NdToNzOp",
     "PipeBarrierOp",
     "ProductOperation",
+    "ScaledMatmulOp",
     "SetFlagOp",
     "VectorFunctionOp",
     "ViewOp",
@@ -94,6 +108,9 @@ ASC = Dialect(
         DataCopyPadOp,
         NdToNzOp,
         LoadDataOp,
+        LoadScalesOp,
+        FillOp,
+        ScaledMatmulOp,
         MatmulOp,
         MmadOp,
         FixpipeOp,
@@ -104,5 +121,14 @@ ASC = Dialect(
         VectorFunctionOp,
         BarrierOp,
     ],
-    [LayoutAttr, UnifiedBufferAttr, L1Attr, L0AAttr, L0BAttr, L0CAttr],
+    [
+        LayoutAttr,
+        UnifiedBufferAttr,
+        L1Attr,
+        L0AAttr,
+        L0BAttr,
+        L0CAttr,
+        L0AScalesAttr,
+        L0BScalesAttr,
+    ],
 )

@@ -33,6 +33,7 @@ from ..diagnostics import InputError
 from ..memory import (
     GLOBAL_MEMORY,
     declared_layout,
+    element_bytes,
     function_of,
     is_dynamic_row_major,
     memref_type,
@@ -86,7 +87,8 @@ class AllocOp(IRDLOperation):
     """An on-chip buffer, unwritten at first. The operands give its layout's symbols, in order.
 
     Without a layout the buffer is *open*: the compiler chooses one. `slot %s of 2` reserves room
-    for two and takes the one numbered %s, and `at 4096` says where that room starts.
+    for two and takes the one numbered %s, and `at 4096` says where that room starts. The
+    slots lie end to end, or with `apart 8192` start that many bytes from each other.
     """
 
     name = "asc.alloc"
@@ -94,6 +96,7 @@ class AllocOp(IRDLOperation):
     buffer = result_def(MemRefType)
     slots = opt_prop_def(IntegerAttr)
     address = opt_prop_def(IntegerAttr)
+    apart = opt_prop_def(IntegerAttr)
     traits = traits_def(MemoryAllocEffect())
 
     def __init__(self, symbols: Sequence[SSAValue], type_: Attribute):
@@ -126,7 +129,8 @@ class AllocOp(IRDLOperation):
         self.operands = [*self.symbols, slot]
         self.slots = IntegerAttr(count, i64)
 
-    def set_address(self, address_bytes: int | None) -> None:
+    def set_address(self, address_bytes: int | None, apart_bytes: int | None = None) -> None:
+        self.apart = None if apart_bytes is None else IntegerAttr(apart_bytes, i64)
         self.address = None if address_bytes is None else IntegerAttr(address_bytes, i64)
 
     @classmethod
@@ -138,6 +142,8 @@ class AllocOp(IRDLOperation):
             properties["slots"] = _parse_number(parser)
         if parser.parse_optional_keyword("at"):
             properties["address"] = _parse_number(parser)
+            if parser.parse_optional_keyword("apart"):
+                properties["apart"] = _parse_number(parser)
         return cls.create(
             operands=numbers,
             properties=properties,
@@ -152,6 +158,8 @@ class AllocOp(IRDLOperation):
             print_parts(printer, " slot ", self.slot, f" of {self.slot_count}")
         if self.address is not None:
             printer.print_string(f" at {self.address_bytes}")
+        if self.apart is not None:
+            printer.print_string(f" apart {self.apart.value.data}")
         _print_type(printer, self)
 
     def verify_(self) -> None:
@@ -164,6 +172,11 @@ class AllocOp(IRDLOperation):
         alignment = chip_of(self).spaces[space_of(self.buffer)].alignment_bytes
         if (address := self.address_bytes or 0) < 0 or address % alignment:
             raise VerifyException(f"its address must be a multiple of {alignment}, not {address}")
+        if self.apart is not None and (layout := declared_layout(self.buffer)) is not None:
+            apart, least = self.apart.value.data, layout.size_bytes(element_bytes(self.buffer))
+            if apart % alignment or apart < least or self.address is None:
+                message = f"a multiple of {alignment} that is at least {least}, after an address"
+                raise VerifyException(f"apart takes {message}")
 
 
 def is_global_root(buffer: SSAValue) -> bool:

@@ -94,7 +94,8 @@ class CopyOp(CopyOperation):
     """`asc.copy %a[%i, %j] to %b[%k, %l] size [%m, %n]`: a box of elements, between any layouts.
 
     Where the box reaches the end of an axis of the destination, the padding beyond is undefined.
-    A copy out of L0C may narrow f32, clamp at zero with `relu`, and add with `atomic`.
+    A copy out of L0C may narrow f32, clamp at zero with `relu`, and add with `atomic`. Into L1,
+    `zero_fill` zeroes all else of the destination from the start of the box on.
     """
 
     name = "asc.copy"
@@ -105,9 +106,10 @@ class CopyOp(CopyOperation):
     sizes = var_operand_def(IndexType)
     relu = opt_prop_def(UnitAttr)
     atomic = opt_prop_def(UnitAttr)
+    zero_fill = opt_prop_def(UnitAttr)
     irdl_options = (SameVariadicOperandSize(),)
 
-    FLAGS: ClassVar[tuple[str, ...]] = ("relu", "atomic")
+    FLAGS: ClassVar[tuple[str, ...]] = ("relu", "atomic", "zero_fill")
 
     def __init__(
         self,
@@ -144,10 +146,12 @@ class CopyOp(CopyOperation):
     def verify_(self) -> None:
         super().verify_()
         source, destination = memref_type(self.source), memref_type(self.destination)
+        if self.zero_fill and not (is_on_cube(self) and self.path[1] == "l1"):
+            raise VerifyException("only a cube core's copy into L1 takes zero_fill")
+        if (self.zero_fill or self.path[0] == "l0c") and len(self.sizes) != 2:
+            raise VerifyException("takes buffers of two axes")
         if self.path[0] == "l0c":
             verify_drained_types(source.element_type, destination.element_type)
-            if len(self.sizes) != 2:
-                raise VerifyException("a copy out of L0C has two axes")
         elif self.relu or self.atomic:
             raise VerifyException("only a copy out of L0C takes relu or atomic")
         elif source.element_type != destination.element_type:

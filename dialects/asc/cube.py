@@ -10,12 +10,14 @@ from typing import ClassVar, Self
 from xdsl.dialects.builtin import IndexType, MemRefType, UnitAttr, bf16, f16, f32, i1, i8, i32
 from xdsl.ir import Attribute, SSAValue
 from xdsl.irdl import (
+    AttrSizedOperandSegments,
     IRDLOperation,
     irdl_op_definition,
     operand_def,
     opt_operand_def,
     opt_prop_def,
     traits_def,
+    var_operand_def,
 )
 from xdsl.parser import Parser
 from xdsl.printer import Printer
@@ -23,12 +25,14 @@ from xdsl.traits import MemoryReadEffect, MemoryWriteEffect
 from xdsl.utils.exceptions import VerifyException
 
 from ...targets.chips import MATRIX_PIPE
-from ..memory import memref_type, name_of, space_of
+from ..memory import GLOBAL_MEMORY, SCALE_TYPE, is_buffer, memref_type, name_of, space_of
 from ..stock import element_of, shape_of
 from ..syntax import parse_flags, parse_value, parse_value_after, print_flags, print_parts
 from .buffers import verify_whole_buffer
+from .chip import chip_of
 from .copies import CopyInstruction, verify_drained_types
 from .cores import is_on_cube
+from .scaled_matmul import FP8_TYPES, verify_scaled_types
 
 ACCUMULATORS: dict[Attribute, Attribute] = {f16: f32, bf16: f32, f32: f32, i8: i32}
 """The element type of the product, by that of the factors."""
@@ -36,6 +40,7 @@ ACCUMULATORS: dict[Attribute, Attribute] = {f16: f32, bf16: f32, f32: f32, i8: i
 
 class CubeCopyOperation(CopyInstruction):
     PATHS: ClassVar[tuple[tuple[str, str], ...]]
+    ELEMENTS: ClassVar[tuple[Attribute, ...]] = (*ACCUMULATORS, *FP8_TYPES)
 
     def verify_(self) -> None:
         if self.path not in self.PATHS:
@@ -49,8 +54,8 @@ class CubeCopyOperation(CopyInstruction):
             verify_drained_types(source, destination)
         elif source != destination:
             raise VerifyException(f"can't convert {source} to {destination}")
-        elif source not in ACCUMULATORS:
-            raise VerifyException(f"the cube takes f16, bf16, f32 and i8, not {source}")
+        elif source not in self.ELEMENTS:
+            raise VerifyException(f"takes {', '.join(map(str, self.ELEMENTS))}; not {source}")
 
 
 @irdl_op_definition
@@ -59,6 +64,7 @@ class NdToNzOp(CubeCopyOperation):
 
     The source pitch counts elements from row to row, or if transposed from column to column. The
     destination pitch counts rows from one column block to the next. Zeros complete the last block.
+    Each two MX scales count as one element.
     """
 
     name = "asc.nd_to_nz"
@@ -73,6 +79,7 @@ class NdToNzOp(CubeCopyOperation):
     transposed = opt_prop_def(UnitAttr)
 
     PATHS: ClassVar = (("gm", "l1"),)
+    ELEMENTS: ClassVar = (*CubeCopyOperation.ELEMENTS, SCALE_TYPE)
     FIELDS: ClassVar = ("rows", "columns", "src_pitch", "dst_pitch")
     FLAGS: ClassVar = ("transposed",)
 
@@ -103,6 +110,59 @@ class LoadDataOp(CubeCopyOperation):
 
 
 @irdl_op_definition
+class LoadScalesOp(CubeCopyOperation):
+    """The half of Ascend C's MX `LoadData` that `LoadData2DMxParams` describes.
+
+    All count fractals of 16 rows by 2 scales, which lie row by row.
+    """
+
+    name = "asc.load_scales"
+    src = operand_def(MemRefType)
+    dst = operand_def(MemRefType)
+    source_offset_bytes = operand_def(IndexType)
+    destination_offset_bytes = operand_def(IndexType)
+    first_row_fractals = operand_def(IndexType)
+    first_column_fractals = operand_def(IndexType)
+    row_fractals = operand_def(IndexType)
+    column_fractals = operand_def(IndexType)
+    source_pitch_fractals = operand_def(IndexType)
+    destination_pitch_fractals = operand_def(IndexType)
+
+    PATHS: ClassVar = (("l1", "l0a_mx"), ("l1", "l0b_mx"))
+    ELEMENTS: ClassVar = (SCALE_TYPE,)
+    FIELDS: ClassVar = LoadDataOp.FIELDS
+
+
+@irdl_op_definition
+class FillOp(IRDLOperation):
+    """`asc.fill %buffer + %offset blocks %count`: Ascend C's `Fill` of L1, with zeros."""
+
+    name = "asc.fill"
+    buffer = operand_def(MemRefType)
+    offset_bytes = operand_def(IndexType)
+    blocks = operand_def(IndexType)
+    traits = traits_def(MemoryWriteEffect())
+
+    @property
+    def pipe(self) -> str:
+        return chip_of(self).cube_copy_pipes[GLOBAL_MEMORY, "l1"]
+
+    @classmethod
+    def parse(cls, parser: Parser) -> Self:
+        operands = [parse_value(parser), *(parse_value_after(parser, w) for w in ("+", "blocks"))]
+        return cls.create(operands=operands, attributes=parser.parse_optional_attr_dict())
+
+    def print(self, printer: Printer) -> None:
+        print_parts(printer, " ", self.buffer, " + ", self.offset_bytes, " blocks ", self.blocks)
+        printer.print_op_attributes(self.attributes)
+
+    def verify_(self) -> None:
+        verify_whole_buffer(self.buffer)
+        if space_of(self.buffer) != "l1" or not is_on_cube(self):
+            raise VerifyException("takes a buffer in L1, within an asc.launch cube")
+
+
+@irdl_op_definition
 class FixpipeOp(CubeCopyOperation):
     """Ascend C's `Fixpipe`, from NZ in L0C to rows in GM, in the destination's element type.
 
@@ -128,7 +188,10 @@ class FixpipeOp(CubeCopyOperation):
 
 
 class ProductOperation(IRDLOperation):
-    """L0C takes the product of L0A and L0B, or with a true `accumulate` adds it."""
+    """L0C takes the product of L0A and L0B, or with a true `accumulate` adds it.
+
+    With `scales %a, %b` the factors are MX elements, and an i8 holds two of e2m1.
+    """
 
     traits = traits_def(MemoryReadEffect(), MemoryWriteEffect())
 
@@ -145,24 +208,56 @@ class ProductOperation(IRDLOperation):
         return self.operands[2]
 
     @property
+    def buffers(self) -> list[SSAValue]:
+        """The factors, the product, and any scales."""
+        return list(filter(is_buffer, self.operands))
+
+    @property
     def pipe(self) -> str:
         return MATRIX_PIPE
 
     def verify_(self) -> None:
-        for buffer, space in zip(self.operands, ("l0a", "l0b", "l0c"), strict=False):
+        for buffer, space in zip(
+            self.buffers, ("l0a", "l0b", "l0c", "l0a_mx", "l0b_mx"), strict=False
+        ):
             verify_whole_buffer(buffer)
             if space_of(buffer) != space:
                 raise VerifyException(f"%{name_of(buffer)} must be in #asc.{space}")
         if not is_on_cube(self):
             raise VerifyException("must stand in an asc.launch cube")
         left, right, product = (memref_type(each).element_type for each in self.operands[:3])
-        if left != right or ACCUMULATORS.get(left) != product:
+        if scales := self.buffers[3:]:
+            verify_scaled_types(left, right)
+            if product != f32 or list(map(element_of, scales)) != [SCALE_TYPE] * 2:
+                raise VerifyException(f"takes two buffers of {SCALE_TYPE} scales, and sums in f32")
+        elif left != right or ACCUMULATORS.get(left) != product:
             ours = ", ".join(f"{factor} to {total}" for factor, total in ACCUMULATORS.items())
             raise VerifyException(f"the cube takes {ours}; not {left} and {right} to {product}")
 
+    @classmethod
+    def of(
+        cls, operands: Sequence[SSAValue], scales: Sequence[SSAValue], accumulate: SSAValue | None
+    ) -> Self:
+        return cls.build(operands=[*operands, scales, accumulate])
 
-def _parse_accumulate(parser: Parser) -> list[SSAValue]:
-    return [parse_value(parser)] if parser.parse_optional_keyword("accumulate") else []
+    @classmethod
+    def parse_options(cls, parser: Parser, operands: Sequence[SSAValue]) -> Self:
+        scales: list[SSAValue] = []
+        if parser.parse_optional_keyword("scales"):
+            scales += parse_value(parser), parse_value_after(parser, ",")
+        goes_on = parse_value(parser) if parser.parse_optional_keyword("accumulate") else None
+        op = cls.of(operands, scales, goes_on)
+        op.properties |= parse_flags(parser, ["no_gemv"])
+        op.attributes = parser.parse_optional_attr_dict()
+        return op
+
+    def print_options(self, printer: Printer) -> None:
+        if scales := self.buffers[3:]:
+            print_parts(printer, " scales ", scales)
+        if self.operands[-1].type == i1:
+            print_parts(printer, " accumulate ", self.operands[-1])
+        print_flags(printer, self, ["no_gemv"])
+        printer.print_op_attributes(self.attributes)
 
 
 @irdl_op_definition
@@ -173,26 +268,22 @@ class MatmulOp(ProductOperation):
     a = operand_def(MemRefType)
     b = operand_def(MemRefType)
     c = operand_def(MemRefType)
+    scales = var_operand_def(MemRefType)
     accumulate = opt_operand_def(i1)
-
-    def __init__(self, buffers: Sequence[SSAValue], accumulate: SSAValue | None):
-        super().__init__(operands=[*buffers, accumulate])
+    irdl_options = (AttrSizedOperandSegments(as_property=True),)
 
     @classmethod
     def parse(cls, parser: Parser) -> Self:
         buffers = [parse_value(parser), *(parse_value_after(parser, w) for w in (",", "to"))]
-        operands = [*buffers, *_parse_accumulate(parser)]
-        return cls.create(operands=operands, attributes=parser.parse_optional_attr_dict())
+        return cls.parse_options(parser, buffers)
 
     def print(self, printer: Printer) -> None:
         print_parts(printer, " ", self.operands[:2], " to ", self.product)
-        if self.accumulate:
-            print_parts(printer, " accumulate ", self.accumulate)
-        printer.print_op_attributes(self.attributes)
+        self.print_options(printer)
 
     def verify_(self) -> None:
         super().verify_()
-        if any(len(shape_of(each)) != 2 for each in self.operands[:3]):
+        if any(len(shape_of(each)) != 2 for each in self.buffers):
             raise VerifyException("takes buffers of two axes")
 
 
@@ -201,7 +292,8 @@ class MmadOp(ProductOperation):
     """Ascend C's `Mmad`. The matrices are packed at the sizes that m, n and k round up to.
 
     A and C are in NZ order, and so is the transpose of B. If m is 1, A is a plain vector instead,
-    unless `no_gemv` is given.
+    unless `no_gemv` is given. `MmadMx` finds its scales by the factors' addresses; naming their
+    buffers lets that be checked.
     """
 
     name = "asc.mmad"
@@ -214,7 +306,9 @@ class MmadOp(ProductOperation):
     m = operand_def(IndexType)
     n = operand_def(IndexType)
     k = operand_def(IndexType)
+    scales = var_operand_def(MemRefType)
     accumulate = opt_operand_def(i1)
+    irdl_options = (AttrSizedOperandSegments(as_property=True),)
     no_gemv = opt_prop_def(UnitAttr)
 
     @classmethod
@@ -222,16 +316,10 @@ class MmadOp(ProductOperation):
         places = [parse_value(parser)]
         places += (parse_value_after(parser, word) for word in ("+", ",", "+", "to", "+"))
         sizes = [parse_value_after(parser, word) for word in "mnk"]
-        return cls.create(
-            operands=[*places[::2], *places[1::2], *sizes, *_parse_accumulate(parser)],
-            properties=parse_flags(parser, ["no_gemv"]),
-            attributes=parser.parse_optional_attr_dict(),
-        )
+        return cls.parse_options(parser, [*places[::2], *places[1::2], *sizes])
 
     def print(self, printer: Printer) -> None:
         for position, word in enumerate((" ", ", ", " to ")):
             print_parts(printer, word, self.operands[position], " + ", self.operands[position + 3])
-        for word, value in zip(("m", "n", "k", "accumulate"), self.operands[6:], strict=False):
-            print_parts(printer, f" {word} ", value)
-        print_flags(printer, self, ["no_gemv"])
-        printer.print_op_attributes(self.attributes)
+        print_parts(printer, " m ", self.m, " n ", self.n, " k ", self.k)
+        self.print_options(printer)

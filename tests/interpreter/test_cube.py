@@ -153,6 +153,11 @@ def test_lint_finds_a_missing_flag_without_running():
     assert [each.rule for each in api.lint(kernel(summed="")).findings] == ["missing-flag"]
 
 
+def test_lint_finds_an_address_off_its_fractal():
+    findings = api.lint(kernel(mmad=("%a0 + 0", "%a0 + 32"))).findings
+    assert [each.rule for each in findings] == ["misaligned"]
+
+
 def test_flags_and_barriers_are_inserted_into_instructions_too():
     bare = kernel(staged="", loaded="", summed="", mmad=f"{STEPS['mmad']}\n{AGAIN}")
     result = api.run(bare, "asc-insert-sync", {"a": A, "b": B})

@@ -27,4 +27,4 @@
 // SPLIT-COUNT-2:  asc.data_copy {{.*}} bursts %c4
 // ALL-NEXT:       func.return
 
-// PIPELINE: asc-set-chip{chip="ascend950"},asc-generalize,asc-expand-math,asc-fuse,asc-split-reductions,asc-tile-matmul{cores=0 depth=2 base_m=0 base_n=0 base_k=0 l1_k=0 band=4},asc-tile{cores=0 tile=0 depth=2 ways=4},asc-vectorize,asc-nest-loops,asc-prune-tail{granule=4},asc-pack-stores{pack="split" ways=4},asc-unroll-jam{ways=4},asc-multi-buffer{depth=2},asc-pad-layout,asc-plan-memory,asc-insert-sync,asc-insert-barriers,asc-lower-copies,asc-lower-layouts,asc-nest-loops,asc-lower-loops,asc-rematerialize
+// PIPELINE: asc-set-chip{chip="ascend950"},asc-generalize,asc-expand-math,asc-fuse,asc-split-reductions,asc-tile-matmul{cores=0 depth=2 base_m=0 base_n=0 base_k=0 l1_k=0 band=4},asc-tile{cores=0 tile=0 depth=2 ways=4},asc-vectorize,asc-nest-loops,asc-prune-tail{granule=4},asc-pack-stores{pack="split" ways=4},asc-unroll-jam{ways=4},asc-batch-copies{ratio=0 space="l1" depth=2},asc-multi-buffer{depth=2},asc-pad-layout,asc-plan-memory{banks=true},asc-insert-sync,asc-insert-barriers,asc-lower-copies,asc-lower-layouts,asc-nest-loops,asc-lower-loops,asc-rematerialize

@@ -120,3 +120,18 @@ def test_the_tolerance_of_a_sum_of_halves_does_not_hide_a_dropped_register(tmp_p
             f"def reference(x, start):\n    return {{'result0': x[:, :{columns}].sum(1, float)}}"
         )
         assert api.check(module, "asc-compile", oracle=oracle).ok == is_right
+
+
+@pytest.mark.parametrize("ratio", [0, 3])
+@pytest.mark.parametrize(
+    ("name", "shapes"),
+    [("biased", {"bias": ["n", 64], "y": ["n", 64]}), ("columns", {"x": [3, "n"], "y": [3, "n"]})],
+)
+def test_batching_a_side_input_changes_only_the_number_of_copies(name, shapes, ratio):
+    module, sweep = alone("passes/batch_copies.mlir", name), {"n": [0, 1, 3, 4, 53, 54, 100]}
+    before, after = (
+        assert_equivalent(module, pipeline, sweep, shapes=shapes).cases[-1].statistics.copy_calls
+        for pipeline in ("asc-compile", f"asc-batch-copies{{ratio={ratio}}},asc-compile")
+    )
+    trips = {"biased": 100, "columns": 6}[name]
+    assert before - after == trips - -(-trips // (ratio or trips))

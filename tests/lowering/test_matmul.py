@@ -98,6 +98,15 @@ def test_any_shape_layout_and_tiling(data):
     assert api.lint(compiled).findings == []
 
 
+@pytest.mark.parametrize("words", [("mk", "kn", "mn"), ("km", "nk", "mn")], ids="-".join)
+@pytest.mark.parametrize("single", ["m", "n", "k", "mnk"])
+def test_an_axis_of_one_element_is_dense_both_ways(single, words):
+    extents = {"m": 40, "n": 33, "k": 70} | dict.fromkeys(single, 1)
+    module = contraction(words, "i8", "i32", extents)
+    assert api.compile(module).remarks == []
+    assert_product(module, "asc-compile", words, small_integers(words, extents))
+
+
 @pytest.mark.parametrize(
     ("name", "words"),
     [("matvec", ("mk", "k", "m")), ("vecmat", ("k", "kn", "n")), ("dot", ("k", "k", ""))],

@@ -28,10 +28,11 @@ func.func @plain(%a: tensor<128x512xf16>, %b: tensor<512x256xf16>) -> tensor<128
 }
 
 // CHECK-LABEL: @onto_what_is_there
-// CHECK:       asc.copy {{.*}} size [%c1{{.*}}, %c8] atomic
+// CHECK:       asc.copy {{.*}} size [%c1, %c8] atomic
 
+// Bytes are transposed in squares of 32, so the product is computed that wide.
 // LOW-LABEL: @onto_what_is_there
-// LOW:       asc.mmad {{.*}} m %c1 n %c8 {{.*}} no_gemv
+// LOW:       asc.mmad {{.*}} m %c1 n %c32 {{.*}} no_gemv
 // LOW:       asc.pipe_barrier m
 // LOW:       asc.fixpipe {{.*}} atomic
 func.func @onto_what_is_there(%a: memref<1x200xi8>, %b: memref<200x8xi8>, %c: memref<1x8xi32>) {
