@@ -15,6 +15,7 @@ from ..analysis.nests import Output, covers, splat_of, try_read_nest
 from ..analysis.subscripts import IrregularError, identity
 from ..dialects import asc
 from ..dialects.diagnostics import InputError
+from ..dialects.linalg_named import ContractionOperation
 from ..dialects.linalg_structure import Structure, plain_loops, structure_of
 from ..dialects.memory import GLOBAL_MEMORY, SCALE_TYPE, element_bytes, name_of, space_of
 from ..dialects.stock import element_of, is_tensor
@@ -25,6 +26,7 @@ from .storage import new_buffer
 from .windows import Axis, Window, Windows
 
 BATCH, M, N, K = _ALL_LOOPS = "batch", "m", "n", "k"
+MatrixProduct = ContractionOperation | asc.ScaledMatmulOp
 _Write = bufferization.MaterializeInDestinationOp
 
 

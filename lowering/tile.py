@@ -18,7 +18,7 @@ from ..analysis.indices import Indices
 from ..dialects import asc
 from ..dialects.diagnostics import InputError
 from ..dialects.linalg_axes import AxesOperation, SoftmaxOp
-from ..dialects.linalg_named import ContractionOperation, LanewiseOperation
+from ..dialects.linalg_named import LanewiseOperation
 from ..dialects.memory import GLOBAL_MEMORY, is_buffer, space_of
 from ..dialects.stock import is_on_tensors, is_tensor
 from ..passes.base import FunctionPass, check_range
@@ -26,12 +26,12 @@ from ..passes.emitter import Emitter
 from ..passes.generics import drop_dead_tensors, runs_in
 from ..passes.jam import MAX_WAYS
 from ..passes.shapes import Shapes
+from .contractions import MatrixProduct
+from .grids import MOST_DEPTH
 from .signature import bufferize_signature, leave_the_stack
 from .storage import VIEWS, Storage
 from .tile_kernel import TileOptions, emit_group, fits
 from .tile_sizes import MOST_ELEMENTS
-
-_MOST_DEPTH = 4
 
 _LOWERED = (
     *(GenericOp, IndexOp, YieldOp, func.ReturnOp, tensor.DimOp, tensor.EmptyOp, tensor.ExtractOp),
@@ -62,7 +62,7 @@ def _check(op: Operation) -> bool:
 def _hint(op: Operation) -> str:
     if op.dialect_name() in ("scf", "func"):
         return " with a tensor; write the loop or branch around memrefs"
-    if isinstance(op, ContractionOperation | asc.ScaledMatmulOp):
+    if isinstance(op, MatrixProduct):
         return "; run asc-tile-matmul first"
     if isinstance(op, AxesOperation | LanewiseOperation | SoftmaxOp) or is_on_tensors(op):
         return "; run asc-generalize first"
@@ -89,7 +89,7 @@ class TilePass(FunctionPass):
     def __post_init__(self) -> None:
         check_range("cores", self.cores, 0, 2**16)
         check_range("tile", self.tile, 0, MOST_ELEMENTS)
-        check_range("depth", self.depth, 1, _MOST_DEPTH)
+        check_range("depth", self.depth, 1, MOST_DEPTH)
         check_range("ways", self.ways, 1, MAX_WAYS)
 
     def rewrite(self, function: func.FuncOp) -> bool:

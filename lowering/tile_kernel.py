@@ -1,32 +1,29 @@
 """The launch of one group: its loops over tiles and chunks, its copies, and its tasks."""
 
-from collections.abc import Generator, Iterable, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import reduce
 from typing import cast
 
 from xdsl.dialects import arith, scf
-from xdsl.dialects.builtin import IndexType, UnitAttr
-from xdsl.ir import Block, Operation, Region, SSAValue
+from xdsl.ir import Operation, SSAValue
 
 from ..analysis.expr import ONE, ZERO, Expr, call, ceil_div, product, round_up
 from ..analysis.formulas import COUNTER, READ, Access, Formula, counter, reads_in, rewritten, scalar
 from ..analysis.indices import Indices
 from ..analysis.nests import Output
-from ..analysis.structure import counter_of, terminator_of
 from ..analysis.subscripts import Index, Subscript
 from ..dialects import asc
 from ..dialects.diagnostics import InputError
 from ..passes.emitter import Emitter, insert_before
 from ..passes.generics import write_generic
+from .grids import MOST_TILES, Grid
 from .tile_buffers import allocate, shape_in, view_of
 from .tile_plan import Task, Tile, TilePlan, tiles_of
 from .tile_sizes import Sizer
 
 _LEAST_SHARED_ELEMENTS = 4096
 """A copy of less than about 16 KiB takes no less time, so no core gets a smaller tile."""
-_MOST_TILES = 2**62
 
 
 @dataclass(frozen=True)
@@ -57,15 +54,9 @@ class _Version:
         self._emitter, self._indices, self._options = emitter, emitter.indices, options
         self._plan, self._sizer, self._elements = sizer.plan, sizer, elements
         self._most = {axis: high for axis, (_, high) in sizer.steps(elements).items()}
+        self._grid = Grid(emitter, options.cores)
         self._steps: dict[int, Expr] = {}
         self._views: Mapping[Tile, SSAValue] = {}
-
-    def _pin(self, value: Expr, least: int, greatest: int, before: Operation, name: str) -> Expr:
-        """Analyses need only the range of a size, and are much quicker without its formula."""
-        if value.constant is not None or least == greatest:
-            return value if value.constant is not None else Expr.of(least)
-        bound = asc.BoundOp(self._emitter.index(value, before), least, greatest)
-        return Expr.of(insert_before(before, bound, name).result)
 
     def choose_steps(self, axes: Iterable[int], left: Expr, before: Operation) -> Expr:
         """Give each axis its share of the `left` elements, and return what remains."""
@@ -85,9 +76,9 @@ class _Version:
                 room = self._shared_out(axis, room, left)
             if not (sizer.is_fixed(axis) or is_last):
                 room = call("min", room, call("max", extent, ONE))
-            step = self._steps[axis] = self._pin(room, 1, most, before, "step")
+            step = self._steps[axis] = self._grid.pin(room, 1, most, before, "step")
             if not is_last:
-                left = self._pin(
+                left = self._grid.pin(
                     left // round_up(step, rules.padding), 1, self._elements, before, "left"
                 )
         return left
@@ -119,10 +110,12 @@ class _Version:
         rules, step = self._sizer.rules[axis], self._steps[axis]
         if rules.greatest <= (step.constant or 0):
             return ONE
-        return self._pin(ceil_div(self._plan.extents[axis], step), 0, _MOST_TILES, before, "tiles")
+        return self._grid.pin(
+            ceil_div(self._plan.extents[axis], step), 0, MOST_TILES, before, "tiles"
+        )
 
     def _take_whole(self, box: _Box, axis: int, before: Operation) -> None:
-        size = self._pin(self._plan.extents[axis], 0, self._most[axis], before, "size")
+        size = self._grid.pin(self._plan.extents[axis], 0, self._most[axis], before, "size")
         box.starts[axis], box.sizes[axis] = ZERO, size
 
     def _take_part(
@@ -140,20 +133,11 @@ class _Version:
             )
             step, extent = self._steps[axis], self._plan.extents[axis]
             if len(cut) > 1:
-                own = self._pin(own, 0, _MOST_TILES, before, "part")
+                own = self._grid.pin(own, 0, MOST_TILES, before, "part")
             box.starts[axis] = start = own * step
             is_even = step.constant and extent.constant and extent.constant % step.constant == 0
             size = step if is_even else call("min", step, extent - start)
-            box.sizes[axis] = self._pin(size, 1, self._most[axis], before, "size")
-
-    @contextmanager
-    def _loop(self, trips: Expr, before: Operation, name: str) -> Generator[tuple[Expr, Operation]]:
-        if trips == 1:
-            yield ZERO, before
-            return
-        loop = self._emitter.loop(trips, [], before, name)
-        loop.attributes[asc.INDEPENDENT_ATTR] = UnitAttr()
-        yield Expr.of(counter_of(loop)), terminator_of(loop.body.block)
+            box.sizes[axis] = self._grid.pin(size, 1, self._most[axis], before, "size")
 
     def _allocate(self, box: _Box, tile: Tile, before: Operation) -> SSAValue:
         at_bounds, needed = self._sizer.size_bytes(tile, self._elements)
@@ -227,7 +211,7 @@ class _Version:
         for sweep in plan.sweeps():
             self._run(box, sweep.before, [], before)
             if sweep.tasks:
-                with self._loop(product(counts.values()), before, "chunk") as (chunk, end):
+                with self._grid.loop(product(counts.values()), before, "chunk") as (chunk, end):
                     self._take_part(part := box.copy(), counts, chunk, end)
                     self._run(part, sweep.tasks, sweep.stores, end)
         self._run(box, [], [tile for tile in whole if tile.place and not tile.is_input], before)
@@ -243,30 +227,24 @@ class _Version:
                 chunks[axis] = self._count(axis, before)
             else:
                 self._take_whole(box, axis, before)
-        tiles, cores = product(counts.values()), self._options.cores
+        tiles = product(counts.values())
         if len(tiles.leaves) > 1:
-            tiles = self._pin(tiles, 0, _MOST_TILES, before, "tiles")
+            tiles = self._grid.pin(tiles, 0, MOST_TILES, before, "tiles")
 
-        # The anchor gives the ops a place in a block that has no terminator.
-        body = Block([end := scf.YieldOp()], arg_types=[IndexType()])
-        count = self._emitter.index(call("min", tiles, Expr.of(cores)), before, "cores")
-        core = insert_before(before, asc.LaunchOp(count, Region(body))).core
-        end.location, core.name_hint = before.location, "core"
-        for axis in [axis for axis, count in counts.items() if count == 1]:
-            self._take_whole(box, axis, end)
-            del counts[axis]
-        # What is the same for every tile comes in once.
-        self._bring(box, (t for t in plan.tiles if t.is_input and t.axes <= box.sizes.keys()), end)
-        one_each = tiles.constant is not None and tiles.constant <= cores
-        trips = ONE if one_each else ceil_div(tiles - Expr.of(core), cores)
-        with self._loop(trips, end, "round") as (trip, inside):
-            self._take_part(box, counts, trip * cores + Expr.of(core), inside)
-            if sizer.is_streamed:
-                self._stream(box, chunks, inside)
-            else:
-                stores = [tile for tile in plan.tiles if tile.place and not tile.is_input]
-                self._run(box, plan.tasks, stores, inside)
-        body.erase_op(end)
+        with self._grid.launch(tiles, before) as (core, end):
+            for axis in [axis for axis, count in counts.items() if count == 1]:
+                self._take_whole(box, axis, end)
+                del counts[axis]
+            # What is the same for every tile comes in once.
+            shared = (t for t in plan.tiles if t.is_input and t.axes <= box.sizes.keys())
+            self._bring(box, shared, end)
+            with self._grid.tiles_of(core, tiles, end) as (number, inside):
+                self._take_part(box, counts, number, inside)
+                if sizer.is_streamed:
+                    self._stream(box, chunks, inside)
+                else:
+                    stores = [tile for tile in plan.tiles if tile.place and not tile.is_input]
+                    self._run(box, plan.tasks, stores, inside)
 
 
 def fits(indices: Indices, options: TileOptions, plan: TilePlan) -> bool:
