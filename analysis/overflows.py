@@ -10,7 +10,7 @@ from xdsl.ir import Operation
 
 from ..dialects import asc
 from ..dialects.diagnostics import Diagnostic
-from ..dialects.layout import align_up
+from ..dialects.layout import Mode, Size, align_up
 from ..targets.chips import BLOCK_BYTES
 from .buffers import Placement, layout_of, used_bytes
 from .memory_plan import MemoryPlanner
@@ -37,6 +37,8 @@ def _knob(placement: Placement) -> _Knob | None:
         return None
     if layout.within_bytes is not None:
         return _Knob("the size in bytes", layout.within_bytes, 1, 1)
+    if layout.axes == ((Mode(Size(placement.slot_bytes), Size(1)),),):  # As lowering leaves it.
+        return _Knob("the size in bytes", placement.slot_bytes, 1, 1)
     largest, knobs = dict(layout.bounds), list[_Knob]()
     for axis, modes in enumerate(layout.axes):
         *inner, outer = (mode.extent.value(largest) for mode in modes)

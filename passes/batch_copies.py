@@ -19,19 +19,27 @@ from xdsl.dialects.builtin import DYNAMIC_INDEX, MemRefType
 from xdsl.ir import Operation, SSAValue
 
 from ..analysis.buffers import layout_of, place_buffers, users_of
-from ..analysis.conflicts import Conflicts, uses_of
+from ..analysis.conflicts import Conflicts, Use, uses_of
 from ..analysis.expr import Expr, call, ceil_div
 from ..analysis.indices import Indices, varies_in
 from ..analysis.lifetimes import loops_around
 from ..analysis.structure import ancestors, counter_of, is_defined_in, terminator_of
 from ..dialects import asc, ascv
-from ..dialects.diagnostics import remark
+from ..dialects.diagnostics import InputError, remark
 from ..dialects.layout import Layout, LayoutAttr, Mode, Size
-from ..dialects.memory import GLOBAL_MEMORY, element_bytes, memref_type, name_of, space_of
+from ..dialects.memory import (
+    GLOBAL_MEMORY,
+    element_bytes,
+    is_buffer,
+    memref_type,
+    name_of,
+    space_of,
+)
 from ..dialects.stock import shape_of
-from ..targets.chips import DEFAULT_CHIP, MAX_NZ_ROWS
+from ..targets.chips import BLOCK_BYTES, DEFAULT_CHIP, MAX_NZ_ROWS
 from .base import DeclinedError, FunctionPass, check_range
 from .emitter import Emitter, ValueMap, clone_before, insert_before, move_before, replace_op
+from .shapes import Cast, Slice
 
 _SMALL_BYTES = 16 * 1024
 """From here on a copy reaches the peak bandwidth (the vendor's guide on transfer sizes)."""
@@ -52,7 +60,7 @@ class _Repeated:
         *inner, outer = self.layout.axes[self.axis]
 
         def moved(mode: Mode) -> Mode:
-            is_outside = mode.stride_bytes.scale > outer.stride_bytes.scale and mode not in inner
+            is_outside = mode.stride_bytes.scale >= outer.stride_bytes.scale
             return replace(mode, stride_bytes=Size(mode.stride_bytes.scale * ratio**is_outside))
 
         axes = [tuple(map(moved, modes)) for modes in self.layout.axes]
@@ -88,6 +96,13 @@ def _slice_of(value: SSAValue, loop: scf.ForOp) -> list[Operation]:
     return ops
 
 
+def _all_uses(op: Operation) -> list[Use]:
+    """An op that is on no pipe, as those of `linalg` are, may write any of its buffers."""
+    if isinstance(op, memref.DimOp | asc.ViewOp | ascv.AccessOperation | Slice | Cast):
+        return []
+    return uses_of(op) or [Use(op, each, True) for each in op.operands if is_buffer(each)]
+
+
 def _repeated(indices: Indices, copy: asc.CopyOp, loop: scf.ForOp) -> _Repeated:
     alloc, buffer = copy.destination.owner, copy.destination
     if not isinstance(alloc, asc.AllocOp) or alloc.parent is not copy.parent:
@@ -99,7 +114,7 @@ def _repeated(indices: Indices, copy: asc.CopyOp, loop: scf.ForOp) -> _Repeated:
         raise DeclinedError("the layout of its buffer changes at run time")
     starts, sizes = (list(map(indices.expr, each)) for each in (copy.source_start, copy.sizes))
     origin = list(map(indices.expr, copy.destination_start))
-    if sizes != indices.shape(buffer) or any(each != 0 for each in origin) or copy.properties:
+    if sizes != indices.shape(buffer) or any(each != 0 for each in origin):
         raise DeclinedError("it does not simply fill its buffer")
     moving = [axis for axis, start in enumerate(starts) if varies_in(start, loop)]
     if len(moving) != 1 or is_defined_in(copy.source, loop):
@@ -108,19 +123,26 @@ def _repeated(indices: Indices, copy: asc.CopyOp, loop: scf.ForOp) -> _Repeated:
     following = starts[axis].substitute({counter: Expr.of(counter) + indices.step(loop)})
     step = (following - starts[axis]).constant
     others = [size for other, size in enumerate(sizes) if other != axis]
-    if step != layout.capacity({})[axis] or any(varies_in(size, loop) for size in others):
-        raise DeclinedError("each trip's box does not start where the last one's buffer ends")
+    room, outer = layout.capacity({})[axis], layout.axes[axis][-1]
+    if step != room:
+        raise DeclinedError(
+            f"its box does not move on by {room}, the room on axis {axis} of its buffer"
+        )
+    if outer.extent.scale * outer.stride_bytes.scale % BLOCK_BYTES:
+        raise DeclinedError(f"each trip's part would not start a block of {BLOCK_BYTES} B")
+    if any(varies_in(size, loop) for size in others) or not indices.at_most(1, sizes[axis], copy):
+        raise DeclinedError("its box may be empty in some trips, or change on another axis")
     readers = [user for user in users_of(buffer) if user is not copy]
     if len(readers) + 1 < len(list(buffer.uses)) or any(
         _index_position(user, axis) is None or buffer in user.operands[1:] for user in readers
     ):
         raise DeclinedError("its buffer is written again, or not read by index")
     conflicts, source = Conflicts(indices), uses_of(copy)[:1]
-    if any(any(conflicts.pairs(source, uses_of(op))) for op in loop.walk()):
+    if any(any(conflicts.pairs(source, _all_uses(op))) for op in loop.walk()):
         raise DeclinedError("the loop may write what it reads")
     for value in (*copy.source_start, *copy.sizes, *alloc.symbols):
         _slice_of(value, loop)
-    return _Repeated(copy, alloc, layout, axis, layout.capacity({})[axis])
+    return _Repeated(copy, alloc, layout, axis, room)
 
 
 def _free_bytes(function: func.FuncOp, loop: Operation, space: str, depth: int) -> int:
@@ -212,7 +234,7 @@ class BatchCopiesPass(FunctionPass):
         check_range("depth", self.depth, 1, DEFAULT_CHIP.flag_ids)
 
     def _is_small(self, op: Operation) -> bool:
-        if not isinstance(op, asc.CopyOp) or op.path[0] != GLOBAL_MEMORY:
+        if not isinstance(op, asc.CopyOp) or op.path[0] != GLOBAL_MEMORY or op.zero_fill:
             return False
         layout = layout_of(op.destination) if self.space in ("all", op.path[1]) else None
         return layout is not None and layout.size_bytes(element_bytes(op.source)) < _SMALL_BYTES
@@ -220,12 +242,20 @@ class BatchCopiesPass(FunctionPass):
     def _ratio(self, indices: Indices, loop: scf.ForOp, copies: Sequence[_Repeated]) -> int:
         limits = [MAX_NZ_ROWS // each.step for each in copies]
         limits += filter(None, [indices.bounds(indices.trips(loop), loop)[1]])
-        for space in () if self.ratio else {space_of(each.alloc.buffer) for each in copies}:
+        for each in copies:
+            most = indices.bounds(indices.shape(each.copy.source)[each.axis], loop)[1]
+            limits += [-(-most // each.step)] if most else []
+        ratio = min(self.ratio or MAX_NZ_ROWS, *limits)
+        for space in sorted({space_of(each.alloc.buffer) for each in copies}):
             own = (each for each in copies if space_of(each.alloc.buffer) == space)
             step_bytes = sum(e.layout.size_bytes(element_bytes(e.alloc.buffer)) for e in own)
             free_bytes = _free_bytes(indices.function, loop, space, self.depth)
-            limits.append(1 + free_bytes // (step_bytes * self.depth))
-        return min(self.ratio or MAX_NZ_ROWS, *limits)
+            fitting = max(1 + free_bytes // (step_bytes * self.depth), 1)
+            if self.ratio and ratio > fitting:
+                message = f"ratio is {self.ratio}, and {space.upper()} has room for {fitting}"
+                raise InputError(copies[0].copy, f"can't batch this copy: {message}")
+            ratio = min(ratio, fitting)
+        return ratio
 
     def _batch(self, function: func.FuncOp, loop: scf.ForOp, small: Sequence[asc.CopyOp]) -> bool:
         indices, copies = Indices(function), list[_Repeated]()

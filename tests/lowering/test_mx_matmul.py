@@ -54,7 +54,9 @@ def test_the_example_is_right_after_each_pass():
     assert api.check(EXAMPLE, pipeline, {"m": [40], "n": [70], "k": [900]}, each_pass=True).ok
 
 
-@pytest.mark.parametrize("pipeline", ["", "asc-compile{base_n=32 l1_k=128 ratio=2}"])
+@pytest.mark.parametrize(
+    "pipeline", ["", "asc-compile{base_n=32 l1_k=128 ratio=2}", "asc-compile{l1_k=64}"]
+)
 def test_fp8_with_any_tail_of_k(pipeline):
     module = api.compile(fp8_kernel(), pipeline).module
     for k in (1, 32, 33, 64, 65, 97, 128, 129, 257, 300):
@@ -119,6 +121,11 @@ def test_planted_faults():
         assert [each.rule for each in api.run(mutant, "", fp8_arguments(9, 9, 70)).findings] == [
             rule
         ]
+
+
+def test_a_ratio_that_does_not_fit_is_refused():
+    with pytest.raises(InputError, match="ratio is 17, and L1 has room for 16"):
+        api.compile(EXAMPLE, f"asc-compile{{{TILES} ratio=17}}")
 
 
 def test_operands_that_disagree_are_named():

@@ -73,9 +73,29 @@ func.func @declined(%x: memref<9x64xf32>, %y: memref<9x64xf32>) {
   }
   scf.for %r = %c0 to %c8 step %c2 {
     %even = asc.alloc : !row
-    // REMARK: remark: the copy to %even stays: each trip's box does not start where
+    // REMARK: remark: the copy to %even stays: its box does not move on by 1
     asc.copy %x[%r, %c0] to %even[%c0, %c0] size [%c1, %c64]
     asc.copy %even[%c0, %c0] to %y[%r, %c0] size [%c1, %c64]
+  }
+  scf.for %r = %c0 to %c8 step %c1 {
+    %stale = asc.alloc : !row
+    // REMARK: remark: the copy to %stale stays: the loop may write what it reads
+    asc.copy %x[%r, %c0] to %stale[%c0, %c0] size [%c1, %c64]
+    linalg.add ins(%x, %x : memref<9x64xf32>, memref<9x64xf32>) outs(%x : memref<9x64xf32>)
+  }
+  %c20 = arith.constant 20 : index
+  scf.for %r = %c0 to %c20 step %c1 {
+    %left = arith.subi %c8, %r : index
+    %some = arith.maxsi %left, %c0 : index
+    %size = arith.minsi %some, %c1 : index
+    %idle = asc.alloc(%size) : memref<?x64xf32, #asc.layout<[n <= 1] (1:256), (64:4)>, #asc.ub>
+    // REMARK: remark: the copy to %idle stays: its box may be empty in some trips
+    asc.copy %x[%r, %c0] to %idle[%c0, %c0] size [%size, %c64]
+  }
+  scf.for %j = %c0 to %c8 step %c1 {
+    %column = asc.alloc : memref<8x1xf32, #asc.layout<(8:32), (1:4)>, #asc.ub>
+    // REMARK: remark: the copy to %column stays: each trip's part would not start a block
+    asc.copy %x[%c0, %j] to %column[%c0, %c0] size [%c8, %c1]
   }
   func.return
 }
