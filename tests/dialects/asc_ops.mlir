@@ -67,5 +67,41 @@ func.func @ops(%gm: memref<16x16xf16>,
     asc.barrier load -> store
   }
   asc.vf {}
+  %fp4 = tensor.empty() : tensor<8x32xi8>
+  %e8m0 = tensor.empty() : tensor<8x2xf8E8M0FNU>
+  // CHECK: %product = asc.scaled_matmul %fp4 by %e8m0, %fp4 by %e8m0 : tensor<8x8xf32>
+  %product = asc.scaled_matmul %fp4 by %e8m0, %fp4 by %e8m0 : tensor<8x8xf32>
+  %yes = arith.constant true
+  // CHECK: asc.launch cube %cube to %n
+  asc.launch cube %cube to %n {
+    // CHECK: %staged = asc.alloc slot %n of 2 at 0 apart 262144 : memref<16x16xf16, #asc.l1>
+    %staged = asc.alloc slot %n of 2 at 0 apart 262144 : memref<16x16xf16, #asc.l1>
+    %exponents = asc.alloc : memref<16x16xf8E8M0FNU, #asc.l1>
+    %left = asc.alloc : memref<16x16xf16, #asc.l0a>
+    %right = asc.alloc : memref<16x16xf16, #asc.l0b>
+    %left_fp4 = asc.alloc : memref<16x16xi8, #asc.l0a>
+    %right_fp4 = asc.alloc : memref<16x16xi8, #asc.l0b>
+    %left_scales = asc.alloc : memref<16x16xf8E8M0FNU, #asc.l0a_mx>
+    %right_scales = asc.alloc : memref<16x16xf8E8M0FNU, #asc.l0b_mx>
+    %sums = asc.alloc : memref<16x16xf32, #asc.l0c>
+    // CHECK: asc.copy %gm[%n, %n] to %staged[%n, %n] size [%n, %n] zero_fill
+    asc.copy %gm[%n, %n] to %staged[%n, %n] size [%n, %n] zero_fill
+    // CHECK: asc.nd_to_nz %gm + %n to %staged + %n rows %n columns %n src_pitch %n dst_pitch %n transposed
+    asc.nd_to_nz %gm + %n to %staged + %n rows %n columns %n src_pitch %n dst_pitch %n transposed
+    // CHECK: asc.fill %staged + %n blocks %n
+    asc.fill %staged + %n blocks %n
+    // CHECK: asc.load_data %staged + %n to %left + %n first_row %n first_column %n rows %n columns %n src_pitch %n dst_pitch %n transposed
+    asc.load_data %staged + %n to %left + %n first_row %n first_column %n rows %n columns %n src_pitch %n dst_pitch %n transposed
+    // CHECK: asc.load_scales %exponents + %n to %left_scales + %n first_row %n first_column %n rows %n columns %n src_pitch %n dst_pitch %n
+    asc.load_scales %exponents + %n to %left_scales + %n first_row %n first_column %n rows %n columns %n src_pitch %n dst_pitch %n
+    // CHECK: asc.matmul %left, %right to %sums accumulate %yes
+    asc.matmul %left, %right to %sums accumulate %yes
+    // CHECK: asc.mmad %left_fp4 + %n, %right_fp4 + %n to %sums + %n m %n n %n k %n scales %left_scales, %right_scales accumulate %yes no_gemv
+    asc.mmad %left_fp4 + %n, %right_fp4 + %n to %sums + %n m %n n %n k %n scales %left_scales, %right_scales accumulate %yes no_gemv
+    // CHECK: asc.copy %sums[%n, %n] to %gm[%n, %n] size [%n, %n] relu atomic
+    asc.copy %sums[%n, %n] to %gm[%n, %n] size [%n, %n] relu atomic
+    // CHECK: asc.fixpipe %sums + %n to %gm + %n rows %n columns %n src_pitch %n dst_pitch %n relu atomic
+    asc.fixpipe %sums + %n to %gm + %n rows %n columns %n src_pitch %n dst_pitch %n relu atomic
+  }
   func.return
 }
