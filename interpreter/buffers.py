@@ -13,6 +13,7 @@ from ..dialects.diagnostics import InputError
 from ..dialects.layout import UNBOUNDED, Layout, align_up
 from ..dialects.memory import memref_type, name_of, row_major
 from ..targets.chips import BLOCK_BYTES
+from .copies import check_alignment
 from .machine import Machine
 from .memory import MAX_BUFFER_BYTES, Buffer, Memory, axis_offsets
 from .scalar_semantics import required_dtype
@@ -122,9 +123,7 @@ def view_instruction(op: asc.ViewOp) -> Callable[..., Buffer]:
         symbols = dict(zip(layout.symbols, map(int, numbers), strict=True))
         shape, width = tuple(merged(static_shape, numbers)), root.dtype.itemsize
         _check_symbols(machine, op, name, layout, symbols, width)
-        if offset % width:
-            message = f"byte {offset:,} of %{root.name} is not aligned to {width} B"
-            machine.fault(op, "misaligned", message)
+        check_alignment(machine, op, root, offset, width)
         room = layout.capacity(symbols)
         if any(extent > limit for extent, limit in zip(shape, room, strict=True)):
             message = f"%{name} has shape {list(shape)}, and its layout has room for {list(room)}"

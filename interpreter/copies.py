@@ -64,6 +64,14 @@ def _check_view(
         machine.fault(op, "overlap", f"the elements of %{view.name} that this copy writes overlap")
 
 
+def check_alignment(
+    machine: Machine, op: Operation, buffer: Buffer, offset_bytes: int, alignment_bytes: int
+) -> None:
+    if offset_bytes % alignment_bytes:
+        message = f"byte {offset_bytes:,} of %{buffer.name} is not aligned to {alignment_bytes} B"
+        machine.fault(op, "misaligned", message)
+
+
 def check_bounds(machine: Machine, op: Operation, buffer: Buffer, start: int, stop: int) -> None:
     if start < 0 or stop > buffer.size_bytes:
         noun = op.name if isinstance(op, asc.ProductOperation) else "this copy"
@@ -160,9 +168,7 @@ class _Bursts(NamedTuple):
     def check(self, machine: Machine, op: Operation, space: str) -> None:
         buffer, offset = self.buffer, self.offset_bytes
         alignment = buffer.dtype.itemsize if space == GLOBAL_MEMORY else BLOCK_BYTES
-        if offset % alignment:
-            message = f"byte {offset:,} of %{buffer.name} is not aligned to {alignment} B"
-            machine.fault(op, "misaligned", message)
+        check_alignment(machine, op, buffer, offset, alignment)
         stop = offset + (self.bursts - 1) * self.pitch_bytes + self.length_bytes
         check_bounds(machine, op, buffer, offset, stop)
 

@@ -29,7 +29,7 @@ from ..targets.chips import (
     MX_GROUP_ELEMENTS,
     MX_K_GRANULE,
 )
-from .copies import box_units, check_bounds, check_fields, move
+from .copies import box_units, check_alignment, check_bounds, check_fields, move
 from .machine import Machine
 from .memory import Buffer, Touch, as_bytes, gather, per_element
 from .mx import dequantized, unpacked_columns
@@ -51,9 +51,7 @@ def _units(
     alignment_bytes: int = 0,
 ) -> Array:
     """A grid of units within the buffer. Each step is a count, and a stride in units."""
-    if offset_bytes % (alignment_bytes := alignment_bytes or unit_bytes):
-        message = f"byte {offset_bytes:,} of %{buffer.name} is not aligned to {alignment_bytes} B"
-        machine.fault(op, "misaligned", message)
+    check_alignment(machine, op, buffer, offset_bytes, alignment_bytes or unit_bytes)
     reach_bytes = (1 + sum((count - 1) * stride for count, stride in steps)) * unit_bytes
     check_bounds(machine, op, buffer, offset_bytes, offset_bytes + reach_bytes)
     units = np.array((buffer.start_bytes + offset_bytes) // unit_bytes)

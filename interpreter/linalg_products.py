@@ -7,12 +7,16 @@ from string import ascii_lowercase
 import numpy as np
 from xdsl.ir import Operation
 
+from ..dialects import asc
 from ..dialects.linalg_named import ContractionOperation
 from ..dialects.linalg_structure import Structure, plain_loops
+from ..targets.chips import MX_GROUP_ELEMENTS, MX_K_GRANULE
 from .error_bounds import after_product
+from .machine import Machine
+from .mx import dequantized, unpacked_columns
 from .numerics import Array, is_float, round_once
-from .tensors import BOUNDING, Tensor
-from .values import joined
+from .tensors import BOUNDING, Tensor, for_reading
+from .values import Register, joined
 
 _EXACT_STEPS = ("arith.extf", "arith.extsi", "arith.mulf", "arith.addf", "arith.muli", "arith.addi")
 
@@ -53,3 +57,17 @@ def contract(words: Sequence[str], operands: Sequence[Tensor], terms: int) -> Te
     )
     error = after_product(multiply, left, right, initial, terms) if BOUNDING.get() else None
     return Tensor(values, joined(poisons), error)
+
+
+def scaled_matmul(op: asc.ScaledMatmulOp, machine: Machine, *operands: Tensor) -> Tensor:
+    a, _, b, _ = shapes = [list(each.shape) for each in operands]
+    depth = unpacked_columns(a[1], operands[0].values.dtype)
+    groups = -(-depth // MX_K_GRANULE) * (MX_K_GRANULE // MX_GROUP_ELEMENTS)
+    if shapes != (wanted := [a, [a[0], groups], [b[0], a[1]], [b[0], groups]]):
+        machine.fault(op, "shape-mismatch", f"the operands are {shapes}, and must be {wanted}")
+    pairs = zip(op.operands, operands, strict=True)
+    read = [for_reading(machine, op, value, tensor) for value, tensor in pairs]
+    parts = [Register(x.values, None if x.poison is None else x.stains) for x in read]
+    factors = [Tensor(x.lanes, x.poison) for x in map(dequantized, parts[::2], parts[1::2])]
+    zeros = Tensor(np.zeros((a[0], b[0]), np.float32))
+    return contract(["mk", "nk", "mn"], [*factors, zeros], depth) if depth else zeros

@@ -4,12 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from ..dialects import asc
-from ..targets.chips import MX_GROUP_ELEMENTS, MX_K_GRANULE
-from .linalg_products import contract
-from .machine import Machine
+from ..targets.chips import MX_GROUP_ELEMENTS
 from .numerics import Array, packed_e2m1_values
-from .tensors import Tensor, for_reading
 from .values import Register, joined
 
 
@@ -29,17 +25,3 @@ def dequantized(data: Register, scales: Register) -> Register:
 
     product = whole(values.astype(np.float64)) * spread.lanes.astype(np.float64)
     return Register(product, joined((None if poison is None else whole(poison), spread.poison)))
-
-
-def scaled_matmul(op: asc.ScaledMatmulOp, machine: Machine, *operands: Tensor) -> Tensor:
-    a, _, b, _ = shapes = [list(each.shape) for each in operands]
-    depth = unpacked_columns(a[1], operands[0].values.dtype)
-    groups = -(-depth // MX_K_GRANULE) * (MX_K_GRANULE // MX_GROUP_ELEMENTS)
-    if shapes != (wanted := [a, [a[0], groups], [b[0], a[1]], [b[0], groups]]):
-        machine.fault(op, "shape-mismatch", f"the operands are {shapes}, and must be {wanted}")
-    pairs = zip(op.operands, operands, strict=True)
-    read = [for_reading(machine, op, value, tensor) for value, tensor in pairs]
-    parts = [Register(x.values, None if x.poison is None else x.stains) for x in read]
-    factors = [Tensor(x.lanes, x.poison) for x in map(dequantized, parts[::2], parts[1::2])]
-    zeros = Tensor(np.zeros((a[0], b[0]), np.float32))
-    return contract(["mk", "nk", "mn"], [*factors, zeros], depth) if depth else zeros

@@ -21,7 +21,6 @@ from .cube import cube_instruction
 from .loops import Body, LoopRunner
 from .machine import Machine
 from .memrefs import stock_instruction
-from .mx import scaled_matmul
 from .pipes import (
     barrier_instruction,
     flag_instruction,
@@ -187,6 +186,8 @@ class Translator:
             case asc.BoundOp():
                 found = partial(_bound, op)
             case asc.ScaledMatmulOp():
+                from .linalg_products import scaled_matmul  # It brings in linalg, which is slow.
+
                 found = partial(scaled_matmul, op)
             case asc.CubeCopyOperation() | asc.ProductOperation() | asc.FillOp():
                 found = on_pipe(op, cube_instruction(op))

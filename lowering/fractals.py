@@ -2,14 +2,14 @@
 
 from dataclasses import dataclass, replace
 
-from xdsl.ir import Operation, SSAValue
+from xdsl.ir import Attribute, Operation, SSAValue
 
 from ..analysis.expr import Expr
 from ..analysis.indices import Indices
 from ..analysis.layouts import SymbolicLayout
 from ..dialects.diagnostics import InputError
 from ..dialects.layout import Mode, Size
-from ..dialects.memory import element_bytes, name_of, space_of
+from ..dialects.memory import element_bytes, name_of, space_of, width_bytes
 from ..targets.chips import BLOCK_BYTES, FRACTAL_ROWS, L0C_ROW_BYTES
 
 
@@ -17,13 +17,18 @@ def row_bytes_in(space: str) -> int:
     return L0C_ROW_BYTES if space == "l0c" else BLOCK_BYTES
 
 
+def granule_of(element: Attribute) -> int:
+    """The side of the squares in which the cube transposes."""
+    return max(FRACTAL_ROWS, BLOCK_BYTES // width_bytes(element))
+
+
 def nz_modes(
-    rows: Size, most_columns: int, width_bytes: int, row_bytes: int
+    rows: Size, most_columns: int, element_bytes: int, row_bytes: int
 ) -> tuple[tuple[Mode, ...], tuple[Mode, ...]]:
     """Of the rows, and of the columns."""
-    block = row_bytes // width_bytes
+    block = row_bytes // element_bytes
     pitch = Size(rows.scale * row_bytes, rows.symbol, rows.granule)
-    columns = Mode(Size(block), Size(width_bytes)), Mode(Size(-(-most_columns // block)), pitch)
+    columns = Mode(Size(block), Size(element_bytes)), Mode(Size(-(-most_columns // block)), pitch)
     return (Mode(rows, Size(row_bytes)),), columns
 
 

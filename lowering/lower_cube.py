@@ -13,7 +13,7 @@ from ..dialects.memory import SCALE_TYPE, element_bytes, name_of
 from ..dialects.stock import element_of
 from ..passes.emitter import Emitter, insert_before, replace_op
 from ..targets.chips import BLOCK_BYTES, FRACTAL_ROWS, MX_K_GRANULE
-from .fractals import Fractals, scale_pairs
+from .fractals import Fractals, granule_of, scale_pairs
 
 
 def _require(holds: object, op: Operation, rule: str) -> None:
@@ -138,7 +138,7 @@ class _CopyLowering:
             # Fractals are transposed in squares, which take two of them unless elements have 2 B.
             width = element_bytes(op.source)
             counts = [round_up(counts[0], 1 + (width == 1)), round_up(counts[1], 1 + (width == 4))]
-            side = max(FRACTAL_ROWS, source.block_elements)
+            side = granule_of(element_of(op.source))
             rule = f"to take a transpose, {self._target.name} needs room for a multiple of {side}"
             rooms = (target.pitch_rows, self._target.capacity[target.column_axis])
             _require(all(self._indices.is_multiple(n, side, op) for n in rooms), op, rule)

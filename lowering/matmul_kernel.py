@@ -24,9 +24,9 @@ from ..dialects.memory import (
 from ..passes.emitter import Emitter, insert_before
 from ..targets.chips import FRACTAL_ROWS, MX_K_GRANULE
 from .contractions import BATCH, Contraction, K, M, Matrix, N
-from .fractals import nz_modes, row_bytes_in, zz_modes
+from .fractals import granule_of, nz_modes, row_bytes_in, zz_modes
 from .grids import MOST_TILES, Grid
-from .matmul_sizes import BaseTiles, granule_of
+from .matmul_sizes import BaseTiles
 
 
 @dataclass(frozen=True)

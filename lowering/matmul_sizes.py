@@ -4,12 +4,11 @@ from collections.abc import Iterator, Mapping
 from dataclasses import asdict, dataclass, replace
 from fractions import Fraction
 
-from xdsl.ir import Attribute
-
 from ..dialects.layout import align_up
 from ..dialects.memory import width_bytes
-from ..targets.chips import BLOCK_BYTES, FRACTAL_ROWS, MX_GROUP_ELEMENTS, MX_K_GRANULE, Chip
+from ..targets.chips import FRACTAL_ROWS, MX_GROUP_ELEMENTS, MX_K_GRANULE, Chip
 from .contractions import BATCH, Contraction, K, M, N
+from .fractals import granule_of
 
 _BASE_M, _BASE_N, _BASE_K_BYTES, _STEPS_PER_LOAD = 128, 256, 128, 4
 """Two of each then fill L0B and L0C, and three quarters of L1."""
@@ -24,11 +23,6 @@ class BaseTiles:
     n: int
     k: int
     l1_k: int
-
-
-def granule_of(element: Attribute) -> int:
-    """The side of the squares in which the cube transposes."""
-    return max(FRACTAL_ROWS, BLOCK_BYTES // width_bytes(element))
 
 
 @dataclass(frozen=True)
