@@ -14,7 +14,7 @@ from .addressing import Address, Box, Runs, address_of, reach_of
 from .buffers import place_buffers
 from .bursts import bursts_of
 from .expr import ONE, ZERO, Expr, Symbol, round_up
-from .footprints import Footprints
+from .footprints import Footprints, source_box
 from .indices import Indices, varies_in
 from .layouts import SymbolicLayout
 from .phases import Phases
@@ -73,6 +73,14 @@ def uses_of(op: Operation) -> list[Use]:
     return []
 
 
+def _has_unit_flag(use: Use) -> bool:
+    return (
+        "unit_flag" in use.op.properties
+        and use.buffer is not None
+        and space_of(use.buffer) == "l0c"
+    )
+
+
 class Conflicts:
     def __init__(self, indices: Indices, on_chip_only: bool = False):
         self.indices, self._on_chip_only = indices, on_chip_only
@@ -98,7 +106,8 @@ class Conflicts:
         """The uses that could conflict, by their buffers alone."""
         for a in earlier:
             for b in later:
-                if (a.writes or b.writes) and self.may_alias(a.buffer, b.buffer):
+                is_ordered = a.writes != b.writes and _has_unit_flag(a) and _has_unit_flag(b)
+                if (a.writes or b.writes) and not is_ordered and self.may_alias(a.buffer, b.buffer):
                     yield a, b
 
     def _span_of(self, root: SSAValue, moment: Moment) -> range:
@@ -186,6 +195,8 @@ class Conflicts:
             return [(i, i + 1) for i in map(indices.expr, op.indices)] if is_laid_out else None
         if not isinstance(op, asc.CopyOp) or (op.zero_fill and use.writes):
             return None
+        if op.dual_axis is not None and not use.writes:
+            return source_box(indices, op)
         own, target = SymbolicLayout(indices, buffer), SymbolicLayout(indices, op.destination)
         box: list[tuple[Expr, Expr]] = []
         for axis, size in enumerate(map(indices.expr, op.sizes)):

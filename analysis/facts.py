@@ -21,12 +21,13 @@ from xdsl.utils.hints import isa
 from ..dialects import asc, ascv
 from ..dialects.memory import argument_named, declared_layout, is_buffer
 from ..dialects.stock import captured_by
+from ..targets.chips import VECTOR_CORES_PER_CUBE
 from .expr import ONE, ZERO, Expr, ExprLike, Leaf, call
 from .intervals import Interval, interval_of
 from .sets import EVERYTHING, Bounds, Set, Solver, intersection
 from .structure import Loop, ancestors, counter_of
 
-_Counting: TypeAlias = Loop | asc.LaunchOp
+_Counting: TypeAlias = Loop | asc.LaunchOp | asc.VectorCoresOp
 
 _INTEGERS = (i64, i32, i16, i8)
 
@@ -116,6 +117,8 @@ class Facts(ABC):
     def _range_of(self, op: _Counting) -> tuple[Expr, Expr]:
         if isinstance(op, asc.LaunchOp):
             return ZERO, self.expr(op.count)
+        if isinstance(op, asc.VectorCoresOp):
+            return ZERO, Expr.of(VECTOR_CORES_PER_CUBE)
         return self.start(op), self.stop(op)
 
     def _bearing_on(
@@ -139,7 +142,7 @@ class Facts(ABC):
             elif isinstance(op := ops[-1], Loop):
                 context = self.counter_values(op, self._known_within(ops[:-1]))
             else:
-                core, outer = Expr.of(op.core), self._known_within(ops[:-1])
+                core, outer = Expr.of(op.body.block.args[0]), self._known_within(ops[:-1])
                 context = self.solver.in_range(core, *self._range_of(op), outer)
             self._contexts[ops] = context
         return self._contexts[ops]

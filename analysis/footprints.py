@@ -36,6 +36,16 @@ def add_cells(total: Cells, more: Cells) -> None:
         total[buffer] = union((total[buffer], cells)) if buffer in total else cells
 
 
+def _box_from(indices: Indices, start: Sequence[SSAValue], sizes: Sequence[SSAValue]) -> Box:
+    pairs = zip(map(indices.expr, start), map(indices.expr, sizes), strict=True)
+    return [(first, first + size) for first, size in pairs]
+
+
+def source_box(indices: Indices, op: asc.CopyOp) -> Box:
+    box = enumerate(_box_from(indices, op.source_start, op.sizes))
+    return [(a, b * 2 - a if axis == op.dual_axis else b) for axis, (a, b) in box]
+
+
 @dataclass(frozen=True)
 class Effects:
     """What an op does to memory, all that it contains included."""
@@ -136,18 +146,12 @@ class Footprints:
         return points, exact and all(sure for _, sure in parts)
 
     def _of_copy(self, op: asc.CopyOp) -> Effects:
-        def box(start: Sequence[SSAValue]) -> Box:
-            pairs = zip(
-                map(self.indices.expr, start), map(self.indices.expr, op.sizes), strict=True
-            )
-            return [(first, first + size) for first, size in pairs]
-
         effects = Effects({}, {}, {})
         if self._matters(op.source):
-            effects.reads[op.source] = self._box(op.source, box(op.source_start), op)[0]
+            effects.reads[op.source] = self._box(op.source, source_box(self.indices, op), op)[0]
         if self._matters(op.destination):
             layout = SymbolicLayout(self.indices, op.destination)
-            target = box(op.destination_start)
+            target = _box_from(self.indices, op.destination_start, op.sizes)
             with_padding = [
                 (start, stop if self.indices.at_most(stop + 1, extent, op) else room)
                 for (start, stop), extent, room in zip(
@@ -156,7 +160,8 @@ class Footprints:
             ]
             effects.writes[op.destination] = self._box(op.destination, with_padding, op)[0]
             written, exact = self._box(op.destination, target, op)
-            if exact:
+            # Of the two vector cores, one may get nothing.
+            if exact and (op.path != ("l0c", "ub") or op.dual_axis is not None):
                 effects.overwrites[op.destination] = written
         return effects
 
@@ -206,10 +211,10 @@ class Footprints:
                 if op.is_store
                 else Effects(cells, {}, {})
             )
-        if isinstance(op, asc.CopyOp):
-            return self._of_copy(op)
-        if isinstance(op, asc.BurstCopyOperation):
-            return self._of_bursts(op)
+        if isinstance(op, asc.CopyOp | asc.BurstCopyOperation):
+            effects = self._of_copy(op) if isinstance(op, asc.CopyOp) else self._of_bursts(op)
+            add_cells(effects.reads, effects.writes if op.atomic else {})
+            return effects
         if isinstance(op, asc.AllocOp):
             return Effects({}, {}, {op.buffer: EVERYTHING})
         total = Effects({}, {}, {})
@@ -226,7 +231,7 @@ class Footprints:
         if isinstance(op, scf.ForOp) and self.indices.step(op).constant is None:
             return False
         counter = Expr.of(counter_of(op)) if isinstance(op, Loop) else None
-        return isinstance(op, Loop | asc.VectorFunctionOp) and all(
+        return isinstance(op, Loop | asc.VectorFunctionOp | asc.VectorCoresOp) and all(
             unknown == counter or not varies_in(unknown, op)
             for unknown in self.solver.unknowns(cells)
         )

@@ -9,11 +9,9 @@ from xdsl.ir import Operation, SSAValue
 from ..dialects import asc, ascv
 from .structure import ancestors
 
-_RUN_ONCE = scf.IfOp | scf.IndexSwitchOp | scf.ExecuteRegionOp
+_RUN_ONCE = scf.IfOp | scf.IndexSwitchOp | scf.ExecuteRegionOp | asc.VectorCoresOp
 _PLAIN_USERS = (
-    asc.CopyOperation
-    | asc.ProductOperation
-    | asc.FillOp
+    asc.QueuedOperation
     | ascv.AccessOperation
     | memref.LoadOp
     | memref.StoreOp

@@ -21,7 +21,7 @@ from .structure import (
     counter_of,
     enclosing_vector_loops,
 )
-from .task_graph import TaskGraph, scopes_of
+from .task_graph import TaskGraph, joins_cores, scopes_of
 
 
 def alignment_rule(
@@ -64,8 +64,9 @@ def _missing_flags(indices: Indices) -> Iterator[Diagnostic]:
             is_logical = any(isinstance(op, asc.CopyOp | asc.MatmulOp) for op in ops)
             if earlier.pipe != later.pipe and not is_logical and ops[1] not in reported:
                 reported.add(ops[1])
+                kind = "cross-core flag" if joins_cores((earlier.pipe, later.pipe)) else "flag"
                 message = (
-                    f"this may race with line {Position.of(ops[0]).line}, with no flag "
+                    f"this may race with line {Position.of(ops[0]).line}, with no {kind} "
                     f"{earlier.pipe} -> {later.pipe} between them; run asc-insert-sync"
                 )
                 yield Diagnostic.at(ops[1], "warning", "missing-flag", message)
@@ -88,6 +89,6 @@ def memory_rules(indices: Indices) -> Iterator[Diagnostic]:
             alignment = element_bytes(buffer)
             if space := asc.chip_of(op).spaces.get(space_of(buffer)):
                 alignment = space.alignment_bytes
-            if isinstance(op, asc.FixpipeOp) and space:
+            if isinstance(op, asc.FixpipeOp) and space_of(buffer) == "l0c":
                 alignment = L0C_ROW_BYTES
             yield from alignment_rule(indices, op, buffer, indices.expr(offset), alignment)

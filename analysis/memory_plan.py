@@ -51,7 +51,7 @@ def _first_fit(
 
 
 def _has_instructions(function: func.FuncOp) -> bool:
-    return any(isinstance(op, asc.CopyInstruction | asc.FlagOperation) for op in function.walk())
+    return any(isinstance(op, asc.CopyInstruction | asc.SignalOperation) for op in function.walk())
 
 
 class MemoryPlanner:

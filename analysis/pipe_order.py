@@ -1,7 +1,7 @@
 """Which conflicts the flags and barriers of a program leave unordered, on any path through it.
 
 From each piece of work, a search of the task graph carries along who knows that it is complete:
-some pipes, and some flags. Reaching conflicting work on a pipe that does not know is a hazard.
+a bit for each pipe and flag. Reaching conflicting work on a pipe that does not know is a hazard.
 """
 
 from collections.abc import Hashable, Iterator, Sequence
@@ -13,10 +13,7 @@ from xdsl.ir import Operation
 from ..dialects import asc
 from ..targets.chips import SCALAR_PIPE
 from .conflicts import Conflicts, Use
-from .task_graph import Node, Sync, Task, TaskGraph, owners
-
-_EVERYONE = -1
-"""Who knows is a set of bits, one for each pipe and each flag."""
+from .task_graph import Node, Sync, Task, TaskGraph, id_pool, owners, unit_of
 
 
 class Hazard(NamedTuple):
@@ -36,6 +33,8 @@ class _Step(NamedTuple):
     pipe: int
     flag: int
     waiter: int
+    holds: int
+    """The pipes that go on only after it, if that is more than its own."""
 
 
 def _around(loop: Operation | None, later: Task | Sync) -> Operation | None:
@@ -46,7 +45,6 @@ class PipeOrder:
     def __init__(self, conflicts: Conflicts, graph: TaskGraph):
         self._conflicts, self.graph = conflicts, graph
         self._bits: dict[Hashable, int] = {}
-        self._scalar = self._bit(SCALAR_PIPE)
         self._rivals, self._meet = cache(self._rivals_of), cache(self._tasks_meet)
         self._steps, self._origins = cache(self._steps_of), cache(self._origins_of)
 
@@ -68,12 +66,16 @@ class PipeOrder:
         )
 
     def _steps_of(self, sync: Sync) -> dict[Node, _Step]:
-        pipe = _EVERYONE if sync.pipe == asc.ALL_PIPES else self._bit(sync.pipe)
+        chip, unit = asc.chip_of(self.graph.scope), unit_of(sync.pipe)
+        core = sum({self._bit(unit + name) for name in (*chip.pipes, *chip.cube_pipes)})
+        pipe = core if sync.pipe == unit + asc.ALL_PIPES else self._bit(sync.pipe)
+        # Whatever follows a wait of the scalar pipe is issued only then.
+        holds = core if sync.kind == "wait" and sync.pipe == unit + SCALAR_PIPE else 0
         steps: dict[Node, _Step] = {}
         for node in self.graph.nodes.get(self.graph.gap(sync.place), ()):
             id_ = None if sync.kind == "barrier" else node.value_of(sync.id)
-            flag = 0 if id_ is None else self._bit((sync.pipes, id_))
-            steps[node] = _Step(sync, sync.kind, pipe, flag, self._bit(sync.pipes[1]))
+            flag = 0 if id_ is None else self._bit((id_pool(sync.pipes), id_))
+            steps[node] = _Step(sync, sync.kind, pipe, flag, self._bit(sync.pipes[1]), holds)
         return steps
 
     def _origins_of(self, source: Task | Sync) -> list[list[Node]]:
@@ -91,7 +93,7 @@ class PipeOrder:
     def _search(
         self, source: Task | Sync, origins: list[Node], steps: dict[Node, list[_Step]]
     ) -> Iterator[Hazard]:
-        own, scalar = self._bit(source.pipe), self._scalar
+        own = self._bit(source.pipe)
         if isinstance(source, Task):
             rivals, reused = self._rivals(source), None
             needed = sum({self._bit(rival.pipe) for rival in rivals})
@@ -107,7 +109,7 @@ class PipeOrder:
             here = steps.get(node, ())
             if is_origin and isinstance(source, Sync):
                 here = here[here.index(self._steps(source)[node]) :]
-            for sync, kind, pipe, flag, waiter in here:
+            for sync, kind, pipe, flag, waiter, holds in here:
                 if kind == "set":
                     if flag == reused and not known & pipe:
                         yield Hazard(source, sync, _around(carrier, sync))
@@ -116,9 +118,9 @@ class PipeOrder:
                 elif kind == "wait":
                     if known & flag:
                         known = known & ~flag | pipe
-                    if pipe == scalar and (known | own) & scalar:
-                        known = _EVERYONE  # Whatever follows is issued only now.
-                elif pipe & own:
+                    if (known | own) & pipe:
+                        known |= holds
+                elif (known | own) & pipe:
                     known |= pipe
             if not is_origin and (task := node.what) in rivals:
                 is_blind = not known & self._bits[task.pipe]

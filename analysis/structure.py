@@ -9,7 +9,7 @@ from xdsl.dialects.builtin import AnyFloat
 from xdsl.ir import Block, Operation, SSAValue
 
 from ..dialects import ascv
-from ..dialects.asc import VectorFunctionOp
+from ..dialects.asc import QueuedOperation, VectorFunctionOp
 
 Loop: TypeAlias = scf.ForOp | ascv.LoopOp
 ReductionKind: TypeAlias = Literal["sum", "max", "min"]
@@ -184,3 +184,8 @@ def columns_per_trip(loop: Loop) -> int:
     """The most loads that one trip makes from one buffer: how far the loop is unrolled already."""
     buffers = [op.buffer for op in accesses_in(loop) if not op.is_store]
     return max(map(buffers.count, set(buffers)), default=0)
+
+
+def is_coarse(op: Operation) -> bool:
+    """Whether it holds whole copies, products or vector functions."""
+    return any(isinstance(each, QueuedOperation | VectorFunctionOp) for each in op.walk())

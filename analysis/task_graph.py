@@ -13,7 +13,7 @@ from xdsl.ir import Block, Operation
 
 from ..dialects import asc
 from ..dialects.memory import GLOBAL_MEMORY
-from ..targets.chips import SCALAR_PIPE, VECTOR_PIPE
+from ..targets.chips import SCALAR_PIPE, SECOND_CORE_FLAG_OFFSET, VECTOR_PIPE
 from .conflicts import Moment, Use, uses_of, value_at
 from .expr import ZERO, Expr
 from .indices import Indices
@@ -26,6 +26,31 @@ Scope: TypeAlias = func.FuncOp | asc.LaunchOp
 def scopes_of(function: func.FuncOp) -> list[Scope]:
     """The programs that run on one core, with flags of their own."""
     return [function, *(op for op in function.walk() if isinstance(op, asc.LaunchOp))]
+
+
+VECTOR_UNIT = "aiv."
+"""In a mixed launch it starts the names of the vector cores' pipes. Both run the same program, and
+count as one here."""
+
+
+def unit_of(pipe: str) -> str:
+    return VECTOR_UNIT if pipe.startswith(VECTOR_UNIT) else ""
+
+
+def joins_cores(pipes: tuple[str, str]) -> bool:
+    return unit_of(pipes[0]) != unit_of(pipes[1])
+
+
+def id_pool(pipes: tuple[str, str]) -> tuple[str, str]:
+    """Flags with the same pool and id are one. Between cores, only the direction counts."""
+    return (unit_of(pipes[0]), unit_of(pipes[1])) if joins_cores(pipes) else pipes
+
+
+def pipe_of(op: Operation, name: str | None = None) -> str:
+    """The pipe that runs `op`, or the one of that name on the same core."""
+    own = VECTOR_PIPE if isinstance(op, asc.VectorFunctionOp) else SCALAR_PIPE
+    own = name or (op.pipe if isinstance(op, asc.QueuedOperation) else own)
+    return VECTOR_UNIT * asc.is_beside_cube(op) + own
 
 
 class Place(NamedTuple):
@@ -85,7 +110,7 @@ def _rotating(indices: Indices, ops: Sequence[Operation]) -> list[Expr]:
     for op in ops:
         if isinstance(op, asc.AllocOp) and op.slot is not None:
             exprs.append(expr(op.slot))
-        elif isinstance(op, asc.FlagOperation):
+        elif isinstance(op, asc.SignalOperation):
             exprs.append(expr(op.id))
         elif isinstance(op, asc.CopyOperation):
             is_logical = isinstance(op, asc.CopyOp)
@@ -127,24 +152,29 @@ class TaskGraph:
             place = self.places[op] = Place(block, Fraction(position))
             is_exit = self._drains and isinstance(op, func.ReturnOp)
             if uses := [Use(op, None, True)] if is_exit else uses_of(op):
-                pipe = VECTOR_PIPE if isinstance(op, asc.VectorFunctionOp) else SCALAR_PIPE
-                pipe = (
-                    op.pipe
-                    if isinstance(op, asc.CopyOperation | asc.ProductOperation | asc.FillOp)
-                    else pipe
-                )
-                self.tasks.append(Task(place, pipe, op, uses))
+                self.tasks.append(Task(place, pipe_of(op), op, uses))
                 statements.append(self.tasks[-1])
-            elif isinstance(op, asc.FlagOperation):
-                kind = "set" if isinstance(op, asc.SetFlagOp) else "wait"
-                id_ = self.indices.expr(op.id)
-                self.existing.append(Sync(place, op.pipes[kind == "wait"], kind, op.pipes, id_, op))
+            elif isinstance(op, asc.SignalOperation):
+                self.existing.append(self._signal(op, place))
             elif isinstance(op, asc.PipeBarrierOp | asc.LaunchOp):
                 pipe = op.pipe.data if isinstance(op, asc.PipeBarrierOp) else asc.ALL_PIPES
-                self.existing.append(Sync(place, pipe, "barrier", op=op))
+                self.existing.append(Sync(place, pipe_of(op, pipe), "barrier", op=op))
             elif not isinstance(op, asc.VectorFunctionOp) and sum(map(self._read, blocks_of(op))):
                 statements.append(op)
         return bool(statements) or len(self.existing) > known
+
+    def _signal(self, op: asc.SignalOperation, place: Place) -> Sync:
+        id_ = self.indices.expr(op.id)
+        if isinstance(op, asc.FlagOperation):
+            pipes = pipe_of(op, op.pipes[0]), pipe_of(op, op.pipes[1])
+        else:
+            assert isinstance(op, asc.CrossFlagOperation)
+            own = pipe_of(op, op.pipe.data)
+            other = VECTOR_UNIT * (not unit_of(own)) + "any"
+            pipes = (own, other) if op.IS_SET else (other, own)
+            if op.single:  # These have ids of their own, and stand for both vector cores here.
+                id_ = id_ % SECOND_CORE_FLAG_OFFSET + SECOND_CORE_FLAG_OFFSET
+        return Sync(place, pipes[not op.IS_SET], "set" if op.IS_SET else "wait", pipes, id_, op)
 
     def _node(self, what: Task | Gap, moment: Moment) -> Node:
         self.nodes.setdefault(what, []).append(node := Node(what, moment))
@@ -184,7 +214,7 @@ class TaskGraph:
             tested.edges += _Edge(body), _Edge(after)
             end.edges.append(_Edge(test, op))
             return
-        is_branch = isinstance(op, scf.IfOp | scf.IndexSwitchOp)
+        is_branch = isinstance(op, scf.IfOp | scf.IndexSwitchOp | asc.VectorCoresOp)
         if not is_branch or len(runs) < len(op.regions):
             before.edges.append(_Edge(after))
         for start, end in runs:
@@ -210,8 +240,8 @@ class TaskGraph:
         ready: set[tuple[str, str]] = set()
         for sync in self.existing:
             if sync.kind == "set":
-                ready.add(sync.pipes)
-            is_early = sync.kind == "wait" and sync.pipes not in ready
+                ready.add(id_pool(sync.pipes))
+            is_early = sync.kind == "wait" and id_pool(sync.pipes) not in ready
             # Under a branch, it may be for the set of an earlier trip.
             if is_early and not any(isinstance(op, scf.IfOp) for op in owners(sync)):
                 return sync.op

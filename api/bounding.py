@@ -25,7 +25,7 @@ def _loses_errors(op: Operation) -> bool:
     if any(map(_works_on_arrays, (op, *ancestors(op)))):
         return False
     if op.dialect_name() in ("asc", "ascv"):
-        return not isinstance(op, asc.AllocOp | asc.AssumeOp)
+        return not isinstance(op, asc.AllocOp | asc.AssumeOp | asc.BoundOp)
     if isinstance(op, func.ReturnOp):
         return not all(map(is_shaped, op.operands))
     moves = memref.LoadOp | memref.StoreOp | tensor.ExtractOp | tensor.InsertOp

@@ -14,6 +14,7 @@ from ..dialects.layout import UNBOUNDED, Layout, align_up
 from ..dialects.memory import memref_type, name_of, row_major
 from ..targets.chips import BLOCK_BYTES
 from .copies import check_alignment
+from .cores import VECTOR_UNITS
 from .machine import Machine
 from .memory import MAX_BUFFER_BYTES, Buffer, Memory, axis_offsets
 from .scalar_semantics import required_dtype
@@ -100,10 +101,14 @@ class BufferMaker:
             offsets = axis_offsets(layout, symbols) if last is None else last.offsets
             buffer = Buffer(self.name, memory, start_bytes, size_bytes, self.dtype, shape, offsets)
         self._last = numbers, buffer
+        copies, core = [buffer], machine.core
+        if core.is_mixed and self._placement and self._placement.space == "ub":
+            both = zip(VECTOR_UNITS, (buffer, machine.on_second_core(buffer)), strict=True)
+            copies = [each for unit, each in both if core.unit in ("", unit)]
         # Work that a flag holds up may yet read what an earlier buffer left in this place.
-        if machine.sanitize and not (machine.core.held and self._placement):
-            buffer.clear()
-        return buffer
+        for each in copies if machine.sanitize and not (core.held and self._placement) else ():
+            each.clear()
+        return copies[0]
 
     def make_in_slot(self, machine: Machine, *numbers: Any) -> Buffer:
         """The last number chooses the slot."""

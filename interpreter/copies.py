@@ -21,8 +21,28 @@ from ..targets.chips import (
 from .machine import Machine
 from .memory import Buffer, Touch, as_bytes, gather
 from .numerics import Array
-from .values import UNWRITTEN, if_any
+from .values import UNWRITTEN, if_any, joined
 from .vector_compute import Instruction
+
+
+def _added(
+    machine: Machine, op: Operation, target: Buffer, units: Array, data: Array, poison: Array | None
+) -> tuple[Array, Array | None]:
+    unit_bytes = data.shape[-1]
+    old, stain = (
+        gather(each, units, unit_bytes) for each in (target.memory.data, target.memory.poison)
+    )
+    if (unwritten := stain == UNWRITTEN).any():
+        describe = partial(target.name_byte, units, unit_bytes)
+        stamp = machine.new_poison(
+            op,
+            "uninitialised",
+            unwritten,
+            lambda byte: f"this copy adds to {describe(byte)}, which nothing has written",
+        )
+        stain = np.where(unwritten, stamp, stain)
+    total = data.view(target.dtype) + old.view(target.dtype)
+    return total.view(np.uint8), joined((poison, if_any(stain)))
 
 
 def move(
@@ -48,6 +68,8 @@ def move(
         )
         poison = np.where(unwritten, stamp, poison)
     data, number = gather(origin.memory.data, read, unit_bytes), machine.number_access(op)
+    if "atomic" in op.properties:
+        data, poison = _added(machine, op, target, written, data, poison)
     target.memory.write(written, unit_bytes, data, 0 if poison is None else poison, number)
     machine.touch(Touch(origin, False, read, unit_bytes, None))
     machine.touch(Touch(target, True, written, unit_bytes, None))

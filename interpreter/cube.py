@@ -13,7 +13,7 @@ from xdsl.ir import Operation
 
 from ..dialects import asc
 from ..dialects.layout import align_up
-from ..dialects.memory import SCALE_TYPE
+from ..dialects.memory import GLOBAL_MEMORY, SCALE_TYPE
 from ..dialects.stock import element_of
 from ..targets.chips import (
     BLOCK_BYTES,
@@ -28,6 +28,7 @@ from ..targets.chips import (
     MX_ADDRESS_RATIO,
     MX_GROUP_ELEMENTS,
     MX_K_GRANULE,
+    UNIT_FLAG_BYTES,
 )
 from .copies import box_units, check_alignment, check_bounds, check_fields, move
 from .machine import Machine
@@ -223,7 +224,7 @@ def _matmul(op: asc.MatmulOp, machine: Machine, *operands: Any) -> None:
             machine.fault(op, "shape-mismatch", message)
         a = dequantized(a, whole(scales[0]))
         b = dequantized(b.moved(np.transpose), whole(scales[1])).moved(np.transpose)
-    total = whole(product) if op.accumulate and operands[-1] else None
+    total = whole(product) if op.accumulate and operands[len(op.buffers)] else None
     result = _product(a, b, total, product)
     _write(machine, op, product, product.all_elements, product.dtype.itemsize, result)
 
@@ -283,7 +284,7 @@ def _mmad(
     alignment_bytes = machine.chip.spaces["l0c"].alignment_bytes
     steps = _l0c_steps(rows, n, rows)
     units = _units(machine, op, product, offsets[2], steps, BLOCK_BYTES, alignment_bytes)
-    goes_on = op.accumulate and values[-1]
+    goes_on = op.accumulate and values[6 + len(op.scales)]
     total = _read(machine, op, product, units[:m], BLOCK_BYTES, n) if goes_on else None
     result = _padded(_product(a, b, total, product), (rows, columns), UNWRITTEN)
     _write(machine, op, product, units, BLOCK_BYTES, result)
@@ -293,6 +294,30 @@ def is_small_mmad(operands: Sequence[Any]) -> bool:
     """Whether the next Mmad may start on the same part of L0C before this one has finished."""
     m, n = operands[6:8]
     return (m // FRACTAL_ROWS) * (n // FRACTAL_ROWS) < LEAST_SELF_ORDERED_FRACTALS
+
+
+def unit_flag_stretches(op: Operation, operands: Sequence[Any]) -> list[int]:
+    """Those of the whole fractals that an Mmad writes, or that a Fixpipe reads."""
+    places = (2, 5, 6, 7, 6) if isinstance(op, asc.MmadOp) else (0, 2, 4, 5, 6)
+    buffer, *numbers = (operands[each] for each in places)
+    offset, rows, columns, pitch = (min(max(int(each), 0), _U32) for each in numbers)
+    if isinstance(op, asc.MmadOp):
+        pitch = align_up(rows, FRACTAL_ROWS)
+    # The instruction itself reports fields that are out of range.
+    rows, columns = min(rows, MAX_MMAD_EXTENT), min(columns, MAX_MMAD_EXTENT)
+    first, length = buffer.start_bytes + offset, align_up(rows, FRACTAL_ROWS) * L0C_ROW_BYTES
+    starts = (first + block * pitch * L0C_ROW_BYTES for block in range(-(-columns // FRACTAL_ROWS)))
+    return [
+        stretch
+        for start in starts
+        for stretch in range(start // UNIT_FLAG_BYTES, (start + length) // UNIT_FLAG_BYTES)
+    ]
+
+
+def _targets(machine: Machine, op: asc.CopyOperation, target: Buffer) -> list[Buffer]:
+    if op.dual_axis is not None:
+        return [target, machine.on_second_core(target)]
+    return [machine.on_second_core(target) if "second" in op.properties else target]
 
 
 def _drain(machine: Machine, op: Operation, value: Register, target: Buffer, units: Array) -> None:
@@ -315,22 +340,39 @@ def _fixpipe(
     rows, columns, source_pitch, pitch = fields
     if not rows * columns:
         return
+    sizes, width, onward_bytes = [rows, columns], target.dtype.itemsize, 0
+    if (axis := op.dual_axis) is not None:
+        if sizes[axis] % (unit := (2, 2 * FRACTAL_ROWS)[axis]):
+            message = f"{op.FIELDS[axis]} is {sizes[axis]}, and to be halved must be a multiple of"
+            machine.fault(op, "field-range", f"{message} {unit}")
+        sizes[axis] //= 2
+        onward_bytes = (sizes[0], sizes[1] // FRACTAL_ROWS * source_pitch)[axis] * L0C_ROW_BYTES
+    rows, columns = sizes
     _check_apart(machine, op, rows, columns, pitch)
-    steps = _l0c_steps(rows, columns, source_pitch)
-    read = _units(machine, op, source, offset, steps, BLOCK_BYTES, L0C_ROW_BYTES)
+    alignment_bytes = width if op.path[1] == GLOBAL_MEMORY else BLOCK_BYTES
+    if pitch * width % alignment_bytes:
+        message = f"dst_pitch is {pitch}, and rows in UB must lie whole blocks apart"
+        machine.fault(op, "misaligned", message)
     steps = [(rows, pitch), (columns, 1)]
-    written = _units(machine, op, target, start, steps, target.dtype.itemsize)
-    _drain(machine, op, _read(machine, op, source, read, BLOCK_BYTES, columns), target, written)
+    written = _units(machine, op, target, start, steps, width, alignment_bytes)
+    for half, own in enumerate(_targets(machine, op, target)):
+        steps, first = _l0c_steps(rows, columns, source_pitch), offset + half * onward_bytes
+        read = _units(machine, op, source, first, steps, BLOCK_BYTES, L0C_ROW_BYTES)
+        _drain(machine, op, _read(machine, op, source, read, BLOCK_BYTES, columns), own, written)
 
 
 def _copy(op: asc.CopyOp, machine: Machine, source: Buffer, target: Buffer, *values: Any) -> None:
     numbers, width = list(map(int, values)), source.dtype.itemsize
     starts, sizes = [numbers[:2], numbers[2:4]], numbers[4:]
-    if sides := box_units(machine, op, source, target, starts, sizes):
+    for own in _targets(machine, op, target):
+        if not (sides := box_units(machine, op, source, own, starts, sizes)):
+            return
         if op.zero_fill:
-            rest = target.all_elements[starts[1][0] :, starts[1][1] :]
-            _write(machine, op, target, rest, width, Register(np.zeros(rest.shape, target.dtype)))
+            rest = own.all_elements[starts[1][0] :, starts[1][1] :]
+            _write(machine, op, own, rest, width, Register(np.zeros(rest.shape, own.dtype)))
         _drain(machine, op, _read(machine, op, source, sides[0][1], width), *sides[1])
+        if (axis := op.dual_axis) is not None:
+            starts[0][axis] += sizes[axis]
 
 
 _SEMANTICS: dict[type[Operation], Any] = {

@@ -20,11 +20,11 @@ from ..dialects.diagnostics import Diagnostic, InputError
 from ..dialects.memory import SCRATCH_ATTR, argument_attr, is_buffer, name_of
 from .arguments import Signature
 from .buffers import BufferMaker
+from .flags import check_flags_at_end
 from .hazards import Races
 from .machine import FaultError, Machine
 from .numerics import Array
 from .outputs import Output, buffer_output, returned_output
-from .pipes import finish_core
 from .translate import Translator, check_assumption
 from .values import UNWRITTEN
 
@@ -217,7 +217,7 @@ class Engine:
             if bound[name].contents is not None:
                 buffer.assign(bound[name].contents)
         results = self._callable(machine, *(values[name] for name in self.signature.names))
-        finish_core(machine)
+        check_flags_at_end(machine)
 
         end = terminator_of(self.function.body.block)
         outputs = {

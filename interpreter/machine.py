@@ -3,6 +3,7 @@
 from bisect import bisect_right
 from collections import Counter
 from collections.abc import Callable, Mapping
+from copy import copy
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, NoReturn
@@ -11,12 +12,14 @@ import numpy as np
 from xdsl.ir import Block, Operation
 
 from ..dialects.diagnostics import Diagnostic, Position
-from ..targets.chips import Chip
+from ..targets.chips import BLOCK_BYTES, Chip
 from .cores import Core, Work
 from .hazards import Hazards, Races
 from .memory import Buffer, Memory, Touch
 from .numerics import Array
 from .values import POISON_DTYPE, UNWRITTEN
+
+_SECOND_UB = "second ub"
 
 
 class FaultError(Exception):
@@ -110,6 +113,15 @@ class Machine:
             self.batch.touches.append(touch)
         if self.touches is not None:
             self.commit(partial(self.touches.append, touch))
+
+    def on_second_core(self, buffer: Buffer) -> Buffer:
+        """The same place in the UB of a cube core's second vector core."""
+        if _SECOND_UB not in self.spaces:
+            first = self.spaces["ub"]
+            self.spaces[_SECOND_UB] = Memory(len(first.data), len(first.poison) - BLOCK_BYTES)
+        twin = copy(buffer)
+        twin.memory = self.spaces[_SECOND_UB]
+        return twin
 
     def is_on_chip(self, buffer: Buffer) -> bool:
         return buffer.memory in self.spaces.values()

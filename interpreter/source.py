@@ -12,9 +12,9 @@ from xdsl.ir import Block, Operation, Region, SSAValue
 from xdsl.traits import IsTerminator
 
 from ..analysis.structure import Loop
-from ..dialects import ascv
+from ..dialects import asc, ascv
 from ..dialects.diagnostics import InputError, Position
-from ..dialects.memory import is_buffer
+from ..dialects.memory import is_buffer, space_of
 from ..dialects.stock import captured_by, is_on_tensors, is_tensor
 from .machine import FaultError, Machine
 from .scalar_semantics import constant_value, scalar_function
@@ -57,6 +57,12 @@ def _passes_poison_on(op: Operation, position: int) -> bool:
     )
 
 
+def _own_copies(op: Operation | None) -> list[SSAValue]:
+    """The buffers of which each run of the body gets its own, under the same name."""
+    captured = captured_by(op) if isinstance(op, asc.VectorCoresOp) else ()
+    return [each for each in captured if is_buffer(each) and space_of(each) == "ub"]
+
+
 class Source:
     def __init__(self, instruction: Callable[[Operation], Instruction]):
         self._instruction = instruction
@@ -97,11 +103,10 @@ class Source:
                 "the interpreter runs structured control flow, not branches between blocks",
             )
         block = region.first_block or Block()
-        if isinstance(region.parent, Loop):
+        if isinstance(region.parent, Loop | asc.VectorCoresOp):
             self._sound.add(block.args[0])
-        self._lines.append(
-            f"{' ' * depth}def {name}({first_parameters}{self._define(block.args)}):"
-        )
+        parameters = self._define((*block.args, *_own_copies(region.parent)))
+        self._lines.append(f"{' ' * depth}def {name}({first_parameters}{parameters}):")
         returned = ""
         for op in block.ops:
             if op.has_trait(IsTerminator):
@@ -133,7 +138,7 @@ class Source:
         regions = ""
         for region in op.regions:
             self._region(name := f"r{len(self._lines)}", region, depth)
-            regions += f"{name}, "
+            regions += f"{name}, {self._define(_own_copies(op))}"
         if sound and op.name in _NEVER_UNDEFINED:
             call = f"{self._bind(scalar_function(op))}({self._operands(op)})"
         else:

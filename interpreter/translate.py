@@ -18,15 +18,15 @@ from .batching import batched_steps, reduction_step
 from .buffers import BufferMaker, view_instruction
 from .copies import data_copy, data_copy_pad, logical_copy
 from .cube import cube_instruction
+from .flags import barrier_instruction, cross_flag_instruction, flag_instruction
 from .loops import Body, LoopRunner
 from .machine import Machine
 from .memrefs import stock_instruction
 from .pipes import (
-    barrier_instruction,
-    flag_instruction,
     launch_instruction,
     on_pipe,
     on_scalar_pipe,
+    vector_cores_instruction,
 )
 from .scalar_semantics import Function, UndefinedError, scalar_function
 from .source import Source, is_handle
@@ -205,6 +205,10 @@ class Translator:
                 found = launch_instruction(op)
             case asc.FlagOperation():
                 found = flag_instruction(op)
+            case asc.VectorCoresOp():
+                found = vector_cores_instruction(op)
+            case asc.CrossFlagOperation():
+                found = cross_flag_instruction(op)
             case asc.PipeBarrierOp():
                 found = barrier_instruction(op)
             case memref.LoadOp() | memref.StoreOp() if self._has_pipes:

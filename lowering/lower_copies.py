@@ -38,7 +38,9 @@ def _emit(
             for operand, name in zip(call.operands, _OPERAND_NAMES, strict=True)
         ]
         roots = map(asc.root_of, (op.source, op.destination))
-        insert_before(before, call.instruction.create(operands=[*roots, *operands]))
+        insert_before(
+            before, call.instruction.create(operands=[*roots, *operands])
+        ).atomic = op.atomic
         return
     (symbol, count), *inner = repeats
     if not inner and count.constant is not None and count.constant <= _MAX_UNROLLED_CALLS:

@@ -34,7 +34,7 @@ class _CopyLowering:
 
     def _emit(
         self, kind: type[asc.CubeCopyOperation], fields: Sequence[Expr], is_transposed: bool = False
-    ) -> None:
+    ) -> Operation:
         """`fields` starts with the two offsets."""
         op, names = self._op, ("from", "to", *kind.FIELDS)
         pairs = zip(fields, names, strict=True)
@@ -42,7 +42,7 @@ class _CopyLowering:
         flags: dict[str, Attribute] = {"transposed": UnitAttr()} if is_transposed else {}
         flags |= {name: value for name, value in op.properties.items() if name in kind.FLAGS}
         roots = map(asc.root_of, (op.source, op.destination))
-        insert_before(op, kind.create(operands=[*roots, *values], properties=flags))
+        return insert_before(op, kind.create(operands=[*roots, *values], properties=flags))
 
     def _offsets(self) -> list[Expr]:
         return [
@@ -145,14 +145,22 @@ class _CopyLowering:
         pitches = [each.pitch_rows // FRACTAL_ROWS for each in (source, target)]
         self._emit(asc.LoadDataOp, [ZERO, ZERO, *firsts, *counts, *pitches], is_transposed)
 
-    def to_gm(self) -> None:
+    def out_of_l0c(self) -> None:
         op = self._op
         source = Fractals.of(self._indices, op.source, op)
         pitch = self._pitch(self._target, source.column_axis)
         _require(pitch is not None, op, f"the rows of {self._target.name} must be dense")
         self._in_fractals(self._read[source.column_axis], source.block_elements, op.source)
-        sizes = self._sizes[source.row_axis], self._sizes[source.column_axis]
-        self._emit(asc.FixpipeOp, [*self._offsets(), *sizes, source.pitch_rows, pitch or ONE])
+        axes = source.row_axis, source.column_axis
+        sizes = (self._sizes[axis] * (1 + (axis == op.dual_axis)) for axis in axes)
+        fields = [*self._offsets(), *sizes, source.pitch_rows, pitch or ONE]
+        fixpipe = self._emit(asc.FixpipeOp, fields)
+        if (axis := op.dual_axis) is not None:
+            rule = f"each vector core must get a multiple of {FRACTAL_ROWS} columns"
+            is_even = self._indices.is_multiple(self._sizes[axis], FRACTAL_ROWS, op)
+            _require(axis == source.row_axis or is_even, op, rule)
+            del fixpipe.properties[asc.DUAL_FLAGS[axis]]
+            fixpipe.properties[asc.DUAL_FLAGS[axes.index(axis)]] = UnitAttr()
 
 
 def lower_cube_copy(emitter: Emitter, op: asc.CopyOp) -> bool:
@@ -162,7 +170,7 @@ def lower_cube_copy(emitter: Emitter, op: asc.CopyOp) -> bool:
             _require(not op.zero_fill, op, "zero_fill needs a plain matrix, and an NZ layout in L1")
             return False
     elif op.path[0] == "l0c":
-        lowering.to_gm()
+        lowering.out_of_l0c()
     else:
         (lowering.scales_to_l0 if op.path[1].endswith("_mx") else lowering.to_l0)()
     replace_op(op)

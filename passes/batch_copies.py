@@ -107,7 +107,11 @@ def _repeated(indices: Indices, copy: asc.CopyOp, loop: scf.ForOp) -> _Repeated:
     alloc, buffer = copy.destination.owner, copy.destination
     if not isinstance(alloc, asc.AllocOp) or alloc.parent is not copy.parent:
         raise DeclinedError("its buffer is not allocated beside it in the loop")
-    if alloc.slots or alloc.address or any(isinstance(op, asc.FlagOperation) for op in loop.walk()):
+    if (
+        alloc.slots
+        or alloc.address
+        or any(isinstance(op, asc.SignalOperation) for op in loop.walk())
+    ):
         raise DeclinedError("the loop has its slots, addresses or flags already")
     layout, counter = layout_of(buffer), counter_of(loop)
     if layout is None or any(m.extent.symbol or m.stride_bytes.symbol for m in layout.modes()):

@@ -5,7 +5,7 @@ from xdsl.dialects.builtin import AnyFloat, IndexType, IntegerType, i32
 from xdsl.ir import Block, Operation, SSAValue
 
 from ..analysis.expr import Expr
-from ..analysis.structure import Loop, ancestors, terminator_of
+from ..analysis.structure import Loop, ancestors, is_coarse, terminator_of
 from ..dialects import asc, ascv
 from ..targets.chips import REGISTER_BYTES
 from .cleanup import is_harmless
@@ -81,9 +81,8 @@ def _flatten(emitter: Emitter, branch: scf.IfOp) -> None:
 def _is_worth_flattening(branch: scf.IfOp) -> bool:
     """A branch around whole vector functions or copies costs nothing."""
     plain = AnyFloat | IntegerType | IndexType | ascv.RegisterType | ascv.MaskType
-    coarse = asc.VectorFunctionOp | asc.CopyOperation
-    is_coarse = asc.is_on_cube(branch) or any(isinstance(op, coarse) for op in branch.walk())
-    return not is_coarse and all(isinstance(type_, plain) for type_ in branch.result_types)
+    is_free = asc.is_on_cube(branch) or is_coarse(branch)
+    return not is_free and all(isinstance(type_, plain) for type_ in branch.result_types)
 
 
 def remove_branches(emitter: Emitter, function: func.FuncOp) -> bool:

@@ -24,15 +24,25 @@ from ..analysis.expr import Expr
 from ..analysis.indices import Indices
 from ..analysis.lifetimes import loops_around
 from ..analysis.structure import ancestors
-from ..analysis.task_graph import Sync, TaskGraph, scopes_of
+from ..analysis.task_graph import VECTOR_UNIT, Sync, TaskGraph, joins_cores, scopes_of, unit_of
 from ..dialects import asc
 from ..dialects.diagnostics import remark
 from ..targets.chips import FRACTAL_ROWS, LEAST_SELF_ORDERED_FRACTALS
 from .base import FunctionPass
 from .emitter import Emitter, insert_before
 from .sync_plan import SyncPlanner
+from .vector_regions import join_vector_regions
 
 _NAME = "asc-insert-sync"
+
+
+def _op_for(sync: Sync, id_: SSAValue) -> Operation:
+    own, *pipes = (each.removeprefix(VECTOR_UNIT) for each in (sync.pipe, *sync.pipes))
+    if sync.kind == "barrier":
+        return asc.PipeBarrierOp(own)
+    if joins_cores(sync.pipes):
+        return (asc.SetCrossFlagOp if sync.kind == "set" else asc.WaitCrossFlagOp)(own, id_)
+    return (asc.SetFlagOp if sync.kind == "set" else asc.WaitFlagOp)(pipes[0], pipes[1], id_)
 
 
 def _insert(
@@ -41,12 +51,13 @@ def _insert(
     """Insert the ops, and return the id that each flag is to get."""
     ids: dict[Operation, Expr] = {}
     for sync in sorted(syncs, key=lambda each: each.place.position):
-        if sync.kind == "barrier":
-            op = asc.PipeBarrierOp(sync.pipe)
-        else:
-            op = (asc.SetFlagOp if sync.kind == "set" else asc.WaitFlagOp)(*sync.pipes, placeholder)
+        op, near = _op_for(sync, placeholder), graph.op_near(sync.place)
+        op.location = near.location
+        if sync.kind != "barrier":
             ids[op] = sync.id
-        op.location = graph.op_near(sync.place).location
+        if unit_of(sync.pipe) and not asc.is_beside_cube(near):
+            op = asc.VectorCoresOp([op])
+            op.location = near.location
         if (following := graph.op_after(sync.place)) is None:
             sync.place.block.add_op(op)
         else:
@@ -127,4 +138,5 @@ class InsertSyncPass(FunctionPass):
                 emitter.offer(op.results[0])
         for op in [op for op in function.walk() if isinstance(op, asc.ProductOperation)]:
             _fence_small_products(Emitter(indices), op)
+        join_vector_regions(function)
         return False

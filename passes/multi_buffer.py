@@ -84,7 +84,7 @@ class _Rotator:
                 continue
             if not isinstance(loop, scf.ForOp):
                 reason = f"{loop.name} has no counter to choose a slot by"
-            elif any(isinstance(op, asc.FlagOperation) for op in loop.walk()):
+            elif any(isinstance(op, asc.SignalOperation) for op in loop.walk()):
                 reason = "the loop has its flags already"
             elif loop.is_ancestor(alloc) or (
                 self._footprints.is_tracked(buffer) and not _carries(self._footprints, buffer, loop)

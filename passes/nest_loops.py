@@ -22,7 +22,7 @@ from xdsl.ir import Operation, SSAValue
 
 from ..analysis.expr import ZERO, Expr, ceil_div
 from ..analysis.indices import Division, Indices, is_integer, varies_in
-from ..analysis.structure import carried_by, counter_of, terminator_of
+from ..analysis.structure import carried_by, counter_of, is_coarse, terminator_of
 from ..dialects import asc
 from ..dialects.diagnostics import Position, remark
 from .base import DeclinedError, FunctionPass
@@ -32,13 +32,6 @@ from .emitter import Emitter, replace_op
 
 _MAX_ROUNDS = 6
 """Each round may triple a loop's code, so this bounds the growth."""
-
-
-def _is_coarse(loop: scf.ForOp) -> bool:
-    return any(
-        isinstance(op, asc.VectorFunctionOp | asc.CopyOperation | asc.ProductOperation)
-        for op in loop.walk()
-    )
 
 
 @dataclass(frozen=True)
@@ -129,7 +122,7 @@ class _Nester:
     def nest(self, loop: scf.ForOp) -> bool:
         indices, emitter = self.indices, self.emitter
         # The main scalar unit divides well, and steers whole copies and vector functions.
-        if _is_coarse(loop) or not (digits := _digits(indices, loop)):
+        if is_coarse(loop) or not (digits := _digits(indices, loop)):
             return False
         period, phase = self._period_and_phase(loop, digits)
         unsure = [d for d in digits if indices.expr(d.op.results[0]) == Expr.of(d.op.results[0])]

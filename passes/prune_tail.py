@@ -118,7 +118,7 @@ class _Pruner:
             op = op.prev_op
 
     def _prune_regions(self, op: Operation, live: Cells) -> None:
-        if not isinstance(op, Loop | scf.IfOp | asc.LaunchOp):
+        if not isinstance(op, Loop | scf.IfOp | asc.LaunchOp | asc.VectorCoresOp):
             self.footprints.of(op).carry_back(live)
             return
         read: Cells = {}

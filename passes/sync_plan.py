@@ -16,8 +16,10 @@ from ..analysis.conflicts import Conflicts
 from ..analysis.lifetimes import loops_around
 from ..analysis.pipe_order import Hazard, PipeOrder
 from ..analysis.structure import dominates
-from ..analysis.task_graph import Place, Sync, Task, TaskGraph
+from ..analysis.task_graph import Place, Sync, Task, TaskGraph, id_pool, joins_cores, unit_of
 from ..dialects import asc
+from ..dialects.diagnostics import InputError
+from ..targets.chips import CROSS_FLAG_IDS
 from .channels import Channel, Nesting, Rotation, just_after, just_before
 
 _FIRST_VIRTUAL_ID = 100
@@ -55,6 +57,9 @@ class SyncPlanner:
     ) -> Iterator[Hazard]:
         return self._order.hazards(list(self._nesting.syncs(chosen)), sources)
 
+    def _ids(self, pipes: tuple[str, str]) -> int:
+        return CROSS_FLAG_IDS if joins_cores(pipes) else self._flag_ids
+
     def _rotations(self, place: Place) -> Iterator[Rotation]:
         """The ways to number trips by their slots at `place`, by the innermost loops first."""
         anchor = self._graph.op_near(place)
@@ -69,10 +74,14 @@ class SyncPlanner:
                     yield Rotation(turn, len(values))
         yield Rotation()
 
-    def _barriers(self, hazard: Hazard, pipe: str = asc.ALL_PIPES) -> Iterator[Choice]:
+    def _barriers(self, hazard: Hazard, pipe: str = "") -> Iterator[Choice]:
+        if joins_cores((hazard.earlier.pipe, hazard.later.pipe)):
+            return
         later = self._nesting.side_by_side([hazard.earlier.place, hazard.later.place])[1]
         for place in (later, hazard.later.place):
-            yield Sync(just_before(place), pipe, "barrier")
+            yield Sync(
+                just_before(place), pipe or unit_of(hazard.later.pipe) + asc.ALL_PIPES, "barrier"
+            )
 
     def _remedies(self, hazard: Hazard) -> Iterator[Choice]:
         """The loosest first. The last is sure to work."""
@@ -85,7 +94,10 @@ class SyncPlanner:
         if set_at.position < wait_at.position or loops_around(self._graph.op_near(later)):
             for rotation in self._rotations(min(set_at, wait_at, key=lambda at: at.position)):
                 yield Channel(pipes, set_at, wait_at, rotation, next(self._virtual_ids))
-        at = just_before(hazard.later.place)
+        # The cube can set no flag among the ops of the vector cores.
+        path = self._nesting.path(hazard.later.place) if joins_cores(pipes) else ()
+        around = (at for at in path if isinstance(self._graph.op_near(at), asc.VectorCoresOp))
+        at = just_before(next(around, hazard.later.place))
         yield Channel(pipes, just_before(at), at, Rotation(), next(self._virtual_ids))
 
     def _urgency(self, hazard: Hazard) -> tuple[bool, int, Fraction]:
@@ -145,9 +157,9 @@ class SyncPlanner:
     def _free_ids(self, pipes: tuple[str, str]) -> set[int]:
         if any(isinstance(task.op, func.CallOp) for task in self._graph.tasks):
             return set()  # The callee has flags of its own.
-        free = set(range(self._flag_ids))
+        free = set(range(self._ids(pipes)))
         for sync in self._graph.existing:
-            if sync.pipes == pipes and sync.op is not None:
+            if id_pool(sync.pipes) == id_pool(pipes) and sync.op is not None:
                 least, most = self._graph.indices.bounds(sync.id, sync.op)
                 free = {n for n in free if n < (least or 0) or (most is not None and n > most)}
         return free
@@ -157,10 +169,12 @@ class SyncPlanner:
     ) -> Iterator[tuple[bool, Channel]]:
         """The channel with real ids, and whether another has some of them too."""
         free = self._free_ids(channel.pipes)
+        rivals = [each for each in done if id_pool(each.pipes) == id_pool(channel.pipes)]
         for option in (replace(channel, first_id=first) for first in sorted(free)):
-            sharers = [c for c in done if c.pipes == option.pipes and set(c.ids) & set(option.ids)]
+            sharers = [c for c in rivals if set(c.ids) & set(option.ids)]
             if free.issuperset(option.ids) and not any(
-                other.is_token != option.is_token or self._nesting.interleave(other, option)
+                (other.pipes, other.is_token) != (option.pipes, option.is_token)
+                or self._nesting.interleave(other, option)
                 for other in sharers
             ):
                 yield bool(sharers), option
@@ -210,4 +224,10 @@ class SyncPlanner:
             numbered, self.lacking = min(options, key=lambda option: len(option[1]))
         if self._close(numbered, self._hazards(numbered), self._barriers):
             self._prune(numbered)
+            for hazard in self._hazards(numbered):  # No barrier orders two cores.
+                raise InputError(
+                    self._graph.op_near(hazard.later.place),
+                    "can't order this with the other side of its launch: a cube core and its "
+                    f"vector cores have {CROSS_FLAG_IDS} flags each way; use fewer slots",
+                )
         return list(self._nesting.syncs(numbered))

@@ -34,6 +34,15 @@ MAX_LOAD_STEP_FRACTALS = 255
 MAX_MMAD_EXTENT = 4095
 LEAST_SELF_ORDERED_FRACTALS = 10
 """After an Mmad with a smaller result, the next one on the same part of L0C needs a barrier."""
+UNIT_FLAG_BYTES = 512
+"""Each stretch of this size in L0C has a bit that says whether it is full."""
+
+# Between a cube core and its vector cores (CrossCoreSetFlag API page).
+VECTOR_CORES_PER_CUBE = 2
+CROSS_FLAG_IDS = 11
+"""In each direction. There are 16, and `SyncAll` takes some of the rest."""
+SECOND_CORE_FLAG_OFFSET = 16
+MAX_CROSS_FLAG_COUNT = 15
 
 # MX formats (pages on MmadMx and its loads).
 MX_GROUP_ELEMENTS = 32
@@ -128,6 +137,7 @@ ASCEND_950 = Chip(
         ("l1", "l0a_mx"): "mte1",
         ("l1", "l0b_mx"): "mte1",
         ("l0c", "gm"): "fix",
+        ("l0c", "ub"): "fix",
     },
 )
 

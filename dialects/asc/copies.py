@@ -1,5 +1,6 @@
 """Copies between memory spaces: logical boxes, and the instructions that move them."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from typing import ClassVar, Self
 
@@ -10,6 +11,8 @@ from xdsl.dialects.builtin import (
     bf16,
     f16,
     f32,
+    i8,
+    i16,
     i32,
 )
 from xdsl.ir import Attribute, SSAValue
@@ -36,6 +39,7 @@ from ..memory import (
     memref_type,
     space_of,
 )
+from ..stock import element_of
 from ..syntax import (
     parse_bracketed_values,
     parse_flags,
@@ -56,8 +60,26 @@ def verify_drained_types(source: Attribute, destination: Attribute) -> None:
         )
 
 
-class CopyOperation(IRDLOperation):
+DUAL_FLAGS = ("dual_rows", "dual_columns")
+DRAIN_FLAGS = ("relu", "atomic", *DUAL_FLAGS, "second")
+_ATOMIC_TYPES = (i8, i16, i32, f16, bf16, f32)
+
+
+class QueuedOperation(IRDLOperation, ABC):
+    """The scalar unit queues it on a pipe, where it reads and writes buffers."""
+
+    @property
+    @abstractmethod
+    def pipe(self) -> str: ...
+
+
+class CopyOperation(QueuedOperation):
     traits = traits_def(MemoryReadEffect(), MemoryWriteEffect())
+
+    @property
+    def dual_axis(self) -> int | None:
+        """The axis that a copy out of L0C shares between the two vector cores."""
+        return next((axis for axis, flag in enumerate(DUAL_FLAGS) if flag in self.properties), None)
 
     @property
     def source(self) -> SSAValue:
@@ -87,6 +109,19 @@ class CopyOperation(IRDLOperation):
             if self.path in chip.cube_copy_pipes:
                 raise VerifyException("must stand in an asc.launch cube")
             raise VerifyException("the chip has no copy from {} to {}".format(*self.path))
+        self._verify_flags()
+
+    def _verify_flags(self) -> None:
+        flags, element = self.properties, element_of(self.destination)
+        targets = [each for each in (*DUAL_FLAGS, "second") if each in flags]
+        if targets and (self.path != ("l0c", "ub") or len(targets) > 1):
+            message = "only a copy from L0C to UB takes dual_rows, dual_columns or second"
+            raise VerifyException(f"{message}, and just one of them")
+        if self.dual_axis is not None and ("relu" in flags or element != element_of(self.source)):
+            raise VerifyException("a copy to both vector cores can neither convert nor clamp")
+        if "atomic" in flags and (self.path[1] != GLOBAL_MEMORY or element not in _ATOMIC_TYPES):
+            kinds = ", ".join(map(str, _ATOMIC_TYPES))
+            raise VerifyException(f"atomic adds to global memory, and takes {kinds}")
 
 
 @irdl_op_definition
@@ -94,8 +129,11 @@ class CopyOp(CopyOperation):
     """`asc.copy %a[%i, %j] to %b[%k, %l] size [%m, %n]`: a box of elements, between any layouts.
 
     Where the box reaches the end of an axis of the destination, the padding beyond is undefined.
-    A copy out of L0C may narrow f32, clamp at zero with `relu`, and add with `atomic`. Into L1,
-    `zero_fill` zeroes all else of the destination from the start of the box on.
+    A copy out of L0C may narrow f32 and clamp at zero with `relu`. Into GM, `atomic` adds. Into
+    L1, `zero_fill` zeroes all else of the destination from the start of the box on.
+
+    From L0C it reaches the first vector core, or the `second`. With `dual_rows` or `dual_columns`
+    the first gets the box, and the second the box that follows it along that axis of the source.
     """
 
     name = "asc.copy"
@@ -106,10 +144,13 @@ class CopyOp(CopyOperation):
     sizes = var_operand_def(IndexType)
     relu = opt_prop_def(UnitAttr)
     atomic = opt_prop_def(UnitAttr)
+    dual_rows = opt_prop_def(UnitAttr)
+    dual_columns = opt_prop_def(UnitAttr)
+    second = opt_prop_def(UnitAttr)
     zero_fill = opt_prop_def(UnitAttr)
     irdl_options = (SameVariadicOperandSize(),)
 
-    FLAGS: ClassVar[tuple[str, ...]] = ("relu", "atomic", "zero_fill")
+    FLAGS: ClassVar[tuple[str, ...]] = (*DRAIN_FLAGS, "zero_fill")
 
     def __init__(
         self,
@@ -152,8 +193,8 @@ class CopyOp(CopyOperation):
             raise VerifyException("takes buffers of two axes")
         if self.path[0] == "l0c":
             verify_drained_types(source.element_type, destination.element_type)
-        elif self.relu or self.atomic:
-            raise VerifyException("only a copy out of L0C takes relu or atomic")
+        elif self.relu:
+            raise VerifyException("only a copy out of L0C takes relu")
         elif source.element_type != destination.element_type:
             raise VerifyException(
                 f"can't convert {source.element_type} to {destination.element_type}"
@@ -213,10 +254,13 @@ class BurstCopyOperation(CopyInstruction):
     """An instruction that moves evenly spaced bursts.
 
     A gap runs from the end of one burst to the start of the next. No bursts, or a length of 0,
-    does nothing.
+    does nothing. Into GM, `atomic` adds to what is there, as after `SetAtomicAdd`.
     """
 
+    atomic = opt_prop_def(UnitAttr)
+
     FIELDS: ClassVar[tuple[str, ...]] = ("bursts", "length", "src_gap", "dst_gap")
+    FLAGS: ClassVar[tuple[str, ...]] = ("atomic",)
 
     def verify_(self) -> None:
         super().verify_()

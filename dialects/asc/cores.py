@@ -1,13 +1,15 @@
 """Running on several cores, and ordering the pipes of one."""
 
-from typing import Self
+from collections.abc import Sequence
+from types import UnionType
+from typing import ClassVar, Self
 
 from xdsl.dialects.builtin import (
     IndexType,
     StringAttr,
     UnitAttr,
 )
-from xdsl.ir import Operation, Region, SSAValue
+from xdsl.ir import Block, Operation, Region, SSAValue
 from xdsl.irdl import (
     IRDLOperation,
     irdl_op_definition,
@@ -41,6 +43,8 @@ from ..syntax import (
 from .chip import chip_of
 from .vector_function import VectorFunctionOp
 
+_ASK_VECTOR_CORES = "put this in asc.vector_cores"
+
 
 @irdl_op_definition
 class LaunchOp(IRDLOperation):
@@ -64,6 +68,10 @@ class LaunchOp(IRDLOperation):
     def core(self) -> SSAValue:
         return self.body.block.args[0]
 
+    @property
+    def is_mixed(self) -> bool:
+        return any(isinstance(op, VectorCoresOp) for op in self.body.walk())
+
     @classmethod
     def parse(cls, parser: Parser) -> Self:
         on_cube = parser.parse_optional_keyword("cube") is not None
@@ -84,25 +92,96 @@ class LaunchOp(IRDLOperation):
         for op in self.body.walk():
             if isinstance(op, LaunchOp):
                 raise InputError(op, "asc.launch can't stand inside another")
-            if self.cube and isinstance(op, VectorFunctionOp):
-                raise InputError(op, "a cube core runs no vector function")
+            if isinstance(op, VectorFunctionOp) and is_on_cube(op):
+                raise InputError(op, f"a cube core runs no vector function; {_ASK_VECTOR_CORES}")
             for buffer in filter(is_buffer, op.operands):
-                if self.cube and space_of(buffer) == "ub":
-                    raise InputError(op, f"a cube core has no UB, where %{name_of(buffer)} lies")
+                is_drain = is_buffer(op.operands[0]) and space_of(op.operands[0]) == "l0c"
+                if space_of(buffer) == "ub" and not is_drain and is_on_cube(op):
+                    message = f"a cube core has no UB, where %{name_of(buffer)} lies"
+                    raise InputError(op, f"{message}; {_ASK_VECTOR_CORES}")
                 is_own = buffer.owner is not self and self.is_ancestor(buffer.owner)
                 if space_of(buffer) != GLOBAL_MEMORY and not is_own:
                     message = f"each core has its own memory, so allocate %{name_of(buffer)}"
                     raise InputError(op, f"{message} inside the asc.launch")
 
 
-def is_on_cube(op: Operation) -> bool:
+@irdl_op_definition
+class VectorCoresOp(IRDLOperation):
+    """`asc.vector_cores %half { ... }`: what the two vector cores of a cube core run, as 0 and 1.
+
+    This is Ascend C's `if ASCEND_IS_AIV`. The rest of the launch is the cube's, except that all
+    three compute its scalars. Each vector core has its own copy of every buffer in UB.
+    """
+
+    name = "asc.vector_cores"
+    body = region_def("single_block")
+    traits = traits_def(NoTerminator(), RecursiveMemoryEffect())
+
+    def __init__(self, ops: Sequence[Operation] = ()):
+        super().__init__(regions=[Region(Block(ops, arg_types=[IndexType()]))])
+        self.half.name_hint = "half"
+
+    @property
+    def half(self) -> SSAValue:
+        return self.body.block.args[0]
+
+    @classmethod
+    def parse(cls, parser: Parser) -> Self:
+        if (half := parser.parse_optional_argument(expect_type=False)) is None:
+            body = parser.parse_region(())
+            body = body if body.blocks else Region(Block())
+            body.blocks[0].insert_arg(IndexType(), 0)
+        else:
+            body = parser.parse_region([half.resolve(IndexType())])
+        return cls.create(regions=[body], attributes=parser.parse_optional_attr_dict())
+
+    def print(self, printer: Printer) -> None:
+        print_parts(printer, *(() if self.half.first_use is None else (" ", self.half)), " ")
+        printer.print_region(self.body, print_entry_block_args=False, print_empty_block=False)
+        printer.print_op_attributes(self.attributes)
+
+    def verify_(self) -> None:
+        if [argument.type for argument in self.body.block.args] != [IndexType()]:
+            raise VerifyException("takes one block argument, the number of the vector core")
+        if not is_on_cube(self):
+            raise VerifyException("must stand in an asc.launch cube, and not within another")
+        for op in self.body.walk():
+            for buffer in filter(is_buffer, (*op.operands, *op.results)):
+                is_sent = len(op.operands) > 1 and op.operands[1] is buffer and _is_in_ub(op, 0)
+                space = space_of(buffer)
+                if space not in (GLOBAL_MEMORY, "ub") and not (space == "l1" and is_sent):
+                    message = f"%{name_of(buffer)} lies in the cube core's {space.upper()}"
+                    raise InputError(op, f"{message}; a vector core can only copy from UB to L1")
+
+
+def _is_in_ub(op: Operation, position: int) -> bool:
+    return is_buffer(op.operands[position]) and space_of(op.operands[position]) == "ub"
+
+
+def _around(op: Operation, kinds: type[Operation] | UnionType) -> Operation | None:
     around = op.parent_op()
-    while around is not None and not isinstance(around, LaunchOp):
+    while around is not None and not isinstance(around, kinds):
         around = around.parent_op()
-    return around is not None and around.cube is not None
+    return around
 
 
-def _verify_pipes(op: Operation, *names: str) -> None:
+def is_on_cube(op: Operation) -> bool:
+    around = _around(op, LaunchOp | VectorCoresOp)
+    return isinstance(around, LaunchOp) and around.cube is not None
+
+
+def is_beside_cube(op: Operation) -> bool:
+    """Whether it runs on the vector cores of a mixed launch."""
+    return _around(op, VectorCoresOp) is not None
+
+
+def mixed_launch_of(op: Operation) -> LaunchOp | None:
+    """The launch around `op`, if both a cube core and its vector cores work in it."""
+    launch = _around(op, LaunchOp)
+    return launch if isinstance(launch, LaunchOp) and launch.is_mixed else None
+
+
+def verify_pipes(op: Operation, *names: str) -> None:
     chip = chip_of(op)
     kind, pipes = ("cube", chip.cube_pipes) if is_on_cube(op) else ("vector", chip.pipes)
     for name in names:
@@ -110,10 +189,17 @@ def _verify_pipes(op: Operation, *names: str) -> None:
             raise VerifyException(f"a {kind} core has no pipe {name}; it has {', '.join(pipes)}")
 
 
-class FlagOperation(IRDLOperation):
-    """A flag is one bit, named by the pipe that sets it, the pipe that waits for it, and an id."""
+class SignalOperation(IRDLOperation):
+    """Sets a flag of any kind, or waits for one."""
 
     id = operand_def(IndexType)
+
+    IS_SET: ClassVar[bool] = False
+
+
+class FlagOperation(SignalOperation):
+    """A flag is one bit, named by the pipe that sets it, the pipe that waits for it, and an id."""
+
     setter = prop_def(StringAttr)
     waiter = prop_def(StringAttr)
 
@@ -138,7 +224,7 @@ class FlagOperation(IRDLOperation):
         printer.print_op_attributes(self.attributes)
 
     def verify_(self) -> None:
-        _verify_pipes(self, *self.pipes)
+        verify_pipes(self, *self.pipes)
         if self.setter == self.waiter:
             raise VerifyException("a flag joins two pipes; within one, use asc.pipe_barrier")
 
@@ -151,6 +237,8 @@ class SetFlagOp(FlagOperation):
     """
 
     name = "asc.set_flag"
+
+    IS_SET: ClassVar[bool] = True
 
 
 @irdl_op_definition
@@ -170,7 +258,8 @@ ALL_PIPES = "all"
 class PipeBarrierOp(IRDLOperation):
     """`asc.pipe_barrier mte2`, Ascend C's `PipeBarrier`.
 
-    Later work on the pipe starts once all earlier work on it has finished. `all` drains every pipe.
+    Later work on the pipe starts once all earlier work on it has finished. `all` drains every pipe
+    of its core.
     """
 
     name = "asc.pipe_barrier"
@@ -193,4 +282,4 @@ class PipeBarrierOp(IRDLOperation):
         if self.pipe.data == SCALAR_PIPE:
             raise VerifyException("the scalar pipe orders itself, and takes no barrier")
         if self.pipe.data != ALL_PIPES:
-            _verify_pipes(self, self.pipe.data)
+            verify_pipes(self, self.pipe.data)

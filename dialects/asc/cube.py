@@ -7,14 +7,23 @@ each with all of its rows one after another. In L0C a row of a column block has 
 from collections.abc import Sequence
 from typing import ClassVar, Self
 
-from xdsl.dialects.builtin import IndexType, MemRefType, UnitAttr, bf16, f16, f32, i1, i8, i32
+from xdsl.dialects.builtin import (
+    DenseArrayBase,
+    IndexType,
+    MemRefType,
+    UnitAttr,
+    bf16,
+    f16,
+    f32,
+    i1,
+    i8,
+    i32,
+)
 from xdsl.ir import Attribute, SSAValue
 from xdsl.irdl import (
     AttrSizedOperandSegments,
-    IRDLOperation,
     irdl_op_definition,
     operand_def,
-    opt_operand_def,
     opt_prop_def,
     traits_def,
     var_operand_def,
@@ -30,7 +39,7 @@ from ..stock import element_of, shape_of
 from ..syntax import parse_flags, parse_value, parse_value_after, print_flags, print_parts
 from .buffers import verify_whole_buffer
 from .chip import chip_of
-from .copies import CopyInstruction, verify_drained_types
+from .copies import DRAIN_FLAGS, CopyInstruction, QueuedOperation, verify_drained_types
 from .cores import is_on_cube
 from .scaled_matmul import FP8_TYPES, verify_scaled_types
 
@@ -134,7 +143,7 @@ class LoadScalesOp(CubeCopyOperation):
 
 
 @irdl_op_definition
-class FillOp(IRDLOperation):
+class FillOp(QueuedOperation):
     """`asc.fill %buffer + %offset blocks %count`: Ascend C's `Fill` of L1, with zeros."""
 
     name = "asc.fill"
@@ -164,10 +173,12 @@ class FillOp(IRDLOperation):
 
 @irdl_op_definition
 class FixpipeOp(CubeCopyOperation):
-    """Ascend C's `Fixpipe`, from NZ in L0C to rows in GM, in the destination's element type.
+    """Ascend C's `Fixpipe`, from NZ in L0C to rows in GM or UB, in the destination's element type.
 
     The source pitch counts rows from one column block to the next, and the destination pitch
-    elements from row to row. `atomic` adds to what is there.
+    elements from row to row. `atomic` adds to what is there. In UB the rows reach the first vector
+    core or the `second`; `dual_rows` and `dual_columns` give each a half. With `unit_flag` it waits
+    until what it reads is full, and then marks that empty unless `keep_full` follows.
     """
 
     name = "asc.fixpipe"
@@ -181,13 +192,23 @@ class FixpipeOp(CubeCopyOperation):
     destination_pitch_elements = operand_def(IndexType)
     relu = opt_prop_def(UnitAttr)
     atomic = opt_prop_def(UnitAttr)
+    dual_rows = opt_prop_def(UnitAttr)
+    dual_columns = opt_prop_def(UnitAttr)
+    second = opt_prop_def(UnitAttr)
+    unit_flag = opt_prop_def(UnitAttr)
+    keep_full = opt_prop_def(UnitAttr)
 
-    PATHS: ClassVar = (("l0c", "gm"),)
+    PATHS: ClassVar = (("l0c", "gm"), ("l0c", "ub"))
     FIELDS: ClassVar = ("rows", "columns", "src_pitch", "dst_pitch")
-    FLAGS: ClassVar = ("relu", "atomic")
+    FLAGS: ClassVar = (*DRAIN_FLAGS, "unit_flag", "keep_full")
+
+    def verify_(self) -> None:
+        super().verify_()
+        if self.keep_full and not self.unit_flag:
+            raise VerifyException("keep_full follows unit_flag")
 
 
-class ProductOperation(IRDLOperation):
+class ProductOperation(QueuedOperation):
     """L0C takes the product of L0A and L0B, or with a true `accumulate` adds it.
 
     With `scales %a, %b` the factors are MX elements, and an i8 holds two of e2m1.
@@ -213,6 +234,17 @@ class ProductOperation(IRDLOperation):
         return list(filter(is_buffer, self.operands))
 
     @property
+    def accumulate(self) -> SSAValue | None:
+        first = next((each for each in self.operands if each.type == i1), None)
+        is_only_unit_flag = self.is_last is not None and self.operands[-2].type != i1
+        return None if is_only_unit_flag else first
+
+    @property
+    def is_last(self) -> SSAValue | None:
+        """The operand of `unit_flag`."""
+        return self.operands[-1] if "unit_flag" in self.properties else None
+
+    @property
     def pipe(self) -> str:
         return MATRIX_PIPE
 
@@ -225,6 +257,9 @@ class ProductOperation(IRDLOperation):
                 raise VerifyException(f"%{name_of(buffer)} must be in #asc.{space}")
         if not is_on_cube(self):
             raise VerifyException("must stand in an asc.launch cube")
+        conditions = sum(each.type == i1 for each in self.operands) - (self.is_last is not None)
+        if conditions not in (0, 1):
+            raise VerifyException("takes one condition for accumulate, and one for unit_flag")
         left, right, product = (memref_type(each).element_type for each in self.operands[:3])
         if scales := self.buffers[3:]:
             verify_scaled_types(left, right)
@@ -238,7 +273,7 @@ class ProductOperation(IRDLOperation):
     def of(
         cls, operands: Sequence[SSAValue], scales: Sequence[SSAValue], accumulate: SSAValue | None
     ) -> Self:
-        return cls.build(operands=[*operands, scales, accumulate])
+        return cls.build(operands=[*operands, scales, [accumulate] if accumulate else []])
 
     @classmethod
     def parse_options(cls, parser: Parser, operands: Sequence[SSAValue]) -> Self:
@@ -247,15 +282,19 @@ class ProductOperation(IRDLOperation):
             scales += parse_value(parser), parse_value_after(parser, ",")
         goes_on = parse_value(parser) if parser.parse_optional_keyword("accumulate") else None
         op = cls.of(operands, scales, goes_on)
-        op.properties |= parse_flags(parser, ["no_gemv"])
+        if isinstance(op, MmadOp):
+            if parser.parse_optional_keyword("unit_flag"):
+                op.set_unit_flag(parse_value(parser))
+            op.properties |= parse_flags(parser, ["no_gemv"])
         op.attributes = parser.parse_optional_attr_dict()
         return op
 
     def print_options(self, printer: Printer) -> None:
         if scales := self.buffers[3:]:
             print_parts(printer, " scales ", scales)
-        if self.operands[-1].type == i1:
-            print_parts(printer, " accumulate ", self.operands[-1])
+        for word, value in (("accumulate", self.accumulate), ("unit_flag", self.is_last)):
+            if value is not None:
+                print_parts(printer, f" {word} ", value)
         print_flags(printer, self, ["no_gemv"])
         printer.print_op_attributes(self.attributes)
 
@@ -269,7 +308,7 @@ class MatmulOp(ProductOperation):
     b = operand_def(MemRefType)
     c = operand_def(MemRefType)
     scales = var_operand_def(MemRefType)
-    accumulate = opt_operand_def(i1)
+    conditions = var_operand_def(i1)
     irdl_options = (AttrSizedOperandSegments(as_property=True),)
 
     @classmethod
@@ -293,7 +332,8 @@ class MmadOp(ProductOperation):
 
     A and C are in NZ order, and so is the transpose of B. If m is 1, A is a plain vector instead,
     unless `no_gemv` is given. `MmadMx` finds its scales by the factors' addresses; naming their
-    buffers lets that be checked.
+    buffers lets that be checked. With `unit_flag %is_last` it waits until its part of L0C is empty,
+    and the last one marks that full.
     """
 
     name = "asc.mmad"
@@ -307,9 +347,15 @@ class MmadOp(ProductOperation):
     n = operand_def(IndexType)
     k = operand_def(IndexType)
     scales = var_operand_def(MemRefType)
-    accumulate = opt_operand_def(i1)
+    conditions = var_operand_def(i1)
     irdl_options = (AttrSizedOperandSegments(as_property=True),)
     no_gemv = opt_prop_def(UnitAttr)
+    unit_flag = opt_prop_def(UnitAttr)
+
+    def set_unit_flag(self, is_last: SSAValue) -> None:
+        sizes = [*[1] * 9, len(self.scales), len(self.conditions) + 1]
+        self.operands, self.unit_flag = [*self.operands, is_last], UnitAttr()
+        self.properties["operandSegmentSizes"] = DenseArrayBase.from_list(i32, sizes)
 
     @classmethod
     def parse(cls, parser: Parser) -> Self:
