@@ -20,6 +20,7 @@ from ..dialects.memory import (
     space_of,
 )
 from ..targets.chips import BLOCK_BYTES, DEFAULT_CHIP
+from .structure import ancestors, function_around
 
 _ALTERNATIVES = scf.IfOp | scf.IndexSwitchOp | asc.LaunchOp
 
@@ -145,3 +146,20 @@ def place_buffers(function: func.FuncOp) -> list[Placement]:
 
 def used_bytes(placements: Iterable[Placement], space: str) -> int:
     return max((each.end_bytes for each in placements if each.space == space), default=0)
+
+
+UB_SPARE_BYTES = 4096
+"""What the sizes of tiles leave for padding, and for further slots of small buffers."""
+
+
+def spare_slots(alloc: asc.AllocOp, spare_bytes: int = UB_SPARE_BYTES) -> int:
+    """How many more of this buffer would fit beside all others of its launch."""
+    function = function_around(alloc)
+    scope = next((op for op in ancestors(alloc) if isinstance(op, asc.LaunchOp)), function)
+    space, placements = space_of(alloc.buffer), place_buffers(function)
+    beside = [p for p in placements if p.space == space and scope.is_ancestor(p.buffer.owner)]
+    free_bytes = asc.chip_of(function).spaces[space].usable_bytes - sum(
+        p.size_bytes for p in beside
+    )
+    own_bytes = next((p.slot_bytes for p in beside if p.buffer is alloc.buffer), 0)
+    return max(free_bytes - spare_bytes * (space == "ub"), 0) // max(own_bytes, 1)

@@ -38,7 +38,7 @@ def value_at(expr: Expr, moment: Moment) -> int | None:
     return expr.constant
 
 
-def _root(buffer: SSAValue) -> SSAValue | None:
+def root_behind(buffer: SSAValue) -> SSAValue | None:
     """None if it could be any buffer."""
     while isinstance(buffer.owner, _ALIASES | asc.ViewOp):
         buffer = buffer.owner.operands[0]
@@ -96,7 +96,7 @@ class Conflicts:
             return not self._on_chip_only
         if space_of(a) != space_of(b) or (self._on_chip_only and space_of(a) == GLOBAL_MEMORY):
             return False
-        if (a := _root(a)) is None or (b := _root(b)) is None:
+        if (a := root_behind(a)) is None or (b := root_behind(b)) is None:
             return True
         if a in self._placements and b in self._placements:
             return self._placements[a].overlaps(self._placements[b])
@@ -122,7 +122,7 @@ class Conflicts:
         """All that the phases say of where the use lands."""
         if (
             use.buffer is None
-            or (root := _root(use.buffer)) is None
+            or (root := root_behind(use.buffer)) is None
             or root not in self._placements
         ):
             return None
@@ -130,7 +130,7 @@ class Conflicts:
 
     def meet(self, a: Use, then: Moment, b: Use, now: Moment, carrier: Operation | None) -> bool:
         """Whether `b` may touch a byte that `a` did, in an earlier trip of `carrier` if given."""
-        first, second = (None if use.buffer is None else _root(use.buffer) for use in (a, b))
+        first, second = (None if use.buffer is None else root_behind(use.buffer) for use in (a, b))
         if first is None or second is None:
             return True
         if first in self._placements:
@@ -188,7 +188,7 @@ class Conflicts:
     def _box_of(self, use: Use) -> Box | None:
         """The elements of a logical access, and those that lowering may widen it to."""
         op, buffer, indices = use.op, use.buffer, self.indices
-        if buffer is None or _root(buffer) is not asc.root_of(buffer):
+        if buffer is None or root_behind(buffer) is not asc.root_of(buffer):
             return None
         if isinstance(op, memref.LoadOp | memref.StoreOp):
             is_laid_out = indices.layout_of(buffer) is not None or is_dynamic_row_major(buffer)

@@ -1,20 +1,22 @@
 """What the integers of a function are, as expressions, and what is known of them where."""
 
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, reduce
 from typing import Literal
 
 from xdsl.dialects import arith, func, memref
 from xdsl.dialects.builtin import (
     DYNAMIC_INDEX,
+    AffineMapAttr,
     IntegerAttr,
 )
 from xdsl.ir import Operation, SSAValue
+from xdsl.ir.affine import AffineBinaryOpExpr, AffineDimExpr, AffineExpr, AffineSymExpr
 
 from ..dialects import asc
 from ..dialects.memory import argument_named, declared_layout, function_of, is_buffer, memref_type
 from .buffers import layout_of
-from .expr import Call, Expr, call
+from .expr import Call, Expr, call, ceil_div
 from .facts import Facts, limits_of
 from .facts import is_integer as is_integer
 from .structure import Loop, is_defined_in
@@ -62,7 +64,7 @@ class Indices(Facts):
                 pending.pop()
             elif isinstance(op, memref.DimOp):
                 self._expressions[top] = self._dim(op)
-            elif not (isinstance(op, Operation) and op.dialect_name() == "arith"):
+            elif not (isinstance(op, Operation) and op.dialect_name() in ("arith", "affine")):
                 self._expressions[top] = Expr.of(top)
             elif missing := [v for v in op.operands if v not in self._expressions]:
                 pending += missing
@@ -117,6 +119,8 @@ class Indices(Facts):
             return self._select(op)
         if not all(map(is_integer, op.operands)):
             return None
+        if op.dialect_name() == "affine":
+            return self._affine(op)
         a, b = self.expr(op.operands[0]), self.expr(op.operands[-1])
         if (division := self.division(op)) is not None:
             if not (isinstance(op, _EXACT_FOR_NEGATIVES) or self.at_most(0, a, op)):
@@ -146,6 +150,25 @@ class Indices(Facts):
                 return self.divmod(a, -b, op)[0] * -b
             case _:
                 return None
+
+    def _affine(self, op: Operation) -> Expr | None:
+        attribute = op.properties.get("map")
+        if op.name not in ("affine.apply", "affine.min") or not isinstance(
+            attribute, AffineMapAttr
+        ):
+            return None
+        given, map_ = list(map(self.expr, op.operands)), attribute.data
+
+        def value(expr: AffineExpr) -> Expr:
+            if isinstance(expr, AffineDimExpr | AffineSymExpr):
+                return given[expr.position + map_.num_dims * isinstance(expr, AffineSymExpr)]
+            if not isinstance(expr, AffineBinaryOpExpr):
+                return Expr.of(expr.eval((), ()))
+            a, b = value(expr.lhs), value(expr.rhs)
+            kinds = {"Add": a + b, "Mul": a * b, "FloorDiv": a // b, "Mod": a % b}
+            return kinds.get(expr.kind.name) or ceil_div(a, b)
+
+        return reduce(lambda a, b: self.minimum(a, b, op), map(value, map_.results))
 
     def condition(self, value: SSAValue, op: Operation) -> Expr | None:
         """An expression that is >= 0 exactly where the comparison `value` holds, at `op`."""

@@ -9,14 +9,21 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from itertools import product
 
-from xdsl.dialects import arith
-from xdsl.dialects.builtin import FloatAttr, bf16, f16, f32, f64
+from xdsl.dialects.builtin import f32
 from xdsl.ir import Attribute, Block, Operation, OpResult, SSAValue
 
 from ..dialects import asc, ascv
-from ..dialects.memory import function_of
 from .footprints import Cells, Footprints, is_cell
-from .ranges import ANYTHING, ZERO, Range, is_understood, product_range, result_range
+from .ranges import (
+    ANYTHING,
+    FOLLOWED,
+    ZERO,
+    Range,
+    is_understood,
+    product_range,
+    result_range,
+    scalar_range,
+)
 from .sets import EVERYTHING, NOTHING, Set, difference, intersection, union
 from .structure import (
     Loop,
@@ -29,8 +36,6 @@ from .structure import (
 
 _MAX_CASES = 4
 _MAX_DEPTH = 200
-_FOLLOWED = (f64, f32, f16, bf16)
-"""The types with infinities, which the ends of a range need."""
 
 Content = tuple[Attribute, Range]
 Known = dict[SSAValue, Mapping[Content, Set]]
@@ -147,7 +152,7 @@ class Padding:
 
     def cases(self, value: SSAValue, mask: SSAValue | None) -> list[Case]:
         """The ranges of `value` in the lanes that `mask` enables."""
-        if self._depth > _MAX_DEPTH or _element_of(value) not in _FOLLOWED:
+        if self._depth > _MAX_DEPTH or _element_of(value) not in FOLLOWED:
             return [Case(EVERYTHING, ANYTHING)]
         if (value, mask) not in self._cases:
             self._depth += 1
@@ -198,15 +203,6 @@ class Padding:
 
     def _unconditional(self, value: SSAValue, mask: SSAValue | None) -> Range:
         op = value.owner
-        if isinstance(op, arith.ConstantOp) and isinstance(op.value, FloatAttr):
-            number = op.value.value.data
-            return ANYTHING if math.isnan(number) else Range(number, number)
-        if function_of(value) is not None:
-            limits = [
-                u.operation.limits for u in value.uses if isinstance(u.operation, asc.AssumeOp)
-            ]
-            if limits:
-                return Range(max(least for least, _ in limits), min(most for _, most in limits))
         if isinstance(value, OpResult) and isinstance(op, Loop):
             reduction = reduction_of(op, value.index)
             if reduction is not None and (not reduction.is_masked or reduction.mask is mask):
@@ -215,7 +211,7 @@ class Padding:
                     return Range(start.least, math.inf, may_be_nan=True)
                 if reduction.kind == "min":
                     return Range(-math.inf, start.greatest, may_be_nan=True)
-        return ANYTHING
+        return scalar_range(value)
 
     def _loaded(self, load: ascv.AccessOperation, mask: SSAValue | None) -> list[Case]:
         contents = self._seen_by.get(load)

@@ -5,10 +5,13 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from xdsl.dialects import arith
-from xdsl.dialects.builtin import AnyFloat, FloatAttr
-from xdsl.ir import Attribute, Operation
+from xdsl.dialects.builtin import AnyFloat, FloatAttr, bf16, f16, f32, f64
+from xdsl.ir import Attribute, Operation, SSAValue
 
-from ..dialects import ascv
+from ..dialects import asc, ascv
+
+FOLLOWED = (f64, f32, f16, bf16)
+"""The types with infinities, which the ends of a range need."""
 
 
 @dataclass(frozen=True)
@@ -129,10 +132,36 @@ def is_understood(op: Operation) -> bool:
     return type(op) in _BY_OP
 
 
+_BY_NAME = {op.name: op for op in _BY_OP} | {"math.exp": ascv.ExpOp, "math.absf": ascv.AbsOp}
+
+
+def formula_range(name: str, operands: list[Range], element: Attribute) -> Range:
+    """The range of the `arith` or `math` op of that name."""
+    if name == "arith.select":
+        return operands[1] | operands[2]
+    is_known = name in _BY_NAME and element in FOLLOWED
+    return _range_of(_BY_NAME[name], operands, element) if is_known else ANYTHING
+
+
+def scalar_range(value: SSAValue) -> Range:
+    """What a constant or an `asc.assume` says."""
+    if isinstance(op := value.owner, arith.ConstantOp) and isinstance(op.value, FloatAttr):
+        number = op.value.value.data
+        return ANYTHING if math.isnan(number) else Range(number, number)
+    limits = [use.operation.limits for use in value.uses if isinstance(use.operation, asc.AssumeOp)]
+    if not limits:
+        return ANYTHING
+    return Range(max(least for least, _ in limits), min(most for _, most in limits))
+
+
 def result_range(op: Operation, operands: list[Range], element: Attribute) -> Range:
     """The range of the active lanes of an understood op, given those of its float operands."""
-    result = _rounded(_BY_OP[type(op)](*operands), element)
-    if isinstance(op, ascv.ExpSubOp):
+    return _range_of(type(op), operands, element)
+
+
+def _range_of(kind: type[Operation], operands: list[Range], element: Attribute) -> Range:
+    result = _rounded(_BY_OP[kind](*operands), element)
+    if kind is ascv.ExpSubOp:
         result = _rounded(_exp(result), element) | (ANYTHING if result.may_be_nan else ZERO)
     return Range(result.least, result.greatest, any(r.may_be_nan for r in (result, *operands)))
 

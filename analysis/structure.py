@@ -53,6 +53,10 @@ def ancestors(op: Operation) -> Iterator[Operation]:
         yield (op := parent)
 
 
+def function_around(op: Operation) -> func.FuncOp:
+    return next(each for each in ancestors(op) if isinstance(each, func.FuncOp))
+
+
 def enclosing_vector_loops(op: Operation) -> list[Loop]:
     """The loops around `op` within its vector function, innermost first."""
     loops: list[Loop] = []

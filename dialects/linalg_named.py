@@ -204,6 +204,32 @@ class _MappedContractionOperation(ContractionOperation, ABC):
     indexing_maps = opt_prop_def(ArrayAttr[AffineMapAttr])
 
 
+@irdl_op_definition
+class ContractOp(_MappedContractionOperation):
+    """A contraction with any number of loops, which its maps spell out."""
+
+    name = "linalg.contract"
+
+    def get_default_indexing_maps(self) -> Sequence[AffineMap]:
+        return []
+
+    def get_iterator_types(self) -> ArrayAttr[IteratorTypeAttr]:
+        output = self.get_indexing_maps().data[-1].data
+        kinds = IteratorTypeAttr.reduction(), IteratorTypeAttr.parallel()
+        loops = map(AffineExpr.dimension, range(output.num_dims))
+        return ArrayAttr([kinds[loop in output.results] for loop in loops])
+
+    def verify_(self) -> None:
+        maps = [each.data for each in self.get_indexing_maps()]
+        if len(maps) != 3 or len({each.num_dims for each in maps}) > 1:
+            raise VerifyException(
+                "expected indexing_maps = [...], with three maps of the same loops"
+            )
+        if not all(each.is_projected_permutation() for each in maps):
+            raise VerifyException("each of its maps may only pick loops, and each loop once")
+        super().verify_()
+
+
 def _define(mnemonic: str, family: type[LanewiseOperation]) -> type[Operation]:
     class_name = mnemonic.title().replace("_", "") + "Op"
     namespace = {"name": f"linalg.{mnemonic}", "__module__": __name__}
@@ -214,6 +240,7 @@ NAMED_OPS: list[type[Operation]] = [
     CopyOp,
     FillOp,
     ElementwiseOp,
+    ContractOp,
     *(
         _define(function, LanewiseOperation)
         for function in LANEWISE

@@ -6,7 +6,9 @@ from xdsl.passes import ModulePass
 
 from ..passes.base import check_range
 from ..passes.batch_copies import BatchCopiesPass
+from ..passes.bufferize import BufferizePass
 from ..passes.expand_math import ExpandMathPass
+from ..passes.forward_stores import ForwardStoresPass
 from ..passes.fuse import FusePass
 from ..passes.generalize import GeneralizePass
 from ..passes.insert_barriers import InsertBarriersPass
@@ -16,10 +18,13 @@ from ..passes.multi_buffer import MultiBufferPass
 from ..passes.nest_loops import NestLoopsPass
 from ..passes.pack_stores import Packing, PackStoresPass
 from ..passes.pad_layout import PadLayoutPass
+from ..passes.pad_tail import PadTailPass
+from ..passes.pipeline_cube_vector import MOST_AHEAD, PipelineCubeVectorPass
 from ..passes.plan_memory import PlanMemoryPass
 from ..passes.prune_tail import PruneTailPass
 from ..passes.rematerialize import RematerializePass
 from ..passes.set_chip import SetChipPass
+from ..passes.sink_loops import SinkLoopsPass
 from ..passes.split_reductions import SplitReductionsPass
 from ..passes.unroll_jam import UnrollJamPass
 from ..targets.chips import DEFAULT_CHIP
@@ -29,6 +34,7 @@ from .lower_loops import LowerLoopsPass
 from .pipeline import Pipeline
 from .tile import TilePass
 from .tile_matmul import TileMatmulPass
+from .tile_mixed import TileMixedPass
 from .vectorize import VectorizePass
 
 
@@ -52,24 +58,40 @@ class CompilePass(Pipeline):
     band: int = 4
     ratio: int = 0
     banks: bool = True
+    mix: bool = True
+    ahead: int = 2
 
     def __post_init__(self) -> None:
         check_range("ways", self.ways, 1, MAX_WAYS)
+        check_range("ahead", self.ahead, 0, MOST_AHEAD)
 
     def passes(self) -> list[ModulePass]:
         # A split is made at the pruned width. The other packings are pruned once they are made.
         prune_first = self.prune and self.pack == "split"
         prune_last = self.prune and not prune_first
-        bases = self.base_m, self.base_n, self.base_k
+        on_cube = (
+            self.cores,
+            self.depth,
+            self.base_m,
+            self.base_n,
+            self.base_k,
+            self.l1_k,
+            self.band,
+        )
         return [
             SetChipPass(self.chip),
             GeneralizePass(),
             ExpandMathPass(),
             FusePass(),
+            *([BufferizePass(carried=False), TileMixedPass(*on_cube)] if self.mix else []),
+            BufferizePass(),
             *([SplitReductionsPass()] if self.cores != 1 else []),
-            TileMatmulPass(self.cores, self.depth, *bases, self.l1_k, self.band),
+            TileMatmulPass(*on_cube),
             TilePass(self.cores, self.tile, self.depth, self.ways),
+            SinkLoopsPass(self.cores),
+            PadTailPass(),
             VectorizePass(),
+            ForwardStoresPass(),
             NestLoopsPass(),
             *([PruneTailPass(granule=self.ways)] if prune_first else []),
             *(
@@ -81,6 +103,7 @@ class CompilePass(Pipeline):
             MultiBufferPass(self.depth),
             PadLayoutPass(),
             *([NestLoopsPass(), PruneTailPass()] if prune_last else []),
+            PipelineCubeVectorPass(self.ahead),
             PlanMemoryPass(self.banks),
             InsertSyncPass(),
             InsertBarriersPass(),

@@ -1,14 +1,15 @@
 """A `linalg` contraction as three matrices in global memory."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 
 from xdsl.dialects import bufferization, tensor
-from xdsl.dialects.builtin import UnitAttr, bf16, f16, f32, i8, i32
+from xdsl.dialects.builtin import bf16, f16, f32, i8, i32
 from xdsl.dialects.linalg.ops import GenericOp
 from xdsl.ir import Attribute, Operation, SSAValue
 
-from ..analysis.expr import ONE, ZERO, Expr
+from ..analysis.expr import ONE, ZERO, Expr, product
 from ..analysis.formulas import READ, Formula, counter
 from ..analysis.indices import Indices
 from ..analysis.nests import Output, covers, splat_of, try_read_nest
@@ -18,14 +19,23 @@ from ..dialects.diagnostics import InputError
 from ..dialects.linalg_named import ContractionOperation
 from ..dialects.linalg_structure import Structure, plain_loops, structure_of
 from ..dialects.memory import GLOBAL_MEMORY, SCALE_TYPE, element_bytes, name_of, space_of
-from ..dialects.stock import element_of, is_tensor
+from ..dialects.stock import element_of, is_tensor, shape_of
 from ..passes.emitter import insert_before, replace_op
 from ..passes.generics import touches_no_memory, write_generic
-from ..passes.shapes import Cast, Collapse, Expand, Shapes, Slice, empty_tensor
-from .storage import new_buffer
+from ..passes.shapes import (
+    Cast,
+    Collapse,
+    Expand,
+    Shapes,
+    Slice,
+    empty_tensor,
+    new_buffer,
+    store_tensor,
+)
 from .windows import Axis, Window, Windows
 
-BATCH, M, N, K = _ALL_LOOPS = "batch", "m", "n", "k"
+BATCH, M, N, K = "batch", "m", "n", "k"
+"""There may be several loops over the batch, which are `batch0`, `batch1` and so on."""
 MatrixProduct = ContractionOperation | asc.ScaledMatmulOp
 _Write = bufferization.MaterializeInDestinationOp
 
@@ -59,6 +69,39 @@ class Matrix:
     def renamed(self, names: dict[str, str]) -> "Matrix":
         return replace(self, loops=[names.get(loop, loop) for loop in self.loops])
 
+    def at(self, batch: Mapping[str, Expr]) -> "Matrix":
+        """The one that these loops choose."""
+        past = sum((self.axis(loop).stride_bytes * index for loop, index in batch.items()), ZERO)
+        window = replace(self.window, offset_bytes=self.window.offset_bytes + past)
+        return replace(self, window=window)
+
+
+@dataclass(frozen=True)
+class FactorType:
+    element: Attribute
+    is_scaled: bool
+
+    @property
+    def elements_per_column(self) -> int:
+        """Along k, where a byte of MXFP4 holds two."""
+        return 2 if self.is_scaled and self.element == i8 else 1
+
+    @property
+    def accumulator(self) -> Attribute:
+        return f32 if self.is_scaled else asc.ACCUMULATORS[self.element]
+
+
+@dataclass(frozen=True)
+class Factors:
+    left: Matrix
+    right: Matrix
+    scales: Sequence[Matrix] = ()
+    """Those of both factors, if these are MX elements."""
+
+    @property
+    def type(self) -> FactorType:
+        return FactorType(self.left.element, bool(self.scales))
+
 
 @dataclass(frozen=True)
 class Contraction:
@@ -74,39 +117,46 @@ class Contraction:
     """Whether the product is added to what its memory holds."""
     relu: bool
     scales: Sequence[Matrix] = ()
-    """Those of both factors, if these are MX elements."""
 
     @property
-    def elements_per_column(self) -> int:
-        """Along k, where a byte of MXFP4 holds two."""
-        return 2 if self.scales and self.left.element == i8 else 1
+    def factors(self) -> Factors:
+        return Factors(self.left, self.right, self.scales)
+
+    @property
+    def batch_loops(self) -> list[str]:
+        return [loop for loop in self.product.loops if loop.startswith(BATCH)]
 
     def extent(self, loop: str) -> Expr:
+        if loop == BATCH:
+            return product(map(self.extent, self.batch_loops))
         owners = (self.product, self.left, self.right)
         given = [each.axis(loop).extent for each in owners if loop in each.loops]
         return min(given, key=lambda extent: extent.size, default=ONE)
 
     def transposed(self) -> "Contraction":
-        left, right, product = (
+        left, right, result = (
             each.renamed({M: N, N: M}) for each in (self.right, self.left, self.product)
         )
-        return replace(self, left=left, right=right, product=product)
+        return replace(self, left=left, right=right, product=result)
 
 
-def _loop_names(op: Operation, structure: Structure) -> list[list[str]]:
+def loop_names(op: Operation, structure: Structure) -> list[list[str]]:
     """For each operand, the loop of each axis."""
-    used = [plain_loops(each) or [] for each in structure.maps]
-    parallel = [BATCH, M, N][len(_ALL_LOOPS) - len(structure.reduces) :]
-    if len(parallel) == 1 and 0 in used[0]:
-        parallel = [M]
-    left, right, product = loops = [[[*parallel, K][loop] for loop in each] for each in used]
-    wanted = ((left, {M, K}), (right, {K, N}), (product, {M, N}))
-    if any({*own} - {BATCH} != needed & {*parallel, K} for own, needed in wanted):
-        raise InputError(op, f"can't lower {op.name} with a factor that repeats along m, n or k")
-    return loops
+    left, right, result = used = [plain_loops(each) or [] for each in structure.maps]
+    summed = [loop for loop in range(len(structure.reduces)) if loop not in result]
+    if len(summed) != 1 or not (summed[0] in left and summed[0] in right):
+        raise InputError(op, f"can't lower {op.name}: it must sum along one loop, of both factors")
+    names = {loop: f"{BATCH}{loop}" for loop in result} | {summed[0]: K}
+    extents = dict(zip(result, shape_of(structure.outputs[0]), strict=True))
+    for name, own, other in ((M, left, right), (N, right, left)):
+        free = sorted(
+            (x for x in result if x in own and x not in other), key=lambda x: extents[x] != 1
+        )
+        names |= dict.fromkeys(free[-1:], name)
+    return [[names[loop] for loop in each] for each in used]
 
 
-def _check_types(op: Operation, structure: Structure) -> None:
+def check_types(op: Operation, structure: Structure) -> None:
     left, right, product = map(element_of, structure.operands)
     total = asc.ACCUMULATORS.get(left)
     is_unsigned = any(each.name in ("arith.extui", "arith.uitofp") for each in structure.body.ops)
@@ -148,6 +198,49 @@ def _epilogue(result: SSAValue) -> tuple[SSAValue, bool] | None:
     return None
 
 
+def _starts_from_zeros(init: SSAValue) -> bool:
+    return _is_zero(splat_of(init)) or isinstance(init.owner, tensor.EmptyOp)
+
+
+def fixpipe_can_finish(op: Operation) -> bool:
+    """Whether the only reader of this product needs no vector core."""
+    is_plain = isinstance(op, ContractionOperation) and _starts_from_zeros(op.outputs[0])
+    is_wide = element_of(op.results[0]) in (f32, i32)
+    return (
+        (is_plain or isinstance(op, asc.ScaledMatmulOp))
+        and is_wide
+        and bool(_epilogue(op.results[0]))
+    )
+
+
+def permuted_by(op: object) -> tuple[SSAValue, list[int]] | None:
+    """If `op` only transposes a tensor: that one, and its axis for each of the result."""
+    nest = try_read_nest(op)
+    if not nest or len(nest.outputs) != 1 or (output := nest.outputs[0]).value.name != READ:
+        return None
+    access = output.value.access
+    is_permuted = set(access.index) == set(output.index) and covers(access.source, access.index)
+    if not (is_permuted and nest.is_pointwise(output)):
+        return None
+    return access.source, list(map(access.index.index, output.index))
+
+
+def window_on(windows: Windows, value: SSAValue, user: Operation) -> Window:
+    """Look through views and transpositions. A root that is a tensor is yet to be stored."""
+    op = value.owner
+    if not is_tensor(value):
+        return windows.of_memref(value, user)
+    if isinstance(op, bufferization.ToTensorOp):
+        return windows.of_memref(op.memref, user)
+    if isinstance(op, Slice | Collapse | Expand | Cast):
+        with suppress(IrregularError):
+            return windows.through(op, window_on(windows, op.operands[0], user))
+    if permuted := permuted_by(op):
+        source = window_on(windows, permuted[0], user)
+        return replace(source, axes=tuple(source.axes[axis] for axis in permuted[1]))
+    return Window.dense(value, windows.shape(value))
+
+
 class ContractionReader:
     """Tensors that are not in memory yet are sent there, for `asc-tile` to compute."""
 
@@ -155,30 +248,8 @@ class ContractionReader:
         self._shapes, self._windows = shapes, Windows(indices, shapes)
 
     def _in_memory(self, value: SSAValue, user: Operation) -> Window | None:
-        op = value.owner
-        if not is_tensor(value):
-            return self._windows.of_memref(value, user)
-        if isinstance(op, bufferization.ToTensorOp):
-            return self._windows.of_memref(op.memref, user)
-        if isinstance(op, Slice | Collapse | Expand | Cast):
-            source = self._in_memory(op.operands[0], user)
-            try:
-                return source and self._windows.through(op, source)
-            except IrregularError:
-                return None
-        nest = try_read_nest(op)
-        if not nest or len(nest.outputs) != 1 or (output := nest.outputs[0]).value.name != READ:
-            return None
-        access = output.value.access
-        is_permuted = set(access.index) == set(output.index) and covers(access.source, access.index)
-        source = self._in_memory(access.source, user)
-        if not (source and is_permuted and nest.is_pointwise(output)):
-            return None
-        return replace(source, axes=tuple(source.axes[access.index.index(i)] for i in output.index))
-
-    def _stored(self, value: SSAValue, buffer: SSAValue, before: Operation) -> None:
-        write = _Write.create(operands=[value, buffer], properties={"writable": UnitAttr()})
-        insert_before(before, write)
+        window = window_on(self._windows, value, user)
+        return None if is_tensor(window.root) else window
 
     def _factor(
         self,
@@ -199,7 +270,7 @@ class ContractionReader:
         if not is_tensor(value):
             message = f"can't lower {op.name}: the rows or the columns of %{name} must be dense"
             raise InputError(op, message)
-        self._stored(value, buffer := new_buffer(self._shapes, value, op, name), op)
+        store_tensor(value, buffer := new_buffer(self._shapes, value, op, name), op)
         return Matrix(name, self._windows.of_memref(buffer, op), loops)
 
     def _zeroing(self, buffer: SSAValue, op: Operation) -> Operation | None:
@@ -228,7 +299,7 @@ class ContractionReader:
         shape, element = self._shapes.shape(buffer), element_of(buffer)
         zero = counter(0, before).constant(0, element)
         output = Output(empty_tensor(shape, element, before), identity(len(shape)), zero, None)
-        self._stored(write_generic(len(shape), [], [output], before).results[0], buffer, before)
+        store_tensor(write_generic(len(shape), [], [output], before).results[0], buffer, before)
 
     def read(self, op: Operation) -> Contraction:
         """Leaves `op` without uses. It is the caller's to erase."""
@@ -236,8 +307,8 @@ class ContractionReader:
             return self._scaled(op)
         structure = structure_of(op)
         assert structure is not None
-        _check_types(op, structure)
-        loops, (init,) = _loop_names(op, structure), structure.outputs
+        check_types(op, structure)
+        loops, (init,) = loop_names(op, structure), structure.outputs
         left, right = (
             self._factor(op, *each) for each in zip(structure.inputs, loops, (M, N), strict=False)
         )
@@ -273,7 +344,7 @@ class ContractionReader:
     def _place_result(
         self, op: Operation, init: SSAValue, factors: Sequence[Matrix]
     ) -> tuple[SSAValue, Operation, bool, bool]:
-        adds = not (_is_zero(splat_of(init)) or isinstance(init.owner, tensor.EmptyOp))
+        adds = not _starts_from_zeros(init)
         result, relu = op.results[0], False
         if not adds and element_of(init) in (f32, i32):
             result, relu = _epilogue(result) or (result, relu)
@@ -291,5 +362,5 @@ class ContractionReader:
             epilogue.detach()
             epilogue.erase()
         if adds:
-            self._stored(init, buffer, anchor)
+            store_tensor(init, buffer, anchor)
         return buffer, anchor, adds, relu

@@ -1,13 +1,14 @@
 """The launch and the loops that share tiles out between cores."""
 
-from collections.abc import Generator
+from collections.abc import Generator, Sequence
 from contextlib import contextmanager
+from dataclasses import dataclass
 
 from xdsl.dialects import scf
 from xdsl.dialects.builtin import IndexType, UnitAttr
 from xdsl.ir import Block, Operation, Region
 
-from ..analysis.expr import ONE, ZERO, Expr, call, ceil_div
+from ..analysis.expr import ONE, ZERO, Expr, call, ceil_div, product
 from ..analysis.structure import counter_of, terminator_of
 from ..dialects import asc
 from ..passes.emitter import Emitter, insert_before
@@ -19,9 +20,18 @@ Numbered = Generator[tuple[Expr, Operation]]
 """A counter, and the op before which the body goes."""
 
 
+@dataclass(frozen=True)
+class Span:
+    """The part of a loop that a tile covers."""
+
+    start: Expr
+    size: Expr
+    most: int
+
+
 class Grid:
-    def __init__(self, emitter: Emitter, cores: int):
-        self._emitter, self._cores = emitter, cores
+    def __init__(self, emitter: Emitter, cores: int, band: int = 1):
+        self._emitter, self._cores, self._band = emitter, cores, band
 
     def pin(self, value: Expr, least: int, greatest: int, before: Operation, name: str) -> Expr:
         """Analyses need only the range of a size, and are much quicker without its formula."""
@@ -56,3 +66,52 @@ class Grid:
         rounds = ONE if one_each else ceil_div(tiles - core, self._cores)
         with self.loop(rounds, before, "round") as (trip, inside):
             yield trip * self._cores + core, inside
+
+    def span(self, number: Expr, step: int, extent: Expr, before: Operation, name: str) -> Span:
+        is_even = extent.constant is not None and extent.constant % step == 0
+        size = Expr.of(step) if is_even else call("min", Expr.of(step), extent - number * step)
+        return Span(number * step, self.pin(size, 1, step, before, name), step)
+
+    def _in_bands(self, number: Expr, rows: Expr, columns: Expr, at: Operation) -> Sequence[Expr]:
+        """Tiles count down each band of rows, then across."""
+        if rows == 1 or columns == 1:
+            return (ZERO if rows == 1 else number), (ZERO if columns == 1 else number)
+        band = self._band
+        first = self.pin(number // (columns * band) * band, 0, MOST_TILES, at, "band")
+        height = self.pin(call("min", Expr.of(band), rows - first), 1, band, at, "height")
+        within = self.pin(number - first * columns, 0, MOST_TILES, at, "within")
+        return first + within % height, within // height
+
+    def _place(self, number: Expr, counts: Sequence[Expr], at: Operation) -> list[Expr]:
+        *batch, rows, columns = counts
+        indices: list[Expr] = []
+        for position, count in enumerate(batch):
+            indices.append(ZERO)
+            if count != 1:
+                inner = self.pin(product(counts[position + 1 :]), 1, MOST_TILES, at, "per_matrix")
+                indices[-1] = number // inner
+                number = self.pin(number % inner, 0, MOST_TILES, at, "tile")
+        indices += self._in_bands(number, rows, columns, at)
+        names = zip(indices, [*["batch"] * len(batch), "row", "column"], strict=True)
+        return [self.pin(value, 0, MOST_TILES, at, name) for value, name in names]
+
+    @contextmanager
+    def matrix_tiles(
+        self, batch: Sequence[Expr], sides: Sequence[tuple[Expr, int, str]], before: Operation
+    ) -> Generator[tuple[list[Expr], list[Span], Operation]]:
+        """A launch on the cube cores. Each of two sides is an extent, a tile size and a name.
+
+        It gives the indices of a matrix, the spans of its tile, and where the body goes.
+        """
+        counts = [
+            self.pin(ceil_div(extent, step), 0, MOST_TILES, before, name)
+            for (extent, step, _), name in zip(sides, ("rows", "columns"), strict=True)
+        ]
+        count = self.pin(product([*batch, *counts]), 0, MOST_TILES, before, "tiles")
+        with (
+            self.launch(count, before, on_cube=True) as (core, in_core),
+            self.tiles_of(core, count, in_core) as (number, end),
+        ):
+            *indices, row, column = self._place(number, [*batch, *counts], end)
+            places = zip((row, column), sides, strict=True)
+            yield indices, [self.span(i, step, n, end, name) for i, (n, step, name) in places], end

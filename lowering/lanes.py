@@ -7,12 +7,14 @@ from xdsl.dialects import memref
 from xdsl.dialects.builtin import i1
 from xdsl.ir import SSAValue
 
+from ..analysis.buffers import users_of
 from ..analysis.expr import ZERO, Expr
 from ..analysis.formulas import Access, in_order
 from ..analysis.indices import Indices
 from ..analysis.layouts import SymbolicLayout
 from ..analysis.nests import Nest
 from ..analysis.subscripts import Digit, Subscript
+from ..dialects import asc
 from ..dialects.diagnostics import InputError
 from ..dialects.memory import element_bytes, width_bytes
 from ..passes.shapes import kept_axes, mixed
@@ -81,6 +83,13 @@ def _axes_along(access: Access, loop: int) -> list[tuple[int, Digit, int]]:
     return [(axis, digit, factor) for axis, (digit, factor) in terms if digit.loop == loop]
 
 
+def _follows_lanes(buffer: SSAValue) -> bool:
+    """An open buffer that only the cube will see gets whatever layout suits its lanes."""
+    copies = [op for op in users_of(buffer) if isinstance(op, asc.CopyOp)]
+    is_open = isinstance(buffer.owner, asc.AllocOp) and buffer.owner.is_open
+    return is_open and bool(copies) and all(copy.path == ("ub", "l1") for copy in copies)
+
+
 def choose_lanes(indices: Indices, nest: Nest, extents: Sequence[Expr]) -> Lanes:
     """The loop that fills most lanes with the fewest gathers, of those that may run in parallel."""
     varying = [each for each in in_order(nest.values) if not each.is_uniform] + nest.values
@@ -122,7 +131,8 @@ def choose_lanes(indices: Indices, nest: Nest, extents: Sequence[Expr]) -> Lanes
                 if lanes.span and digit.group % lanes.span == 0:
                     continue
                 step, modes = lanes.step * factor, layout.axes[axes[axis]]
-                is_plain = step == digit.group and modes[0][1] == layout.element_bytes
+                is_dense = modes[0][1] == layout.element_bytes or _follows_lanes(buffer)
+                is_plain = step == digit.group and is_dense
                 is_repeated = digit.group > step and (
                     access.index[axis].digit is None or buffer is not access.source
                 )

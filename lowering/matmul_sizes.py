@@ -7,7 +7,7 @@ from fractions import Fraction
 from ..dialects.layout import align_up
 from ..dialects.memory import width_bytes
 from ..targets.chips import FRACTAL_ROWS, MX_GROUP_ELEMENTS, MX_K_GRANULE, Chip
-from .contractions import BATCH, Contraction, K, M, N
+from .contractions import BATCH, FactorType, K, M, N
 from .fractals import granule_of
 
 _BASE_M, _BASE_N, _BASE_K_BYTES, _STEPS_PER_LOAD = 128, 256, 128, 4
@@ -33,10 +33,10 @@ class _Element:
     k_granule: int
 
     @staticmethod
-    def of(matmul: Contraction) -> "_Element":
-        type_ = matmul.left.element
-        width = Fraction(width_bytes(type_), matmul.elements_per_column)
-        if matmul.scales:
+    def of(factor: FactorType) -> "_Element":
+        type_ = factor.element
+        width = Fraction(width_bytes(type_), factor.elements_per_column)
+        if factor.is_scaled:
             return _Element(width, Fraction(1, MX_GROUP_ELEMENTS), FRACTAL_ROWS, MX_K_GRANULE)
         return _Element(width, Fraction(0), granule_of(type_), granule_of(type_))
 
@@ -66,13 +66,13 @@ def _excesses(
 def choose_tiles(
     chip: Chip,
     asked: BaseTiles,
-    matmul: Contraction,
+    factor: FactorType,
     most: Mapping[str, int | None],
     depth: int,
     cores: int,
 ) -> BaseTiles:
     """Fill in the sizes that are 0. `most` bounds the extents. Raises `ValueError`."""
-    element = _Element.of(matmul)
+    element = _Element.of(factor)
     granule, k_granule = element.granule, element.k_granule
     units = {"m": granule, "n": granule, "k": k_granule, "l1_k": asked.k or k_granule}
     for name, size in asdict(asked).items():

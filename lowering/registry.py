@@ -14,12 +14,13 @@ def _lazy(module: str, name: str) -> Callable[[], Any]:
 _PASSES = {
     "lowering": (
         *("lower_copies", "lower_layouts", "lower_loops", "tile", "tile_matmul"),
-        "vectorize",
+        *("tile_mixed", "vectorize"),
     ),
     "passes": (
         *("expand_math", "fuse", "generalize", "insert_barriers", "insert_sync", "multi_buffer"),
         *("nest_loops", "pack_stores", "pad_layout", "plan_memory", "prune_tail", "set_chip"),
         *("rematerialize", "split_reductions", "batch_copies", "unroll_jam"),
+        *("bufferize", "forward_stores", "pad_tail", "pipeline_cube_vector", "sink_loops"),
     ),
 }
 """By folder. The file `pad_layout.py` holds `PadLayoutPass`, which is `asc-pad-layout`."""

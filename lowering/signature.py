@@ -10,8 +10,7 @@ from ..dialects.memory import GLOBAL_MEMORY, space_of
 from ..dialects.stock import element_of, is_tensor, shape_of
 from ..passes.emitter import insert_before, replace_op
 from ..passes.generics import runs_in
-from ..passes.shapes import Shapes
-from .storage import new_buffer
+from ..passes.shapes import Shapes, new_buffer
 
 
 def leave_the_stack(function: func.FuncOp) -> None:

@@ -7,7 +7,6 @@ from typing import Any, get_args
 
 from xdsl.dialects import arith, bufferization, func, memref, tensor
 from xdsl.dialects.builtin import (
-    DYNAMIC_INDEX,
     DenseIntOrFPElementsAttr,
     MemRefType,
     ModuleOp,
@@ -16,7 +15,7 @@ from xdsl.dialects.builtin import (
     UnitAttr,
 )
 from xdsl.dialects.linalg.ops import GenericOp
-from xdsl.ir import Attribute, Operation, SSAValue
+from xdsl.ir import Operation, SSAValue
 from xdsl.traits import SymbolTable
 
 from ..analysis.expr import ONE, ZERO
@@ -30,27 +29,12 @@ from ..dialects.diagnostics import InputError
 from ..dialects.stock import element_of, is_tensor, shape_of
 from ..passes.emitter import insert_before, replace_op
 from ..passes.generics import write_generic
-from ..passes.shapes import Cast, Collapse, Expand, Shapes, Slice, as_value, empty_tensor
+from ..passes.shapes import Cast, Collapse, Expand, Shapes, Slice, empty_tensor, new_buffer
 from .tile_plan import TilePlan
 from .windows import Window, Windows
 
 VIEWS: tuple[type[Operation], ...] = get_args(Slice | Collapse | Expand | Cast)
 _Write = bufferization.MaterializeInDestinationOp
-
-
-def new_buffer(
-    shapes: Shapes,
-    like: SSAValue,
-    before: Operation,
-    name: str | None,
-    element: Attribute | None = None,
-) -> SSAValue:
-    static = shape_of(like)
-    extents = [shapes.extent(like, i) for i, each in enumerate(static) if each == DYNAMIC_INDEX]
-    values = [as_value(extent, before) for extent in extents]
-    return insert_before(
-        before, memref.AllocOp(values, [], MemRefType(element or element_of(like), static)), name
-    ).memref
 
 
 def _origin(value: SSAValue, views: Any = VIEWS) -> SSAValue:

@@ -8,6 +8,7 @@
 The signature becomes one of memrefs, as under `asc-tile`.
 """
 
+from abc import ABC
 from dataclasses import dataclass
 
 from xdsl.dialects import arith, func, scf
@@ -22,17 +23,15 @@ from ..passes.generics import drop_dead_tensors
 from ..passes.shapes import Shapes
 from ..targets.chips import MAX_MMAD_EXTENT, MAX_NZ_ROWS
 from .contractions import BATCH, ContractionReader, K, M, MatrixProduct, N
-from .grids import MOST_DEPTH
-from .matmul_kernel import MatmulKernel
+from .grids import MOST_DEPTH, Grid
+from .matmul_kernel import launch_matmul
 from .matmul_sizes import BaseTiles, choose_tiles
 from .signature import bufferize_signature, leave_the_stack
 
 
 @dataclass(frozen=True)
-class TileMatmulPass(FunctionPass):
+class CubeTilingPass(FunctionPass, ABC):
     """A size of 0 is chosen to suit the shapes and the chip."""
-
-    name = "asc-tile-matmul"
 
     cores: int = 0
     depth: int = 2
@@ -53,6 +52,11 @@ class TileMatmulPass(FunctionPass):
         check_range("l1_k", self.l1_k, 0, MAX_NZ_ROWS)
         check_range("band", self.band, 1, 2**16)
 
+
+@dataclass(frozen=True)
+class TileMatmulPass(CubeTilingPass):
+    name = "asc-tile-matmul"
+
     def _lower(self, emitter: Emitter, reader: ContractionReader, op: Operation) -> None:
         matmul = reader.read(op)
         chip, indices, before = asc.chip_of(op), emitter.indices, matmul.anchor
@@ -61,10 +65,10 @@ class TileMatmulPass(FunctionPass):
         if any(extents[loop] == 0 for loop in (BATCH, M, N)):
             return
         most = {loop: indices.bounds(extent, before)[1] for loop, extent in extents.items()}
-        most[K] = (most[K] or 0) * matmul.elements_per_column
+        most[K] = (most[K] or 0) * matmul.factors.type.elements_per_column
         asked = BaseTiles(self.base_m, self.base_n, self.base_k, self.l1_k)
         try:
-            tiles = choose_tiles(chip, asked, matmul, most, self.depth, cores)
+            tiles = choose_tiles(chip, asked, matmul.factors.type, most, self.depth, cores)
         except ValueError as error:
             raise InputError(op, f"can't tile {op.name}: {error}") from None
         location, before.location = before.location, op.location
@@ -80,7 +84,7 @@ class TileMatmulPass(FunctionPass):
             if not matmul.adds:
                 reader.fill_with_zeros(matmul.output, otherwise)
         if extents[K] != 0:
-            MatmulKernel(emitter, matmul, tiles, cores).launch(self.band, end)
+            launch_matmul(emitter, matmul, tiles, Grid(emitter, cores, self.band), end)
         before.location = location
 
     def rewrite(self, function: func.FuncOp) -> bool:

@@ -181,6 +181,10 @@ class Emitter:
             self._shared[expr] = value
         return value
 
+    def loop_moved(self) -> None:
+        """Forget what was known of the places of blocks."""
+        self.indices, self._depths = Indices(self.indices.function), {}
+
     def offer(self, value: SSAValue) -> None:
         """Let what is emitted from now on share a value that is there already."""
         if self._shared is not None:

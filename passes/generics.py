@@ -131,7 +131,7 @@ def drop_dead_tensors(function: func.FuncOp) -> None:
 def touches_no_memory(op: Operation) -> bool:
     if isinstance(op, tensor.ExtractOp):
         return False
-    describes = memref.DimOp | memref.AllocOp | memref.GetGlobalOp | asc.AssumeOp
+    describes = memref.DimOp | memref.AllocOp | memref.GetGlobalOp | asc.AssumeOp | asc.BoundOp
     is_scalar = op.dialect_name() in ("arith", "math") or op.name in _ON_SCALARS
     is_view = isinstance(op, Slice | Collapse | Expand | Cast)
     return is_scalar or is_view or is_tensor_value_op(op) or isinstance(op, describes)

@@ -13,7 +13,7 @@ from dataclasses import dataclass
 from xdsl.dialects import func, scf
 from xdsl.ir import Operation, SSAValue
 
-from ..analysis.buffers import layout_of
+from ..analysis.buffers import spare_slots
 from ..analysis.expr import Expr
 from ..analysis.footprints import Footprints
 from ..analysis.indices import Indices, varies_in
@@ -22,7 +22,7 @@ from ..analysis.sets import NOTHING, TooComplexError, operation_budget
 from ..analysis.structure import counter_of
 from ..dialects import asc
 from ..dialects.diagnostics import remark
-from ..dialects.memory import GLOBAL_MEMORY, element_bytes, name_of, space_of
+from ..dialects.memory import GLOBAL_MEMORY, name_of, space_of
 from ..targets.chips import DEFAULT_CHIP, VECTOR_PIPE
 from .base import DeclinedError, FunctionPass, check_range
 from .emitter import Emitter, move_before
@@ -113,10 +113,9 @@ class _Rotator:
             first = next(op for op in loop.body.ops if any(map(op.is_ancestor, users)))
             move_before(first, alloc)
         slots, top = self._slots(loop), next(iter(loop.body.ops))
-        if space_of(alloc.buffer) == "l0c" and (layout := layout_of(alloc.buffer)):
-            # A product that takes all of L0C halves the loads, which gains more than a second slot.
-            room_bytes = asc.chip_of(alloc).spaces["l0c"].usable_bytes
-            slots = min(slots, room_bytes // layout.size_bytes(element_bytes(alloc.buffer)))
+        # A large tile spares the cube loads, which gains more than a second slot.
+        if space_of(alloc.buffer) == "l0c" or asc.mixed_launch_of(alloc):
+            slots = min(slots, 1 + spare_slots(alloc))
         if slots < 2:
             return
         alloc.set_slot(self._emitter.index(self._turn(loop) % slots, top, "slot"), slots)
@@ -143,6 +142,9 @@ class MultiBufferPass(FunctionPass):
                         chosen[alloc] = loop
             except DeclinedError as reason:
                 remark(alloc or copy, self.name, f"%{name_of(buffer)} keeps one slot: {reason}")
-        for alloc, loop in chosen.items():
+        depths = {
+            alloc: bool(asc.mixed_launch_of(alloc)) * len(loops_around(alloc)) for alloc in chosen
+        }
+        for alloc, loop in sorted(chosen.items(), key=lambda each: -depths[each[0]]):
             rotator.rotate(alloc, loop)
         return False

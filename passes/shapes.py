@@ -1,17 +1,27 @@
 """The extents of tensors and memrefs, traced back to where they were given."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, TypeAlias, cast
 
-from xdsl.dialects import arith, bufferization, func, memref, tensor
-from xdsl.dialects.builtin import DYNAMIC_INDEX, DenseArrayBase, IndexType, IntegerAttr, TensorType
+from xdsl.dialects import arith, bufferization, func, memref, scf, tensor
+from xdsl.dialects.builtin import (
+    DYNAMIC_INDEX,
+    DenseArrayBase,
+    IndexType,
+    IntegerAttr,
+    MemRefType,
+    TensorType,
+    UnitAttr,
+)
 from xdsl.dialects.linalg.ops import GenericOp
-from xdsl.ir import Attribute, Block, Operation, OpResult, SSAValue
+from xdsl.ir import Attribute, Block, BlockArgument, Operation, OpResult, SSAValue
 
 from ..analysis.indices import integer_constant
+from ..analysis.structure import terminator_of
 from ..dialects import asc
 from ..dialects.linalg_named import ContractionOperation
-from ..dialects.stock import is_tensor, shape_of
+from ..dialects.linalg_structure import structure_of
+from ..dialects.stock import element_of, is_tensor, shape_of
 from .emitter import insert_before, replace_op
 
 Extent: TypeAlias = SSAValue | int
@@ -55,6 +65,55 @@ def empty_tensor(shape: Sequence[Extent], element: Attribute, before: Operation)
     return insert_before(before, tensor.EmptyOp(dynamic, TensorType(element, static))).tensor
 
 
+def carrier_of(value: SSAValue) -> tuple[scf.ForOp, int] | None:
+    """The loop that carries or returns `value`, and its position among the results."""
+    owner = value.owner.parent_op() if isinstance(value, BlockArgument) else value.owner
+    if not isinstance(owner, scf.ForOp):
+        return None
+    own = owner.body.block.args[1:] if isinstance(value, BlockArgument) else owner.results
+    return next(((owner, i) for i, each in enumerate(own) if each is value), None)
+
+
+def _equal_extents(value: SSAValue, axis: int) -> Iterator[object]:
+    """The values, and the axes of earlier arrays, that directly say what this extent is."""
+    op = value.owner
+    if (static := shape_of(value)[axis]) != DYNAMIC_INDEX:
+        yield static
+    elif isinstance(op, tensor.EmptyOp | memref.AllocOp):
+        yield mixed(shape_of(value), op.dynamic_sizes)[axis]
+    elif isinstance(op, Slice):
+        yield mixed(op.static_sizes, op.sizes)[kept_axes(op)[axis]]
+    elif isinstance(op, Cast | bufferization.ToTensorOp | tensor.InsertSliceOp):
+        yield op.operands[isinstance(op, tensor.InsertSliceOp)], axis
+    elif isinstance(value, OpResult) and (structure := structure_of(value.op)):
+        own = structure.maps[len(structure.inputs) + value.index].results[axis]
+        for operand, map_ in zip(structure.operands, structure.maps, strict=True):
+            yield from ((operand, i) for i, each in enumerate(map_.results) if each == own)
+    elif isinstance(op, scf.ForOp) and (found := carrier_of(value)) and keeps_extent(*found, axis):
+        yield op.iter_args[found[1]], axis
+
+
+def _all_equal_extents(value: SSAValue, axis: int) -> set[object]:
+    found, pending = set[object](), list[Any]([(value, axis)])
+    while pending:
+        if (each := pending.pop()) in found:
+            continue
+        found.add(each)
+        if isinstance(each, tuple):
+            pending += _equal_extents(*cast(tuple[SSAValue, int], each))
+        elif isinstance(each, OpResult) and isinstance(each.op, tensor.DimOp | memref.DimOp):
+            own = integer_constant(each.op.index)
+            pending += [(each.op.source, own)] * (own in range(len(shape_of(each.op.source))))
+    return found
+
+
+def keeps_extent(loop: scf.ForOp, position: int, axis: int) -> bool:
+    """Whether a carried array has the same extent in every trip."""
+    block = loop.body.block
+    first = _all_equal_extents(loop.iter_args[position], axis) | {(block.args[position + 1], axis)}
+    return not first.isdisjoint(_all_equal_extents(terminator_of(block).operands[position], axis))
+
+
 class Shapes:
     """Any op that an extent needs goes where it dominates every use of the shaped value."""
 
@@ -81,6 +140,10 @@ class Shapes:
             return mixed(shape_of(value), op.dynamic_sizes)[axis]
         if isinstance(op, Cast | bufferization.ToTensorOp):
             return self.extent(op.operands[0], axis)
+        if isinstance(op, tensor.InsertSliceOp):
+            return self.extent(op.dest, axis)
+        if (found := carrier_of(value)) and keeps_extent(*found, axis):
+            return self.extent(found[0].iter_args[found[1]], axis)
         if isinstance(op, asc.ScaledMatmulOp):
             return self.extent((op.left, op.right)[axis], 0)
         if isinstance(op, Expand):
@@ -112,3 +175,25 @@ class Shapes:
                     value.name_hint = op.result.name_hint
                 self._known = {k: value if v is op.result else v for k, v in self._known.items()}
                 replace_op(op, [value])
+
+
+def new_buffer(
+    shapes: Shapes,
+    like: SSAValue,
+    before: Operation,
+    name: str | None,
+    element: Attribute | None = None,
+) -> SSAValue:
+    static = shape_of(like)
+    extents = [shapes.extent(like, i) for i, each in enumerate(static) if each == DYNAMIC_INDEX]
+    values = [as_value(extent, before) for extent in extents]
+    return insert_before(
+        before, memref.AllocOp(values, [], MemRefType(element or element_of(like), static)), name
+    ).memref
+
+
+def store_tensor(value: SSAValue, buffer: SSAValue, before: Operation) -> None:
+    write = bufferization.MaterializeInDestinationOp.create(
+        operands=[value, buffer], properties={"writable": UnitAttr()}
+    )
+    insert_before(before, write)

@@ -30,7 +30,7 @@ _COMPUTING = ("arith", "math", "tensor", "linalg", "scf", "affine")
 
 
 def _touches_memory(op: Operation) -> bool:
-    if isinstance(op, _BOOKKEEPING | asc.AssumeOp | cf.AssertOp):
+    if isinstance(op, _BOOKKEEPING | asc.AssumeOp | asc.BoundOp | cf.AssertOp):
         return False
     return any(
         each.dialect_name() not in _COMPUTING or any(map(is_buffer, each.operands))

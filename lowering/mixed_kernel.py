@@ -1,0 +1,301 @@
+"""Writing the launch of a mixed kernel."""
+
+from collections.abc import Generator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from typing import cast
+
+from xdsl.dialects import arith, memref, scf
+from xdsl.dialects.builtin import DYNAMIC_INDEX, MemRefType, NoneAttr, StridedLayoutAttr, UnitAttr
+from xdsl.ir import Operation, SSAValue
+
+from ..analysis.expr import ONE, ZERO, Expr, call, round_up
+from ..analysis.formulas import COUNTER, READ, Access, Formula, counter, reads_in, rewritten, scalar
+from ..analysis.indices import varies_in
+from ..analysis.nests import Output
+from ..analysis.structure import terminator_of
+from ..analysis.subscripts import Subscript
+from ..dialects import asc
+from ..dialects.layout import Layout, LayoutAttr
+from ..dialects.memory import L1Attr, UnifiedBufferAttr, width_bytes
+from ..passes.emitter import Emitter, insert_before, move_before
+from ..passes.generics import write_generic
+from ..targets.chips import BLOCK_BYTES, VECTOR_CORES_PER_CUBE
+from .contractions import Factors, K, M, Matrix, N
+from .grids import Grid, Span
+from .matmul_kernel import FACTOR_LOOPS, MatmulKernel
+from .matrix_buffers import MatrixBuffers, matrix_in_l1, stem, view_of
+from .mixed_plan import MixedPlan
+from .mixed_schedule import is_invariant
+from .mixed_steps import Array, Compute, Move, Product, Repeat, Result, Step, all_steps
+from .mixed_tiles import Tile, is_vector_step, phases_of
+
+
+class MixedKernel:
+    """`buffers` gives the memref of each tensor that a window has as its root."""
+
+    def __init__(
+        self, emitter: Emitter, grid: Grid, plan: MixedPlan, buffers: Mapping[SSAValue, SSAValue]
+    ):
+        self._emitter, self._grid, self._plan, self._roots = emitter, grid, plan, buffers
+        self._roles, self._rows, self._cube = plan.roles, plan.roles.rows, MatrixBuffers(emitter)
+        self._spans: dict[int, Span] = {}
+        self._extents = dict(plan.extents)
+        self._half = ZERO
+        """The rows of each vector core, those past the end of the tile included."""
+        self._buffers: dict[Tile, SSAValue] = {}
+        self._in_l1: dict[Array | tuple[Product, int], tuple[SSAValue, int]] = {}
+        """Each factor that is there, with the axis that is cut into blocks."""
+        self._loops = [step.op for step in all_steps(plan.steps) if isinstance(step, Repeat)]
+
+    def _matrix(self, array: Array, names: Mapping[int, str]) -> Matrix:
+        assert array.window is not None
+        window = replace(array.window, root=self._roots.get(array.window.root, array.window.root))
+        whole = Matrix(array.name, window, [names.get(axis, str(axis)) for axis in array.axes])
+        return whole.at({str(axis): self._spans[axis].start for axis in self._roles.batch})
+
+    def _view(self, array: Array, axes: Sequence[int], before: Operation) -> SSAValue:
+        names = dict(zip(axes, (M, N), strict=False))
+        extents = {name: self._extents[axis] for axis, name in names.items()}
+        return view_of(self._emitter, self._matrix(array, names), extents, before)
+
+    def _buffer(self, array: Array, before: Operation) -> SSAValue:
+        if (tile := self._plan.tiles[array]) not in self._buffers:
+            shape = [self._plan.sizes.rooms[axis] for axis in tile.axes]
+            step = BLOCK_BYTES if tile.is_sparse else width_bytes(tile.element)
+            pitch = step * self._plan.sizes.rooms[tile.inner]
+            strides = [step if axis == tile.inner else pitch for axis in tile.axes]
+            layout = NoneAttr() if tile.is_open else LayoutAttr(Layout.strided(shape, strides))
+            alloc = asc.AllocOp([], MemRefType(tile.element, shape, layout, UnifiedBufferAttr()))
+            self._buffers[tile] = insert_before(before, alloc, f"{stem(tile.name)}_ub").buffer
+        return self._buffers[tile]
+
+    def _copy(
+        self,
+        source: tuple[SSAValue, Sequence[Expr]],
+        target: tuple[SSAValue, Sequence[Expr]],
+        sizes: Sequence[Expr],
+        before: Operation,
+    ) -> asc.CopyOp:
+        """A start that is left out is the origin."""
+        read, written = (
+            self._cube.values(start or [ZERO] * len(sizes), before, "start")
+            for _, start in (source, target)
+        )
+        box = self._cube.values(sizes, before, "size")
+        return insert_before(before, asc.CopyOp(source[0], read, target[0], written, box))
+
+    @contextmanager
+    def _on_vector_cores(self, before: Operation) -> Generator[tuple[dict[int, Span], Operation]]:
+        """The spans of one vector core, and where its ops go."""
+        region = insert_before(before, asc.VectorCoresOp([end := scf.YieldOp()]))
+        end.location, rows = before.location, self._spans[self._rows]
+        first, most = Expr.of(region.half) * self._half, rows.most // VECTOR_CORES_PER_CUBE
+        count = call("max", ZERO, call("min", self._half, rows.size - first))
+        if rows.size != self._half * VECTOR_CORES_PER_CUBE:
+            count = self._grid.pin(count, 0, most, end, "own_rows")
+        else:
+            count = self._half
+        yield self._spans | {self._rows: Span(rows.start + first, count, most)}, end
+        region.body.block.erase_op(end)
+
+    def _move(self, move: Move, spans: Mapping[int, Span], end: Operation) -> None:
+        near, far = (move.target, move.source) if move.source.window else (move.source, move.target)
+        tile, region = self._plan.tiles[near], cast(Operation, end.parent_op())
+        buffer, sizes = self._buffer(near, region), [spans[axis].size for axis in tile.axes]
+        if far.window is not None:
+            outside = self._view(far, tile.axes, end), [spans[axis].start for axis in tile.axes]
+            ends = (outside, (buffer, ())) if far is move.source else ((buffer, ()), outside)
+            self._copy(*ends, sizes, end)
+            return
+        steps = {axis: self._plan.sizes.steps[axis] for axis in tile.axes}
+        whole = {str(axis): Span(ZERO, Expr.of(most), most) for axis, most in steps.items()}
+        staged = self._cube.allocate(
+            far.name, far.element, L1Attr(), whole, str(tile.inner), region
+        )
+        self._in_l1[far], block = (staged, tile.inner), BLOCK_BYTES // width_bytes(far.element)
+        first = spans[self._rows].start - self._spans[self._rows].start
+        box = [
+            (first, self._half) if axis == self._rows
+            else (ZERO, round_up(size, block if axis == tile.inner else 1))
+            for axis, size in zip(tile.axes, sizes, strict=True)
+        ]  # fmt: skip
+        self._copy((buffer, ()), (staged, [each for each, _ in box]), [n for _, n in box], end)
+
+    def _part(self, array: Array, sizes: Mapping[int, Expr], end: Operation) -> SSAValue:
+        tile, buffer = (
+            self._plan.tiles[array],
+            self._buffer(array, cast(Operation, end.parent_op())),
+        )
+        box = [sizes[axis] for axis in tile.axes]
+        if box == [self._plan.sizes.rooms[axis] for axis in tile.axes]:
+            return buffer
+        given = [each.constant or self._emitter.index(each, end) for each in box]
+        shape = [each if isinstance(each, int) else DYNAMIC_INDEX for each in given]
+        strides = StridedLayoutAttr([None] * len(box))
+        type_ = MemRefType(tile.element, shape, strides, UnifiedBufferAttr())
+        view = memref.SubviewOp.get(buffer, [0] * len(box), given, [1] * len(box), type_)
+        return insert_before(end, view, buffer.name_hint).result
+
+    def _compute(self, step: Compute, spans: Mapping[int, Span], end: Operation) -> None:
+        tiles = {array: self._plan.tiles[array] for array in (*step.operands, *step.writes)}
+        widest = max(tiles.values(), key=lambda tile: len(tile.axes))
+        order = [*sorted(widest.axes, key=lambda axis: axis == widest.inner), *step.axes]
+        loops = self._roles.visible(list(dict.fromkeys(order)))
+        sizes = {axis: spans[axis].size for axis in loops}
+        if all(tile.inner == self._rows for tile in tiles.values()):
+            # The rows lie along the lanes, where those past the end cost nothing.
+            sizes[self._rows] = Expr.of(self._plan.sizes.rooms[self._rows])
+        parts: dict[Tile, Access] = {}
+        for array, tile in tiles.items():
+            index = tuple(Subscript.of(loops.index(axis)) for axis in tile.axes)
+            parts[tile] = parts.get(tile) or Access(self._part(array, sizes, end), index)
+
+        def rule(formula: Formula) -> Formula:
+            if formula.name == READ:
+                return replace(formula, detail=parts[tiles[formula.access.source]])
+            if formula.name != COUNTER:
+                return formula
+            axis, origin = cast(int, formula.detail), formula.origin
+            first = scalar(self._emitter.index(spans[axis].start, end, "first"), origin)
+            if axis not in loops:
+                return first
+            own = counter(loops.index(axis), origin)
+            return own if first.number == 0 else own + first
+
+        values = rewritten([result.value for result in step.results], rule)
+        outputs = [
+            Output((own := parts[tiles[result.array]]).source, own.index, value, result.key)
+            for result, value in zip(step.results, values, strict=True)
+        ]
+        write_generic(len(loops), reads_in(values), outputs, end)
+
+    def _vector_phase(self, steps: Sequence[Step], before: Operation) -> None:
+        with self._on_vector_cores(before) as (spans, end):
+            for step in steps:
+                end.location = step.op.location
+                if isinstance(step, Compute):
+                    self._compute(step, spans, end)
+                elif isinstance(step, Move):
+                    self._move(step, spans, end)
+
+    def _loop_names(self, product: Product) -> dict[int, str]:
+        m, n = (self._roles.free_axis(product, side) for side in (0, 1))
+        return {m: M, n: N, product.summed: K}
+
+    def _preload(self, loop: Repeat, before: Operation) -> None:
+        """A factor that all trips share comes into L1 once, if one load holds all of it."""
+        for product in (
+            step for step in loop.steps if isinstance(step, Product) and not step.scales
+        ):
+            names, room = self._loop_names(product), self._plan.sizes.products[product].l1_k
+            axes, most = (
+                {name: axis for axis, name in names.items()},
+                self._plan.ranges[product.summed][1],
+            )
+            for side, factor in enumerate(product.factors if most and most <= room else ()):
+                if is_invariant(factor, self._plan.extents, loop):
+                    matrix, loops = self._matrix(factor, names), FACTOR_LOOPS[side]
+                    view = view_of(
+                        self._emitter, matrix, {x: self._extents[axes[x]] for x in loops}, before
+                    )
+                    box = {name: self._spans[axes[name]] for name in loops}
+                    box[K] = replace(box[K], most=room)
+                    staged = self._cube.stage(matrix, view, box, 1, before)
+                    self._in_l1[product, side] = staged, axes[matrix.adjacent(*loops) or K]
+
+    def _factor(self, product: Product, side: int) -> Matrix:
+        factor, names = product.factors[side], self._loop_names(product)
+        if (staged := self._in_l1.get(factor) or self._in_l1.get((product, side))) is None:
+            return self._matrix(factor, names)
+        return matrix_in_l1(factor.name, staged[0], FACTOR_LOOPS[side], names[staged[1]])
+
+    def _product(self, product: Product, before: Operation) -> None:
+        names, result, end = self._loop_names(product), product.result, before
+        axes, buffer = list(names)[:2], None if result.window else self._buffer(result, before)
+        if self._plan.ranges[product.summed][0] < 1:
+            end = self._unless_empty(product, before)
+        scales = [
+            self._matrix(
+                each, {axis: names.get(axis, K) for axis in self._roles.visible(each.axes)}
+            )
+            for each in product.scales
+        ]
+        kernel = MatmulKernel(
+            self._emitter,
+            self._grid,
+            Factors(self._factor(product, 0), self._factor(product, 1), scales),
+            self._plan.sizes.products[product],
+            {name: self._extents[axis] for axis, name in names.items()},
+            {names[self._rows]: self._plan.sizes.row_granule} if buffer else {},
+        )
+        spans = [self._spans[axis] for axis in axes]
+        total = kernel.product(result.name, spans[0], spans[1], end)
+        if buffer is None:
+            self._cube.copy(
+                total, self._view(result, axes, end), dict(zip((M, N), spans, strict=True)), end
+            )
+            return
+        sizes = [self._half if axis == self._rows else self._spans[axis].size for axis in axes]
+        copy = self._copy((total, ()), (buffer, ()), sizes, end)
+        copy.properties[asc.DUAL_FLAGS[axes.index(self._rows)]] = UnitAttr()
+
+    def _unless_empty(self, product: Product, before: Operation) -> Operation:
+        """The cube leaves a sum of no terms unwritten, so the vector cores write its zeros."""
+        depth = self._emitter.index(self._extents[product.summed], before, "depth")
+        test = insert_before(
+            before, arith.CmpiOp(depth, self._emitter.constant(0), "sgt"), "has_terms"
+        )
+        ends = scf.YieldOp(), scf.YieldOp()
+        for each in ends:
+            each.location = before.location
+        insert_before(before, scf.IfOp(test, [], ends[:1], ends[1:]))
+        zero, result = counter(0, product.op).constant(0, product.result.element), product.result
+        self._vector_phase([Compute(product.op, result.axes, [Result(result, zero)])], ends[1])
+        return ends[0]
+
+    def _write(self, steps: Sequence[Step], end: Operation) -> None:
+        """A loop moves into the launch with its scalars, and gets the new steps at its end."""
+        closed = [loop for loop in self._loops if not loop.is_ancestor(end)]
+        for axis, extent in self._plan.extents.items():
+            if axis not in self._spans and not any(varies_in(extent, loop) for loop in closed):
+                least, most = self._plan.ranges[axis]
+                if most is not None:
+                    extent = self._extents[axis] = self._grid.pin(
+                        extent, least, most, end, "extent"
+                    )
+                self._spans[axis] = Span(ZERO, extent, self._plan.sizes.steps[axis])
+        for phase in phases_of(steps):
+            end.location, location = phase[0].op.location, end.location
+            if is_vector_step(phase[0]):
+                self._vector_phase(phase, end)
+            for step in phase:
+                end.location = step.op.location
+                if isinstance(step, Product):
+                    self._product(step, end)
+                elif isinstance(step, Repeat):
+                    self._preload(step, end)
+                    move_before(end, step.op)
+                    self._emitter.loop_moved()
+                    self._write(step.steps, terminator_of(step.op.body.block))
+            end.location = location
+
+    def launch(self) -> None:
+        plan, roles = self._plan, self._roles
+        sides = [
+            (ONE, 1, N) if axis is None else (plan.extents[axis], plan.sizes.steps[axis], name)
+            for axis, name in ((roles.rows, M), (roles.columns, N))
+        ]
+        batch = [plan.extents[axis] for axis in roles.batch]
+        with self._grid.matrix_tiles(batch, sides, plan.anchor) as (indices, (rows, columns), end):
+            self._spans = {
+                a: Span(index, ONE, 1) for a, index in zip(roles.batch, indices, strict=True)
+            }
+            self._spans |= {roles.rows: rows} | (
+                {} if roles.columns is None else {roles.columns: columns}
+            )
+            # In units, so that the analyses know it for a multiple.
+            granule, unit = plan.sizes.row_granule, plan.sizes.row_granule // VECTOR_CORES_PER_CUBE
+            units = round_up(rows.size, granule) // granule
+            self._half = self._grid.pin(units, 1, rows.most // granule, end, "half_units") * unit
+            self._write(plan.steps, end)

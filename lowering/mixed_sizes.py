@@ -1,0 +1,130 @@
+"""How large the tiles of a mixed kernel are."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from math import prod
+
+from ..analysis.buffers import UB_SPARE_BYTES
+from ..dialects.layout import align_up
+from ..dialects.memory import width_bytes
+from ..passes.base import DeclinedError
+from ..targets.chips import BLOCK_BYTES, FRACTAL_ROWS, REGISTER_BYTES, VECTOR_CORES_PER_CUBE, Chip
+from .contractions import BATCH, K, M, N
+from .matmul_sizes import BaseTiles, choose_tiles
+from .mixed_axes import Roles
+from .mixed_steps import Product, Repeat, Step, all_steps
+from .mixed_tiles import Tile
+
+_LANES = REGISTER_BYTES // 4
+_ROWS = _LANES * VECTOR_CORES_PER_CUBE
+_LEAST_ROWS_UNLESS_LOOPING = 64
+"""With fewer, the cube reloads its other factor so often that a way through GM is quicker."""
+_UNIT = BLOCK_BYTES
+"""That many elements of any type are whole blocks, and whole squares for a transposition."""
+
+
+@dataclass(frozen=True)
+class Sizes:
+    steps: Mapping[int, int]
+    """The most indices of each axis in one tile."""
+    row_granule: int
+    """What the rows of a tile are rounded up to, before they are halved."""
+    rooms: Mapping[int, int]
+    """The room for each axis in a buffer in UB."""
+    products: Mapping[Product, BaseTiles]
+
+    def bytes_of(self, tile: Tile) -> int:
+        step_bytes = BLOCK_BYTES if tile.is_sparse else width_bytes(tile.element)
+        return align_up(prod(self.rooms[axis] for axis in tile.axes) * step_bytes, BLOCK_BYTES)
+
+
+@dataclass(frozen=True)
+class Sizer:
+    chip: Chip
+    steps: Sequence[Step]
+    roles: Roles
+    tiles: Sequence[Tile]
+    most: Mapping[int, int | None]
+    asked: BaseTiles
+    depth: int
+    cores: int
+
+    @property
+    def _products(self) -> list[Product]:
+        return [step for step in all_steps(self.steps) if isinstance(step, Product)]
+
+    def _base_tiles(
+        self, chip: Chip, product: Product, asked: BaseTiles, most: Mapping[str, int | None]
+    ) -> BaseTiles:
+        depth = (self.most[product.summed] or 0) * product.type.elements_per_column
+        try:
+            return choose_tiles(
+                chip, asked, product.type, {**most, K: depth}, self.depth, self.cores
+            )
+        except ValueError as error:
+            raise DeclinedError(str(error)) from None
+
+    def _product_tiles(self, product: Product, steps: Mapping[int, int]) -> BaseTiles:
+        """The products share the cube's memories evenly."""
+        spaces = {
+            name: replace(space, usable_bytes=space.usable_bytes // len(self._products))
+            for name, space in self.chip.spaces.items()
+        }
+        chip = replace(self.chip, spaces={**spaces, "l0c": self.chip.spaces["l0c"]})
+        m, n = (steps[self.roles.free_axis(product, side)] for side in (0, 1))
+        asked, most = replace(self.asked, m=m, n=n), {BATCH: None, M: None, N: None}
+        if all(each.window for each in product.factors):
+            return self._base_tiles(chip, product, asked, most)
+        # A factor from the vector cores is in L1 whole.
+        tiles = self._base_tiles(chip, product, replace(asked, l1_k=0), most)
+        return replace(tiles, l1_k=align_up(steps[product.summed], tiles.k))
+
+    def _fitted(self, tiled: Mapping[int, int], granule: int) -> Sizes:
+        steps = {axis: align_up(most or 1, _UNIT) for axis, most in self.most.items()} | dict(tiled)
+        rooms, rows = {axis: align_up(step, _UNIT) for axis, step in steps.items()}, self.roles.rows
+        has_row_lanes = any(tile.inner == rows and len(tile.axes) > 1 for tile in self.tiles)
+        rooms[rows] = align_up(steps[rows] // VECTOR_CORES_PER_CUBE, _LANES if has_row_lanes else 1)
+        products = {each: self._product_tiles(each, steps) for each in self._products}
+        sizes, taken = Sizes(steps, granule, rooms, products), Counter[str]()
+        taken["ub"] = sum(map(sizes.bytes_of, self.tiles)) + UB_SPARE_BYTES
+        for product, tiles in products.items():
+            taken["l0c"] += tiles.m * tiles.n * width_bytes(product.type.accumulator)
+            columns = tiles.l1_k // product.type.elements_per_column
+            taken["l1"] += (tiles.m + tiles.n) * columns * width_bytes(product.type.element)
+        for name, needed_bytes in taken.items():
+            if needed_bytes > (room_bytes := self.chip.spaces[name].usable_bytes):
+                raise DeclinedError(
+                    f"{name.upper()} needs {needed_bytes:,} B and has {room_bytes:,} B"
+                )
+        return sizes
+
+    def _first_guess(self, granule: int) -> dict[int, int]:
+        rows, columns, asked = self.roles.rows, self.roles.columns, self.asked
+        if asked.m % granule:
+            message = f"base_m is {asked.m}, and to be halved must be a multiple of {granule}"
+            raise DeclinedError(message)
+        if columns is None:
+            return {rows: min(asked.m or _ROWS, align_up(self.most[rows] or 2**62, granule))}
+        batch = [self.most[axis] or 0 for axis in self.roles.batch]
+        most = {BATCH: prod(batch), M: self.most[rows], N: self.most[columns]}
+        tiles = self._base_tiles(self.chip, self._products[0], asked, most)
+        return {rows: align_up(tiles.m, granule), columns: tiles.n}
+
+    def choose(self) -> Sizes:
+        """The largest tiles that fit with one slot for each buffer. Raises `DeclinedError`."""
+        rows, columns = self.roles.rows, self.roles.columns
+        widths = [width_bytes(tile.element) for tile in self.tiles if tile.is_open]
+        granule = VECTOR_CORES_PER_CUBE * max([FRACTAL_ROWS, *(BLOCK_BYTES // n for n in widths)])
+        loops = any(isinstance(step, Repeat) for step in self.steps)
+        least = {rows: self.asked.m or (granule if loops else _LEAST_ROWS_UNLESS_LOOPING)}
+        least |= {} if columns is None else {columns: self.asked.n or _UNIT}
+        tiled = self._first_guess(granule)
+        while True:
+            try:
+                return self._fitted(tiled, granule)
+            except DeclinedError as excess:
+                if not (free := [axis for axis in tiled if tiled[axis] > least[axis]]):
+                    raise DeclinedError(f"with {tiled[rows]} rows to a tile, {excess}") from None
+                axis = max(reversed(free), key=tiled.__getitem__)
+                tiled[axis] = align_up(tiled[axis] // 2, granule if axis == rows else _UNIT)
