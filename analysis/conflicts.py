@@ -197,7 +197,7 @@ class Conflicts:
             return None
         if op.dual_axis is not None and not use.writes:
             return source_box(indices, op)
-        own, target = SymbolicLayout(indices, buffer), SymbolicLayout(indices, op.destination)
+        target = SymbolicLayout(indices, op.destination)
         box: list[tuple[Expr, Expr]] = []
         for axis, size in enumerate(map(indices.expr, op.sizes)):
             start = indices.expr((op.destination_start if use.writes else op.source_start)[axis])
@@ -207,7 +207,8 @@ class Conflicts:
                 or isinstance(op.source.owner, asc.ViewOp)
                 or indices.at_most(stop + 1, target.shape[axis], op)
             )
-            box.append((start, start + size if is_exact else own.capacity[axis]))
+            widest = target.capacity[axis] - stop + size
+            box.append((start, start + (size if is_exact else widest)))
         return box
 
     def _runs(self, use: Use) -> Sequence[Runs] | None:

@@ -4,9 +4,11 @@ From each piece of work, a search of the task graph carries along who knows that
 a bit for each pipe and flag. Reaching conflicting work on a pipe that does not know is a hazard.
 """
 
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from functools import cache
-from typing import NamedTuple
+from heapq import heappop, heappush
+from itertools import count
+from typing import NamedTuple, TypeAlias
 
 from xdsl.ir import Operation
 
@@ -32,19 +34,40 @@ class _Step(NamedTuple):
     kind: str
     pipe: int
     flag: int
-    waiter: int
     holds: int
     """The pipes that go on only after it, if that is more than its own."""
+
+
+_Means: TypeAlias = int | Sync
+"""The bit of a flag, or a barrier."""
 
 
 def _around(loop: Operation | None, later: Task | Sync) -> Operation | None:
     return loop if loop is not None and loop.is_ancestor(later.place.block) else None
 
 
+def _with_flags(steps: Sequence[_Step]) -> dict[int, int]:
+    """For some pipes: they, and the flags for which only they wait.
+
+    Once a pipe knows, those flags have nothing to tell it. Counting them as known leaves far fewer
+    different states to search.
+    """
+    waiters: dict[int, int] = {}
+    for step in (each for each in steps if each.kind == "wait"):
+        waiters[step.flag] = waiters.get(step.flag, 0) | step.pipe
+    return {
+        pipes: pipes | sum(flag for flag, own in waiters.items() if not own & ~pipes)
+        for pipes in {each for step in steps for each in (step.pipe, step.holds)}
+    }
+
+
 class PipeOrder:
     def __init__(self, conflicts: Conflicts, graph: TaskGraph):
         self._conflicts, self.graph = conflicts, graph
         self._bits: dict[Hashable, int] = {}
+        self._proofs: dict[tuple[Task | Sync, Node], dict[_Means, set[Sync]]] = {}
+        """What kept each source safe. While that stays as it was, no search is needed."""
+        self._runs = cache(graph.straight_run)
         self._rivals, self._meet = cache(self._rivals_of), cache(self._tasks_meet)
         self._steps, self._origins = cache(self._steps_of), cache(self._origins_of)
 
@@ -75,7 +98,7 @@ class PipeOrder:
         for node in self.graph.nodes.get(self.graph.gap(sync.place), ()):
             id_ = None if sync.kind == "barrier" else node.value_of(sync.id)
             flag = 0 if id_ is None else self._bit((id_pool(sync.pipes), id_))
-            steps[node] = _Step(sync, sync.kind, pipe, flag, self._bit(sync.pipes[1]), holds)
+            steps[node] = _Step(sync, sync.kind, pipe, flag, holds)
         return steps
 
     def _origins_of(self, source: Task | Sync) -> list[list[Node]]:
@@ -91,8 +114,14 @@ class PipeOrder:
         return list(groups.values())
 
     def _search(
-        self, source: Task | Sync, origins: list[Node], steps: dict[Node, list[_Step]]
+        self,
+        source: Task | Sync,
+        origins: list[Node],
+        steps: Mapping[Node, list[_Step]],
+        with_flags: Mapping[int, int],
+        used: set[_Means],
     ) -> Iterator[Hazard]:
+        """Adds to `used` what the outcome depends on."""
         own = self._bit(source.pipe)
         if isinstance(source, Task):
             rivals, reused = self._rivals(source), None
@@ -100,39 +129,54 @@ class PipeOrder:
         else:
             rivals, reused = {}, self._steps(source)[origins[0]].flag
             needed = self._bit(source.pipes[0])
-        heights: dict[Operation | None, int] = {op: n for n, op in enumerate(owners(source))}
-        pending: list[tuple[Node, int, Operation | None, bool]]
-        pending = [(origin, 0, None, True) for origin in origins]
-        seen: dict[tuple[Node, Operation | None], list[int]] = {}
+            used.add(reused)
+        loops = owners(source)
+        heights: dict[Operation | None, int] = {op: n + 1 for n, op in enumerate(loops)}
+        carriers, order = [None, *loops], count()
+        # Knowledge only grows along a path, so the paths that know least come first.
+        pending = [(0, next(order), origin, 0, 0) for origin in origins]
+        seen: dict[tuple[Node, int], list[int]] = {}
         while pending:
-            node, known, carrier, is_origin = pending.pop()
-            here = steps.get(node, ())
-            if is_origin and isinstance(source, Sync):
-                here = here[here.index(self._steps(source)[node]) :]
-            for sync, kind, pipe, flag, waiter, holds in here:
-                if kind == "set":
-                    if flag == reused and not known & pipe:
-                        yield Hazard(source, sync, _around(carrier, sync))
-                    if (known | own) & pipe and not known & waiter:
-                        known |= flag
-                elif kind == "wait":
-                    if known & flag:
-                        known = known & ~flag | pipe
-                    if (known | own) & pipe:
-                        known |= holds
-                elif (known | own) & pipe:
-                    known |= pipe
-            if not is_origin and (task := node.what) in rivals:
-                is_blind = not known & self._bits[task.pipe]
-                if is_blind and self._meet(origins[0], node, _around(carrier, task)):
-                    yield Hazard(source, task, _around(carrier, task))
-            for following, loop in node.edges if needed & ~known else ():
-                is_outer = loop in heights and (carrier is None or heights[loop] > heights[carrier])
-                state = following, loop if is_outer else carrier
+            _, number, first, known, height = heappop(pending)
+            if number >= len(origins):
                 # A visit that knew no more has found all that this one would.
-                if all(other & ~known for other in seen.setdefault(state, [])):
-                    seen[state].append(known)
-                    pending.append((following, known, state[1], False))
+                earlier, unknown = seen.setdefault((first, height), []), ~known
+                if 0 in [other & unknown for other in earlier]:
+                    continue
+                earlier.append(known)
+            run = self._runs(first)
+            for node in run:
+                here, is_origin = steps.get(node, ()), node is first and number < len(origins)
+                if is_origin and isinstance(source, Sync):
+                    here = here[here.index(self._steps(source)[node]) :]
+                for sync, kind, pipe, flag, holds in here:
+                    if kind == "set":
+                        if flag == reused and not known & pipe:
+                            yield Hazard(source, sync, _around(carriers[height], sync))
+                        if (known | own) & pipe:
+                            known |= flag
+                    elif kind == "wait":
+                        if known & flag:
+                            if not known & pipe:
+                                used.add(flag)
+                            known = known & ~flag | with_flags[pipe]
+                        if holds and (known | own) & pipe:
+                            known |= with_flags[holds]
+                            used.add(sync)
+                    elif (known | own) & pipe:
+                        known |= with_flags[pipe]
+                        used.add(sync)
+                if (
+                    not is_origin
+                    and (task := node.what) in rivals
+                    and not known & self._bits[task.pipe]
+                ):
+                    carrier = _around(carriers[height], task)
+                    if self._meet(origins[0], node, carrier):
+                        yield Hazard(source, task, carrier)
+            for following, loop in run[-1].edges if needed & ~known else ():
+                outermost = height if loop is None else max(height, heights.get(loop, 0))
+                heappush(pending, (known.bit_count(), next(order), following, known, outermost))
 
     def hazards(
         self, added: Sequence[Sync], sources: Sequence[Task | Sync] | None = None
@@ -142,11 +186,24 @@ class PipeOrder:
         One may come several times.
         """
         steps: dict[Node, list[_Step]] = {}
+        members: dict[_Means, set[Sync]] = {}
         for sync in sorted((*self.graph.existing, *added), key=lambda each: each.place.position):
             for node, step in self._steps(sync).items():
                 steps.setdefault(node, []).append(step)
+                members.setdefault(step.flag, set()).add(sync)
+            members[sync] = {sync}
+        with_flags = _with_flags([step for own in steps.values() for step in own])
         if sources is None:
             sources = [*(sync for sync in added if sync.kind == "wait"), *self.graph.tasks]
         for source in sources:
             for origins in self._origins(source):
-                yield from self._search(source, origins, steps)
+                key = source, origins[0]
+                proof = self._proofs.get(key)
+                if proof is not None and all(members.get(k) == v for k, v in proof.items()):
+                    continue
+                is_safe, used = True, set[_Means]()
+                for hazard in self._search(source, origins, steps, with_flags, used):
+                    is_safe = False
+                    yield hazard
+                if is_safe:
+                    self._proofs[key] = {each: members[each] for each in used}

@@ -221,6 +221,15 @@ class TaskGraph:
             before.edges.append(_Edge(start))
             end.edges += _Edge(after), *(_Edge(again, op) for again, _ in runs if not is_branch)
 
+    def straight_run(self, node: Node) -> list[Node]:
+        """The node, and those that follow it within its block with no choice on the way."""
+        run = [node]
+        while len(edges := run[-1].edges) == 1 and (
+            isinstance(run[-1].what, Task) or isinstance(edges[0].node.what, Task)
+        ):
+            run.append(edges[0].node)
+        return run
+
     def gap(self, place: Place) -> Gap:
         return place.block, bisect_left(self._positions[place.block], place.position)
 

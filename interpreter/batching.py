@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from xdsl.ir import Operation
 
-from ..analysis.structure import Loop, body_ops, is_defined_in, loops_in, reductions_of
+from ..analysis.structure import Loop, accesses_in, body_ops, is_defined_in, loops_in, reductions_of
 from ..dialects import asc, ascv
 from .machine import Batch, Machine
 from .numerics import Array
@@ -60,15 +60,28 @@ def reduction_step(op: ascv.LanewiseOperation, instruction: Instruction) -> Inst
     return step
 
 
+def _may_run_again(op: Operation, outermost: Loop) -> bool:
+    """Whether it can run once for each trip of the loop beside it, with the same effect."""
+    if op.dialect_name() == "arith":
+        return True
+    if outermost.results or isinstance(op, ascv.StreamOperation):
+        return False
+    if isinstance(op, ascv.AccessOperation):
+        return not any(
+            each.is_store and each.buffer is op.buffer for each in accesses_in(outermost)
+        )
+    return isinstance(op, ascv.ComputeOperation | ascv.BitcastOp | ascv.CreateMaskOp)
+
+
 def _is_plain(loop: Loop, outermost: Loop) -> bool:
-    """Straight code that never loads what it has stored, or scalar work around one such loop."""
+    """Straight code that never loads what it has stored, or one such loop and what it needs."""
     ops = body_ops(loop)
     if inner := [op for op in ops if op.regions]:
         if not isinstance(only := inner[0], Loop):
             return False
         bounds = only.operands[: len(only.operands) - len(only.results)]
         return (
-            all(op is only or op.dialect_name() == "arith" for op in ops)
+            all(op is only or _may_run_again(op, outermost) for op in ops)
             and not any(is_defined_in(bound, outermost) for bound in bounds)
             and _is_plain(only, outermost)
         )

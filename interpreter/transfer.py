@@ -274,7 +274,7 @@ class Access(Locator):
     ) -> None:
         """Count bank conflicts, and tell the machine which bytes were touched."""
         machine.touch(Touch(buffer, self.is_store, window.units, window.unit_bytes, in_buffer))
-        trips = 1 if machine.batch is None else machine.batch.trips
+        trips = 1 if machine.batch is None else machine.batch.trips // max(machine.batch.span, 1)
         units, chip = window.units, machine.chip
         if units.shape[-1] == 1 or (self.by_byte and not (self.strided or self.indexed)):
             return

@@ -41,6 +41,8 @@ class MixedKernel:
         self._roles, self._rows, self._cube = plan.roles, plan.roles.rows, MatrixBuffers(emitter)
         self._spans: dict[int, Span] = {}
         self._extents = dict(plan.extents)
+        self._unit = plan.sizes.row_granule // VECTOR_CORES_PER_CUBE
+        """Counts of rows are bounded in these, so that the analyses know them for multiples."""
         self._half = ZERO
         """The rows of each vector core, those past the end of the tile included."""
         self._buffers: dict[Tile, SSAValue] = {}
@@ -91,6 +93,11 @@ class MixedKernel:
         region = insert_before(before, asc.VectorCoresOp([end := scf.YieldOp()]))
         end.location, rows = before.location, self._spans[self._rows]
         first, most = Expr.of(region.half) * self._half, rows.most // VECTOR_CORES_PER_CUBE
+        if self._half.constant is None:
+            first = (
+                self._grid.pin(first // self._unit, 0, most // self._unit, end, "first_unit")
+                * self._unit
+            )
         count = call("max", ZERO, call("min", self._half, rows.size - first))
         if rows.size != self._half * VECTOR_CORES_PER_CUBE:
             count = self._grid.pin(count, 0, most, end, "own_rows")
@@ -294,8 +301,9 @@ class MixedKernel:
             self._spans |= {roles.rows: rows} | (
                 {} if roles.columns is None else {roles.columns: columns}
             )
-            # In units, so that the analyses know it for a multiple.
-            granule, unit = plan.sizes.row_granule, plan.sizes.row_granule // VECTOR_CORES_PER_CUBE
+            granule = plan.sizes.row_granule
             units = round_up(rows.size, granule) // granule
-            self._half = self._grid.pin(units, 1, rows.most // granule, end, "half_units") * unit
+            self._half = (
+                self._grid.pin(units, 1, rows.most // granule, end, "half_units") * self._unit
+            )
             self._write(plan.steps, end)

@@ -105,6 +105,8 @@ class _Rotator:
         if not (isinstance(outer, scf.ForOp) and step == indices.step(outer) == 1):
             return turn
         is_regular = not varies_in(trips, outer) and not varies_in(indices.start(loop), outer)
+        # In a short loop of unknown length, the sum would fold to a form that hides its phases.
+        is_regular &= bool(trips.constant) or not indices.at_most(trips, self._depth, loop)
         return turn + Expr.of(counter_of(outer)) * trips if is_regular else turn
 
     def rotate(self, alloc: asc.AllocOp, loop: scf.ForOp) -> None:
