@@ -9,7 +9,7 @@ from xdsl.ir import Operation, SSAValue
 
 from ..dialects import asc, ascv
 from ..dialects.memory import GLOBAL_MEMORY, function_of, is_dynamic_row_major, space_of
-from ..targets.chips import BLOCK_BYTES, REGISTER_BLOCKS
+from ..targets.chips import BLOCK_BYTES, FRACTAL_BYTES, REGISTER_BLOCKS
 from .addressing import Address, Box, Runs, address_of, reach_of
 from .buffers import place_buffers
 from .bursts import bursts_of
@@ -216,6 +216,10 @@ class Conflicts:
         op, indices = use.op, self.indices
         if isinstance(op, asc.BurstCopyOperation):
             return [bursts_of(indices, op)[use.writes]]
+        if isinstance(op, asc.LoadDataOp) and not use.writes:
+            offset, _, row, column, rows, columns, pitch, _ = map(indices.expr, op.operands[2:])
+            first = offset + (column * pitch + row) * FRACTAL_BYTES
+            return [Runs(first, columns, pitch * FRACTAL_BYTES, rows * FRACTAL_BYTES)]
         if isinstance(op, ascv.ByteAccessOperation):
             return [runs for runs in reach_of(indices, op, None)[0] if isinstance(runs, Runs)]
         if isinstance(op, ascv.LogicalAccessOperation):

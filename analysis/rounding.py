@@ -24,6 +24,8 @@ _WIDE_ROUNDINGS = 16
 """The least allowance for arithmetic in f32 or f64, which can afford a generous one."""
 _EXP_GAIN = 4
 """exp turns the absolute error of its operand into a relative one."""
+_PRODUCT_GAIN = 16
+"""The terms of a matrix product cancel, and the errors of its narrowed factors do not."""
 
 _EXACT = {
     *("max", "maxs", "min", "mins", "maximumf", "minimumf", "maxnumf", "minnumf", "copysign"),
@@ -145,9 +147,13 @@ class _Walk:
             elif op.regions:
                 self._regions(op)
             elif isinstance(op, asc.CopyOperation | memref.CopyOp):
-                self._flow(op.destination, self.of(op.source))
+                narrows = isinstance(op, asc.CopyOperation) and op.path[0] == "l0c"
+                element = element_of(op.destination)
+                kind = "truncf" if narrows and element != f32 else "move"
+                self._flow(op.destination, _rounded(element, kind, self.of(op.source)))
             elif isinstance(op, asc.ProductOperation):
                 factors = self.of(op.left) | self.of(op.right) | Rounding(recurs=True)
+                factors = replace(factors, last_cast=factors.last_cast * _PRODUCT_GAIN)
                 is_exact = element_of(op.product) != f32
                 self._flow(op.product, Rounding() if is_exact else _rounded(f32, "add", factors))
             elif isinstance(op, memref.StoreOp):

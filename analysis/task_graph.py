@@ -113,10 +113,11 @@ def _rotating(indices: Indices, ops: Sequence[Operation]) -> list[Expr]:
         elif isinstance(op, asc.SignalOperation):
             exprs.append(expr(op.id))
         elif isinstance(op, asc.CopyOperation):
-            is_logical = isinstance(op, asc.CopyOp)
-            starts = (
-                (op.source_start, op.destination_start) if is_logical else zip(op.operands[2:4])
-            )
+            starts = [op.operands[2:3], op.operands[3:4]]
+            if isinstance(op, asc.CopyOp):
+                starts = [op.source_start, op.destination_start]
+            elif isinstance(op, asc.LoadDataOp):
+                starts[0] = [*starts[0], op.first_row_fractals, op.first_column_fractals]
             for space, start in zip(op.path, starts, strict=True):
                 calls = (call for each in start for call in expr(each).calls())
                 exprs += (Expr.of(c) for c in calls if c.kind == "mod" and space != GLOBAL_MEMORY)

@@ -57,11 +57,11 @@ class Sizer:
     def _base_tiles(
         self, chip: Chip, product: Product, asked: BaseTiles, most: Mapping[str, int | None]
     ) -> BaseTiles:
-        depth = (self.most[product.summed] or 0) * product.type.elements_per_column
+        most = {**most, K: (self.most[product.summed] or 0) * product.type.elements_per_column}
+        # Several products take turns, and so overlap even with one slot each.
+        slots = 1 if asked.k and len(self._products) > 1 else self.depth
         try:
-            return choose_tiles(
-                chip, asked, product.type, {**most, K: depth}, self.depth, self.cores
-            )
+            return choose_tiles(chip, asked, product.type, most, slots, self.cores)
         except ValueError as error:
             raise DeclinedError(str(error)) from None
 
@@ -74,11 +74,15 @@ class Sizer:
         chip = replace(self.chip, spaces={**spaces, "l0c": self.chip.spaces["l0c"]})
         m, n = (steps[self.roles.free_axis(product, side)] for side in (0, 1))
         asked, most = replace(self.asked, m=m, n=n), {BATCH: None, M: None, N: None}
-        if all(each.window for each in product.factors):
-            return self._base_tiles(chip, product, asked, most)
+        is_sent = not all(each.window for each in product.factors)
+        try:
+            tiles = self._base_tiles(
+                chip, product, replace(asked, l1_k=0) if is_sent else asked, most
+            )
+        except DeclinedError as excess:
+            raise DeclinedError(f"in the share of %{product.result.name}, {excess}") from None
         # A factor from the vector cores is in L1 whole.
-        tiles = self._base_tiles(chip, product, replace(asked, l1_k=0), most)
-        return replace(tiles, l1_k=align_up(steps[product.summed], tiles.k))
+        return replace(tiles, l1_k=align_up(steps[product.summed], tiles.k)) if is_sent else tiles
 
     def _fitted(self, tiled: Mapping[int, int], granule: int) -> Sizes:
         steps = {axis: align_up(most or 1, _UNIT) for axis, most in self.most.items()} | dict(tiled)
