@@ -207,7 +207,9 @@ class Conflicts:
                 or isinstance(op.source.owner, asc.ViewOp)
                 or indices.at_most(stop + 1, target.shape[axis], op)
             )
-            widest = target.capacity[axis] - stop + size
+            # The cube loads whole squares of fractals, and any other copy may fill the padding.
+            is_load = op.path[0] == "l1"
+            widest = round_up(size, BLOCK_BYTES) if is_load else target.capacity[axis] - stop + size
             box.append((start, start + (size if is_exact else widest)))
         return box
 

@@ -3,7 +3,7 @@
 A cell is a logical element if every user of the buffer indexes it logically, and a byte if not.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 
 from xdsl.dialects import scf
@@ -19,7 +19,7 @@ from .expr import Expr, Leaf, Symbol
 from .indices import Indices, varies_in
 from .layouts import SymbolicLayout
 from .sets import EVERYTHING, NOTHING, Bounds, Set, difference, union
-from .structure import Loop, ancestors, blocks_of, counter_of, is_defined_in
+from .structure import Loop, accesses_in, ancestors, blocks_of, counter_of, is_defined_in
 
 Cells = dict[SSAValue, Set]
 
@@ -66,8 +66,9 @@ class Effects:
 
 
 class Footprints:
-    def __init__(self, indices: Indices):
-        self.indices, self.solver = indices, indices.solver
+    def __init__(self, indices: Indices, opaque: Collection[Operation] = ()):
+        """The `opaque` ops count as touching any cell of their buffers, which costs no analysis."""
+        self.indices, self.solver, self.opaque = indices, indices.solver, opaque
         self._by_element: dict[SSAValue, bool] = {}
         self._tracked: dict[SSAValue, bool] = {}
         self._effects: dict[Operation, Effects] = {}
@@ -188,6 +189,12 @@ class Footprints:
             points = self.solver.equal(Expr.of(byte), place, points)
         return self._eliminate(points, (burst, within, target))[0]
 
+    def _of_opaque(self, op: Operation) -> Effects:
+        effects = Effects({}, {}, {})
+        for access in accesses_in(op):
+            (effects.writes if access.is_store else effects.reads)[access.buffer] = EVERYTHING
+        return effects
+
     def of_block(self, block: Block) -> Effects:
         total = Effects({}, {}, {})
         for op in reversed(block.ops):
@@ -203,6 +210,8 @@ class Footprints:
         return self._effects[op]
 
     def _compute(self, op: Operation) -> Effects:
+        if op in self.opaque:
+            return self._of_opaque(op)
         if isinstance(op, ascv.AccessOperation):
             points, exact = self.of_access(op)
             cells = {op.buffer: points}

@@ -68,6 +68,8 @@ class Padding:
         for op in block.ops:
             if isinstance(op, ascv.AccessOperation) and not op.is_store:
                 self._seen_by[op] = known.get(op.buffer, {})
+            elif op in self._footprints.opaque:
+                self._erase(known, self._footprints.of(op).writes)
             elif isinstance(op, asc.VectorFunctionOp):
                 self._walk(op.body.block, known)
                 self._leave(op, known)

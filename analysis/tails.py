@@ -35,7 +35,7 @@ class Tails:
 
         padding = Padding(footprints)
         for vf in vector_functions_in(self.indices.function):
-            for loop in loops_in(vf):
+            for loop in () if vf in footprints.opaque else loops_in(vf):
                 self._study(padding, loop)
 
     def _study(self, padding: Padding, loop: Loop) -> None:

@@ -83,11 +83,15 @@ def _axes_along(access: Access, loop: int) -> list[tuple[int, Digit, int]]:
     return [(axis, digit, factor) for axis, (digit, factor) in terms if digit.loop == loop]
 
 
-def _follows_lanes(buffer: SSAValue) -> bool:
-    """An open buffer that only the cube will see gets whatever layout suits its lanes."""
-    copies = [op for op in users_of(buffer) if isinstance(op, asc.CopyOp)]
+def _axis_for_the_cube(indices: Indices, buffer: SSAValue) -> int | None:
+    """An open buffer is laid out along its lanes, so they must suit a copy of it to L1."""
     is_open = isinstance(buffer.owner, asc.AllocOp) and buffer.owner.is_open
-    return is_open and bool(copies) and all(copy.path == ("ub", "l1") for copy in copies)
+    for op in users_of(buffer) if is_open else ():
+        if isinstance(op, asc.CopyOp) and op.path == ("ub", "l1"):
+            layout = SymbolicLayout(indices, op.destination)
+            strides = [modes[0][1] for modes in layout.axes]
+            return next((n for n, each in enumerate(strides) if each == layout.element_bytes), None)
+    return None
 
 
 def choose_lanes(indices: Indices, nest: Nest, extents: Sequence[Expr]) -> Lanes:
@@ -127,11 +131,14 @@ def choose_lanes(indices: Indices, nest: Nest, extents: Sequence[Expr]) -> Lanes
         for access in accesses:
             buffer, _, axes = whole_buffer(indices, access.source, [ZERO] * len(access.index))
             layout, along = SymbolicLayout(indices, buffer), _axes_along(access, lanes.loop)
+            wanted = _axis_for_the_cube(indices, buffer)
+            if wanted is not None and wanted not in (axes[axis] for axis, _, _ in along):
+                return None
             for axis, digit, factor in along:
                 if lanes.span and digit.group % lanes.span == 0:
                     continue
                 step, modes = lanes.step * factor, layout.axes[axes[axis]]
-                is_dense = modes[0][1] == layout.element_bytes or _follows_lanes(buffer)
+                is_dense = modes[0][1] == layout.element_bytes or axes[axis] == wanted
                 is_plain = step == digit.group and is_dense
                 is_repeated = digit.group > step and (
                     access.index[axis].digit is None or buffer is not access.source

@@ -116,6 +116,9 @@ class MixedKernel:
             self._copy(*ends, sizes, end)
             return
         steps = {axis: self._plan.sizes.steps[axis] for axis in tile.axes}
+        for product, tiles in self._plan.sizes.products.items():
+            if far in product.factors:  # With room for whole steps, no load seems to reach beyond.
+                steps[product.summed] = max(steps[product.summed], tiles.l1_k)
         whole = {str(axis): Span(ZERO, Expr.of(most), most) for axis, most in steps.items()}
         staged = self._cube.allocate(
             far.name, far.element, L1Attr(), whole, str(tile.inner), region

@@ -268,7 +268,9 @@ def _axes(index: Index, owner: SSAValue | Operation) -> tuple[int, ...]:
     axes = tuple(each.loop for each in index if each.loop is not None)
     if len(set(axes)) < len(axes):
         name = owner.name if isinstance(owner, Operation) else f"%{name_of(owner)}"
-        raise DeclinedError(f"two axes of {name} run in step")
+        raise DeclinedError(
+            f"two axes of {name} are one, as when a product replaces its own factor"
+        )
     return axes
 
 

@@ -24,6 +24,10 @@ _UNIT = BLOCK_BYTES
 """That many elements of any type are whole blocks, and whole squares for a transposition."""
 
 
+class TooLargeError(DeclinedError):
+    """The group is of the right kind, and no allowed size of tile suits it."""
+
+
 @dataclass(frozen=True)
 class Sizes:
     steps: Mapping[int, int]
@@ -63,7 +67,7 @@ class Sizer:
         try:
             return choose_tiles(chip, asked, product.type, most, slots, self.cores)
         except ValueError as error:
-            raise DeclinedError(str(error)) from None
+            raise TooLargeError(str(error)) from None
 
     def _product_tiles(self, product: Product, steps: Mapping[int, int]) -> BaseTiles:
         """The products share the cube's memories evenly."""
@@ -79,8 +83,8 @@ class Sizer:
             tiles = self._base_tiles(
                 chip, product, replace(asked, l1_k=0) if is_sent else asked, most
             )
-        except DeclinedError as excess:
-            raise DeclinedError(f"in the share of %{product.result.name}, {excess}") from None
+        except TooLargeError as excess:
+            raise TooLargeError(f"in the share of %{product.result.name}, {excess}") from None
         # A factor from the vector cores is in L1 whole.
         return replace(tiles, l1_k=align_up(steps[product.summed], tiles.k)) if is_sent else tiles
 
@@ -98,7 +102,7 @@ class Sizer:
             taken["l1"] += (tiles.m + tiles.n) * columns * width_bytes(product.type.element)
         for name, needed_bytes in taken.items():
             if needed_bytes > (room_bytes := self.chip.spaces[name].usable_bytes):
-                raise DeclinedError(
+                raise TooLargeError(
                     f"{name.upper()} needs {needed_bytes:,} B and has {room_bytes:,} B"
                 )
         return sizes
@@ -107,7 +111,7 @@ class Sizer:
         rows, columns, asked = self.roles.rows, self.roles.columns, self.asked
         if asked.m % granule:
             message = f"base_m is {asked.m}, and to be halved must be a multiple of {granule}"
-            raise DeclinedError(message)
+            raise TooLargeError(message)
         if columns is None:
             return {rows: min(asked.m or _ROWS, align_up(self.most[rows] or 2**62, granule))}
         batch = [self.most[axis] or 0 for axis in self.roles.batch]
@@ -116,7 +120,7 @@ class Sizer:
         return {rows: align_up(tiles.m, granule), columns: tiles.n}
 
     def choose(self) -> Sizes:
-        """The largest tiles that fit with one slot for each buffer. Raises `DeclinedError`."""
+        """The largest tiles that fit with one slot for each buffer. Raises `TooLargeError`."""
         rows, columns = self.roles.rows, self.roles.columns
         widths = [width_bytes(tile.element) for tile in self.tiles if tile.is_open]
         granule = VECTOR_CORES_PER_CUBE * max([FRACTAL_ROWS, *(BLOCK_BYTES // n for n in widths)])
@@ -127,8 +131,8 @@ class Sizer:
         while True:
             try:
                 return self._fitted(tiled, granule)
-            except DeclinedError as excess:
+            except TooLargeError as excess:
                 if not (free := [axis for axis in tiled if tiled[axis] > least[axis]]):
-                    raise DeclinedError(f"with {tiled[rows]} rows to a tile, {excess}") from None
+                    raise TooLargeError(f"with {tiled[rows]} rows to a tile, {excess}") from None
                 axis = max(reversed(free), key=tiled.__getitem__)
                 tiled[axis] = align_up(tiled[axis] // 2, granule if axis == rows else _UNIT)

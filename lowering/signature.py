@@ -11,7 +11,7 @@ from ..dialects.memory import GLOBAL_MEMORY, is_buffer, space_of
 from ..dialects.stock import element_of, is_tensor, shape_of
 from ..passes.emitter import insert_before, replace_op
 from ..passes.generics import runs_in
-from ..passes.shapes import Shapes, new_buffer
+from ..passes.shapes import Shapes, new_buffer, store_tensor
 
 
 def leave_the_stack(function: func.FuncOp) -> None:
@@ -60,6 +60,5 @@ def bufferize_signature(function: func.FuncOp, shapes: Shapes) -> None:
             end.operands[position] = buffer = new_buffer(
                 shapes, result, anchor, f"result{position}"
             )
-            write = bufferization.MaterializeInDestinationOp.create(operands=[result, buffer])
-            insert_before(anchor, write).location = end.location
+            store_tensor(result, buffer, anchor).location = end.location
     function.update_function_type()

@@ -60,14 +60,16 @@ def _check(op: Operation) -> bool:
 
 
 def _hint(op: Operation) -> str:
+    if op.name in ("scf.for", "tensor.insert_slice"):
+        return " with a tensor; run asc-bufferize first"
     if op.dialect_name() in ("scf", "func"):
         return " with a tensor; write the loop or branch around memrefs"
     if isinstance(op, MatrixProduct):
         return "; run asc-tile-matmul first"
     if isinstance(op, AxesOperation | LanewiseOperation | SoftmaxOp) or is_on_tensors(op):
         return "; run asc-generalize first"
-    if op.name in ("tensor.insert_slice", "tensor.concat", "tensor.pad"):
-        return "; write the parts to memref.subviews of the result, as bufferizing does"
+    if op.name in ("tensor.concat", "tensor.pad"):
+        return "; put the parts into the result with tensor.insert_slice"
     if op.name.startswith(("linalg.pooling", "linalg.depthwise")):
         return "; write it as a linalg.generic, as --linalg-generalize-named-ops does"
     return " for the vector cores; docs/linalg.md lists what asc-compile takes"

@@ -33,6 +33,7 @@ from .grids import Grid
 from .matmul_sizes import BaseTiles
 from .mixed_kernel import MixedKernel
 from .mixed_plan import MixedPlan, MixedPlanner
+from .mixed_sizes import TooLargeError
 from .mixed_steps import all_steps
 from .signature import bufferize_signature, leave_the_stack
 from .tile_matmul import CubeTilingPass
@@ -130,7 +131,7 @@ class TileMixedPass(CubeTilingPass):
         try:
             plan = _grow(planner, seed)
         except DeclinedError as reason:
-            if self.base_m or self.base_k or self.l1_k:
+            if isinstance(reason, TooLargeError) and (self.base_m or self.base_k or self.l1_k):
                 raise InputError(seed, f"can't tile this loop: {reason}") from None
             remark(
                 seed, self.name, f"this loop goes through GM, with launches in each trip: {reason}"

@@ -240,7 +240,7 @@ class BatchCopiesPass(FunctionPass):
     def _is_small(self, op: Operation) -> bool:
         if not isinstance(op, asc.CopyOp) or op.path[0] != GLOBAL_MEMORY or op.zero_fill:
             return False
-        if asc.mixed_launch_of(op) and op.source.owner.parent is op.parent:
+        if self.space == "l1" and op.source.owner.parent is op.parent:
             return False  # Each trip has a view of its own, so this is no side input.
         layout = layout_of(op.destination) if self.space in ("all", op.path[1]) else None
         return layout is not None and layout.size_bytes(element_bytes(op.source)) < _SMALL_BYTES

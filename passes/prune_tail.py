@@ -58,6 +58,31 @@ def _is_read_by_caller(buffer: SSAValue) -> bool:
     return function_of(buffer) is not None and argument_attr(buffer, SCRATCH_ATTR) is None
 
 
+def _fills_a_part(indices: Indices, op: ascv.LogicalAccessOperation) -> bool:
+    is_fill = op.is_store and isinstance(op.operands[1].owner, ascv.DuplicateOp)
+    loops = enclosing_vector_loops(op)
+    starts: dict[Leaf, Expr] = {counter_of(loop): indices.start(loop) for loop in loops}
+    return is_fill and any(indices.expr(i).substitute(starts) != 0 for i in op.starts[0])
+
+
+def _passed_over(function: func.FuncOp) -> set[Operation]:
+    """Around a mixed launch, the vector functions that fill nothing, and the copies for them.
+
+    The loops of such a kernel are exact, but for those that `asc-pad-tail` has padded.
+    """
+    if not any(isinstance(op, asc.VectorCoresOp) for op in function.walk()):
+        return set()
+    indices, ops, seen = Indices(function), set[Operation](), set[SSAValue]()
+    for vf in vector_functions_in(function):
+        logical = (op for op in accesses_in(vf) if isinstance(op, ascv.LogicalAccessOperation))
+        if any(_fills_a_part(indices, op) for op in logical):
+            seen.update(op.buffer for op in accesses_in(vf))
+        else:
+            ops.add(vf)
+    copies = (op for op in function.walk() if isinstance(op, asc.CopyOp))
+    return ops | {op for op in copies if seen.isdisjoint(op.operands)}
+
+
 def _has_no_padding(function: func.FuncOp) -> bool:
     """Whether every buffer is made to measure: just as large as what is copied in or out, and with
     no part that is filled. Then no trip is idle, and the costly analysis can be spared."""
@@ -66,12 +91,7 @@ def _has_no_padding(function: func.FuncOp) -> bool:
     def is_exact(op: Operation, buffer: SSAValue) -> bool:
         if isinstance(op, asc.CopyOp):
             return list(map(indices.expr, op.sizes)) == indices.shape(buffer)
-        if not isinstance(op, ascv.LogicalAccessOperation):
-            return False
-        is_fill = op.is_store and isinstance(op.operands[1].owner, ascv.DuplicateOp)
-        loops = enclosing_vector_loops(op)
-        starts: dict[Leaf, Expr] = {counter_of(loop): indices.start(loop) for loop in loops}
-        return not is_fill or all(indices.expr(i).substitute(starts) == 0 for i in op.starts[0])
+        return isinstance(op, ascv.LogicalAccessOperation) and not _fills_a_part(indices, op)
 
     def is_made_to_measure(buffer: SSAValue) -> bool:
         is_ours = isinstance(buffer.owner, asc.AllocOp) and not buffer.owner.is_open
@@ -83,7 +103,10 @@ def _has_no_padding(function: func.FuncOp) -> bool:
 class _Pruner:
     def __init__(self, function: func.FuncOp, granule: int):
         self.indices = Indices(function)
-        self.solver, self.footprints = self.indices.solver, Footprints(self.indices)
+        self.solver, self.footprints = (
+            self.indices.solver,
+            Footprints(self.indices, _passed_over(function)),
+        )
         self.emitter, self.granule, self.changed = Emitter(self.indices), granule, False
         self.tails = Tails(self.footprints)
         self.filled: set[SSAValue] = set()
@@ -106,7 +129,9 @@ class _Pruner:
 
     def _prune_ops(self, op: Operation | None, stop: Operation | None, live: Cells) -> None:
         while op is not None and op is not stop:
-            if isinstance(op, asc.VectorFunctionOp):
+            if op in self.footprints.opaque:
+                self.footprints.of(op).carry_back(live)
+            elif isinstance(op, asc.VectorFunctionOp):
                 self.prune_block(op.body.block, live)
             elif isinstance(op, asc.DataCopyOp) and self.footprints.is_tracked(op.destination):
                 sources = self.footprints.sources_of(op, live.get(op.destination, NOTHING))

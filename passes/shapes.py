@@ -192,8 +192,8 @@ def new_buffer(
     ).memref
 
 
-def store_tensor(value: SSAValue, buffer: SSAValue, before: Operation) -> None:
+def store_tensor(value: SSAValue, buffer: SSAValue, before: Operation) -> Operation:
     write = bufferization.MaterializeInDestinationOp.create(
         operands=[value, buffer], properties={"writable": UnitAttr()}
     )
-    insert_before(before, write)
+    return insert_before(before, write)

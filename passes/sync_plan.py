@@ -228,6 +228,6 @@ class SyncPlanner:
                 raise InputError(
                     self._graph.op_near(hazard.later.place),
                     "can't order this with the other side of its launch: a cube core and its "
-                    f"vector cores have {CROSS_FLAG_IDS} flags each way; use fewer slots",
+                    f"vector cores have {CROSS_FLAG_IDS} flags each way; lower depth or ahead",
                 )
         return list(self._nesting.syncs(numbered))

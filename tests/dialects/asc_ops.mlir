@@ -102,6 +102,24 @@ func.func @ops(%gm: memref<16x16xf16>,
     asc.copy %sums[%n, %n] to %gm[%n, %n] size [%n, %n] relu atomic
     // CHECK: asc.fixpipe %sums + %n to %gm + %n rows %n columns %n src_pitch %n dst_pitch %n relu atomic
     asc.fixpipe %sums + %n to %gm + %n rows %n columns %n src_pitch %n dst_pitch %n relu atomic
+    // CHECK: asc.mmad {{.*}} k %n accumulate %yes unit_flag %yes
+    asc.mmad %left + %n, %right + %n to %sums + %n m %n n %n k %n accumulate %yes unit_flag %yes
+    // CHECK: asc.mmad {{.*}} k %n unit_flag %yes no_gemv
+    asc.mmad %left + %n, %right + %n to %sums + %n m %n n %n k %n unit_flag %yes no_gemv
+    %shared = asc.alloc : memref<16x16xf32, #asc.ub>
+    // CHECK: asc.copy %sums[%n, %n] to %shared[%n, %n] size [%n, %n] dual_columns
+    asc.copy %sums[%n, %n] to %shared[%n, %n] size [%n, %n] dual_columns
+    // CHECK: asc.fixpipe {{.*}} dst_pitch %n second unit_flag keep_full
+    asc.fixpipe %sums + %n to %shared + %n rows %n columns %n src_pitch %n dst_pitch %n second unit_flag keep_full
+    // CHECK: asc.set_cross_flag fix %n single
+    asc.set_cross_flag fix %n single
+    // CHECK: asc.vector_cores %half {
+    asc.vector_cores %half {
+      // CHECK-NEXT: asc.wait_cross_flag v %half
+      asc.wait_cross_flag v %half
+    }
+    // CHECK: asc.vector_cores {
+    asc.vector_cores {}
   }
   func.return
 }

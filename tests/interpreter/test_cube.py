@@ -118,6 +118,29 @@ def test_a_small_product_accumulates_behind_a_barrier():
     np.testing.assert_array_equal(product(mmad=twice), 2 * A @ B)
 
 
+UNIT_FLAGS = {
+    "mmad": STEPS["mmad"] + " unit_flag %yes",
+    "summed": "",
+    "out": STEPS["out"] + " unit_flag",
+}
+NOT_LAST = "%no = arith.constant false\n" + STEPS["mmad"] + " unit_flag %no\nasc.pipe_barrier m\n"
+
+
+def test_unit_flags_order_the_product_and_its_way_out():
+    steps = UNIT_FLAGS | {"mmad": f"{NOT_LAST}{AGAIN} unit_flag %yes"}
+    np.testing.assert_array_equal(product(**steps), 2 * A @ B)
+    assert api.lint(kernel(**steps)).findings == []
+    assert "m -> fix" not in str(api.compile(kernel(**steps), "asc-insert-sync").module)
+
+
+def test_unit_flags_hold_the_next_product_until_l0c_is_empty():
+    """Fixpipe comes last in the program, and still takes each product before the next."""
+    twice = "\nasc.pipe_barrier m\n".join([UNIT_FLAGS["mmad"], f"{AGAIN} unit_flag %yes"])
+    adds = [f"{STEPS['out']} atomic unit_flag{word}" for word in (" keep_full", "", "")]
+    edits = {"mmad": twice, "out": "\nasc.pipe_barrier fix\n".join(adds)}
+    np.testing.assert_array_equal(product(**UNIT_FLAGS | edits), 1 + (1 + 1 + 2) * A @ B)
+
+
 @pytest.mark.parametrize(
     ("edits", "rule", "words"),
     [
@@ -125,6 +148,14 @@ def test_a_small_product_accumulates_behind_a_barrier():
         ({"loaded": ""}, "race", "no flag mte1 -> m"),
         ({"summed": ""}, "race", "no flag m -> fix"),
         ({"mmad": f"{STEPS['mmad']}\n{AGAIN}"}, "race", "no `asc.pipe_barrier m`"),
+        (UNIT_FLAGS | {"mmad": NOT_LAST}, "deadlock", "marks byte 0 of L0C full"),
+        (UNIT_FLAGS | {"mmad": 2 * f"{UNIT_FLAGS['mmad']}\n", "out": ""}, "deadlock", "L0C empty"),
+        ({"mmad": UNIT_FLAGS["mmad"], "summed": ""}, "race", "no flag m -> fix"),
+        (
+            UNIT_FLAGS | {"out": UNIT_FLAGS["out"].replace("rows 32", "rows 16")},
+            "flag-left-set",
+            "the unit flag of byte 1,024 of L0C",
+        ),
         ({"cores": 2}, "race", "on another core"),
         ({"cores": 33}, "field-range", "the chip has 32"),
         ({"summed": "asc.wait_flag m -> fix 0"}, "deadlock", "pipe fix waits"),

@@ -58,15 +58,15 @@ func.func @reversal(%x: tensor<8xf32>) -> tensor<8xf32> {
 
 // -----
 
-func.func @carried(%x: tensor<8xf32>, %n: index) -> tensor<8xf32> {
+func.func @carried(%x: tensor<?xf32>, %n: index) -> tensor<?xf32> {
   %c0 = arith.constant 0 : index
   %c1 = arith.constant 1 : index
-  // CHECK: refusals.mlir:[[# @LINE + 1]]:3: error: can't lower scf.for with a tensor
-  %y = scf.for %i = %c0 to %n step %c1 iter_args(%t = %x) -> (tensor<8xf32>) {
-    %e = math.exp %t : tensor<8xf32>
-    scf.yield %e : tensor<8xf32>
+  // CHECK: refusals.mlir:[[# @LINE + 1]]:3: error: can't lower this loop: the shape of %t may change
+  %y = scf.for %i = %c0 to %n step %c1 iter_args(%t = %x) -> (tensor<?xf32>) {
+    %e = tensor.extract_slice %t[0] [%i] [1] : tensor<?xf32> to tensor<?xf32>
+    scf.yield %e : tensor<?xf32>
   }
-  return %y : tensor<8xf32>
+  return %y : tensor<?xf32>
 }
 
 // -----

@@ -131,9 +131,45 @@ def test_fixpipe_clamps_and_narrows_with_no_second_launch():
 
 
 @pytest.mark.parametrize("start", ["zero", "given"])
-def test_any_other_epilogue_runs_on_the_vector_cores(start):
+@pytest.mark.parametrize(("options", "launches"), [("", 1), ("{mix=false}", 2), ("{base_m=16}", 2)])
+def test_any_other_epilogue_runs_on_the_vector_cores(start, options, launches):
     module = contraction(PLAIN, "bf16", "f32", SIZES, start, f"%y = math.tanh %c : {TILE}")
-    assert_equivalent(module, "asc-compile")
+    (case,) = assert_equivalent(module, f"asc-compile{options}").cases
+    assert executions(case, "asc.launch") == launches + (launches > 1 and start == "given")
+
+
+@pytest.mark.parametrize(("element", "name"), [("i8", "batch_matmul"), ("f32", "matmul")])
+def test_a_fused_epilogue_across_every_tile_edge(element, name):
+    batch, result = "b" * (name != "matmul"), "i32" if element == "i8" else "f32"
+    words, type_ = (batch + "km", "nk", batch + "mn"), f"tensor<{'?x' * (2 + len(batch))}{result}>"
+    after = f"%y = arith.mul{result[0]} %c, %given : {type_}"
+    compiled = api.compile(contraction(words, element, result, after=after, name=name)).module
+    assert len(ops_named(compiled, "asc.launch")) == 1
+    for m, n, k in [(1, 1, 1), (33, 257, 0), (129, 17, 65), (128, 256, 520), (0, 3, 3)]:
+        given = small_integers(words, {"b": 2, "m": m, "n": n, "k": k})
+        run = api.run(compiled, "", given)
+        want = np.einsum("{},{}->{}".format(*words), given["a"], given["b"]) * given["given"]
+        assert run.findings == []
+        np.testing.assert_array_equal(run.outputs["result0"], want)
+
+
+def general(maps, shapes):
+    a, b, c = (f"tensor<{shape}xf32>" for shape in shapes)
+    loops = ", ".join(sorted({*"".join(maps)}))
+    maps = ", ".join(f"affine_map<({loops}) -> ({', '.join(word)})>" for word in maps)
+    return api.parse_module(
+        f"""func.func @kernel(%a: {a}, %b: {b}, %c: {c}) -> {c} {{
+  %y = linalg.contract indexing_maps = [{maps}] ins(%a, %b : {a}, {b}) outs(%c : {c}) -> {c}
+  return %y : {c} }}"""
+    )
+
+
+def test_a_contraction_may_have_several_batch_loops_anywhere():
+    assert_equivalent(
+        general(("ihgk", "hjk", "hgij"), ("5x2x3x9", "2x7x9", "2x3x5x7")), "asc-compile"
+    )
+    with pytest.raises(InputError, match="it must sum along one loop"):
+        api.compile(general(("ikl", "klj", "ij"), ("5x2x3", "2x3x7", "5x7")))
 
 
 def test_a_narrow_product_is_summed_in_f32():
@@ -179,7 +215,7 @@ func.func @halves(%a: memref<40x64xf32>, %b: !b, %c: !c) {
 
 
 @pytest.mark.parametrize(
-    ("text", "launches"), [(ATTENTION, 3), (ON_MEMREFS, 2)], ids=["attention", "memrefs"]
+    ("text", "launches"), [(ATTENTION, 1), (ON_MEMREFS, 2)], ids=["attention", "memrefs"]
 )
 def test_products_among_other_work_take_no_needless_launch(text, launches):
     module = api.parse_module(text)
