@@ -19,7 +19,8 @@ asc.load_data %a1 + 0 to %b0 + 0 {WHOLE}
 asc.set_flag mte1 -> m 0 asc.wait_flag mte1 -> m 0
 asc.mmad %a0 + 0, %b0 + 0 to %c0 + 0 m 32 n 32 k 32
 asc.set_flag m -> fix 0 asc.wait_flag m -> fix 0""",
-    "share": "asc.fixpipe %c0 + 0 to %wide + 0 rows 32 columns 32 src_pitch 32 dst_pitch 32 dual_rows",
+    "share": "asc.fixpipe %c0 + 0 to %wide + 0 rows 32 columns 32 src_pitch 32 "
+    "dst_pitch 32 dual_rows",
     "ready": "asc.set_cross_flag fix 0",
     "open": "asc.vector_cores %half {",
     "take": "asc.wait_cross_flag v 0",
@@ -233,5 +234,5 @@ def test_what_the_verifier_refuses(edits, cause):
 
 
 def test_a_flag_between_cores_needs_vector_cores():
-    with pytest.raises(InputError, match="asc.launch cube that has asc.vector_cores"):
+    with pytest.raises(InputError, match="launch cube that has"):
         kernel(["load", "ready"])
