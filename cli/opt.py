@@ -83,6 +83,8 @@ class OptMain(xDSLOptMain):
             self.apply_passes(module)
             try:
                 return self.output_resulting_program(module)
+            except InputError:
+                raise
             except Exception as error:  # As may their targets.
                 raise InputError(
                     module, f"can't emit {self.args.target}: {first_line(error)}"

@@ -27,6 +27,7 @@ _PASSES = {
 
 UNIVERSE = Universe(
     all_dialects={"asc": _lazy("dialects.asc", "ASC"), "ascv": _lazy("dialects.ascv", "ASCV")},
+    all_targets={"ascendc": _lazy("lowering.ascendc", "AscendCTarget")},
     all_passes={
         "asc-compile": _lazy("lowering.asc_compile", "CompilePass"),
         **{
