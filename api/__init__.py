@@ -5,7 +5,8 @@ from typing import TYPE_CHECKING, Any
 
 from ..dialects.diagnostics import Diagnostic, InputError
 from ..frontend.mlir import parse_module
-from .compiling import Compiled, compile
+from .compiling import Compiled, compile, load
+from .importing import AscendC
 
 if TYPE_CHECKING:
     from .checking import Case, CheckReport, check
@@ -13,6 +14,7 @@ if TYPE_CHECKING:
     from .running import RunResult, run
 
 __all__ = [
+    "AscendC",
     "Case",
     "CheckReport",
     "Compiled",
@@ -23,6 +25,7 @@ __all__ = [
     "check",
     "compile",
     "lint",
+    "load",
     "parse_module",
     "run",
 ]

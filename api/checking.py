@@ -24,7 +24,8 @@ from ..interpreter.numerics import Array, DType, float_info, is_float
 from ..interpreter.values import UNWRITTEN
 from .bounding import Bounder
 from .comparing import Tolerance, compare, with_reference_error
-from .compiling import Passes, Source, apply_pass, compile, load, parse_passes
+from .compiling import Passes, Source, apply_pass, compile, load_entry, module_around, parse_passes
+from .importing import AscendC
 from .inputs import Inputs, Params, Shapes
 from .oracle import Oracle
 
@@ -130,6 +131,8 @@ class _Checker:
                 expected = self._shape_mismatches(arguments, shapes) or expected
             if isinstance(expected, list):
                 return Case(params, expected, 0.0, execution.statistics)
+            for name in expected.keys() & engine.signature.pointers.keys():
+                expected[name] = np.ravel(expected[name])
             wanted = {
                 name: self._conform(execution, name, value) for name, value in expected.items()
             }
@@ -254,7 +257,7 @@ def _mismatch(
 
 def _find_oracle(source: Source, oracle: str | Path | Literal[False] | None) -> Oracle | None:
     if oracle is None and not isinstance(source, ModuleOp):
-        beside = Path(source).with_suffix(".py")
+        beside = Path(source.path if isinstance(source, AscendC) else source).with_suffix(".py")
         return Oracle(beside) if beside.is_file() else None
     return Oracle(Path(oracle)) if oracle else None
 
@@ -286,10 +289,11 @@ def check(
     if not 0 < (count := math.prod(map(len, sweep.values()))) <= MAX_CASES:
         raise InputError(None, f"the sweep has {count:,} cases; it takes from 1 to {MAX_CASES:,}")
     cases = [dict(zip(sweep, values, strict=True)) for values in product(*sweep.values())]
-    pipeline, module, found = parse_passes(passes), load(source), _find_oracle(source, oracle)
+    pipeline, function = parse_passes(passes), load_entry(source, entry)
+    module, found = module_around(function), _find_oracle(source, oracle)
     against_source = found is None and bool(pipeline)
     inputs = Inputs(found, arguments or {}, shapes or {}, seed)
-    checker = _Checker(entry_function(module, entry), inputs, against_source, rtol, atol)
+    checker = _Checker(function, inputs, against_source, rtol, atol)
 
     compiled = compile(module, pipeline)
     results = list(checker.cases(compiled.module, progress(cases)))

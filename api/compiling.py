@@ -5,21 +5,23 @@ import traceback
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, fields
 from pathlib import Path
-from typing import Literal, TypeAlias, get_args, get_origin, get_type_hints
+from typing import Literal, TypeAlias, cast, get_args, get_origin, get_type_hints
 
 from xdsl.context import Context
+from xdsl.dialects import func
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 from xdsl.utils.arg_spec import ArgSpec, parse_pipeline
 from xdsl.utils.exceptions import ArgSpecParseError, DiagnosticException, ShrinkException
 
 from ..dialects.diagnostics import Diagnostic, InputError, collect_remarks
-from ..frontend.mlir import installed_plugins, load_module, new_context, verify
+from ..frontend.mlir import entry_function, installed_plugins, load_module, new_context, verify
 from ..frontend.parser import first_line
 from ..lowering.pipeline import expand
+from .importing import AscendC, is_ascendc
 
-Source: TypeAlias = str | Path | ModuleOp
-"""The path of a `.mlir` file, or a module, which is never changed."""
+Source: TypeAlias = str | Path | AscendC | ModuleOp
+"""The path of a `.mlir` or an Ascend C file, or a module, which is never changed."""
 
 Passes: TypeAlias = str | Sequence[ModulePass | str]
 """A pipeline as `-p` takes it, or a list of such and of pass objects."""
@@ -115,11 +117,27 @@ def with_checks(passes: Sequence[ModulePass]) -> list[tuple[ModulePass, bool]]:
     return [(each, ours[i : i + 2] != [True, True]) for i, each in enumerate(passes)]
 
 
-def load(source: Source) -> ModuleOp:
-    if not isinstance(source, ModuleOp):
-        return load_module(source)
-    verify(module := source.clone())
-    return module
+def load(source: Source, entry: str | None = None) -> ModuleOp:
+    """Of Ascend C, only the function `entry` is imported; with none, all are."""
+    if isinstance(source, ModuleOp):
+        verify(module := source.clone())
+        return module
+    if isinstance(source, AscendC):
+        return source.load(entry)
+    return AscendC(source).load(entry) if is_ascendc(source) else load_module(source)
+
+
+def load_entry(source: Source, entry: str | None) -> func.FuncOp:
+    """The one function to run, within its module."""
+    if isinstance(source, str | Path) and is_ascendc(source):
+        source = AscendC(source)
+    if isinstance(source, AscendC):
+        return entry_function(source.load_one(entry))
+    return entry_function(load(source), entry)
+
+
+def module_around(function: func.FuncOp) -> ModuleOp:
+    return cast(ModuleOp, function.get_toplevel_object())
 
 
 @dataclass(frozen=True)

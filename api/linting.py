@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from xdsl.dialects.builtin import StringAttr
 from xdsl.ir import Operation
 
 from ..analysis.indices import Indices
@@ -10,11 +11,11 @@ from ..analysis.lint import lint_functions
 from ..analysis.rows import RowFootprints
 from ..analysis.structure import accesses_in, functions_in, vector_functions_in
 from ..dialects.asc import BarrierOp
-from ..dialects.ascv import ByteAccessOperation
+from ..dialects.ascv import SOURCE_LOOP_ATTR, ByteAccessOperation
 from ..dialects.diagnostics import Diagnostic
 from ..frontend.mlir import entry_function
 from ..passes.insert_barriers import insert_barriers
-from .compiling import Passes, Source, compile
+from .compiling import Passes, Source, compile, load_entry, module_around
 
 
 @dataclass(frozen=True)
@@ -42,11 +43,20 @@ def _missing_barriers(root: Operation) -> Iterator[Diagnostic]:
             yield Diagnostic.at(op, "warning", "missing-barrier", message.format(*op.kind))
 
 
+def _source_loops(root: Operation) -> Iterator[Diagnostic]:
+    for op in root.walk():
+        if isinstance(cause := op.attributes.get(SOURCE_LOOP_ATTR), StringAttr):
+            message = f"not a Hardware Loop: {cause.data}; write for (uint16_t i = 0; i < n; ++i)"
+            yield Diagnostic.at(op, "warning", "loop-header", message)
+
+
 def lint(source: Source, passes: Passes = "", entry: str | None = None) -> LintReport:
     """Lint every function, or only `entry`. The findings come in line order."""
-    compiled = compile(source, passes)
-    root = compiled.module if entry is None else entry_function(compiled.module, entry)
-    findings = [*lint_functions(root), *_missing_barriers(root)]
+    function = None if entry is None else load_entry(source, entry)
+    compiled = compile(source if function is None else module_around(function), passes)
+    module = compiled.module
+    root = module if function is None else entry_function(module, function.sym_name.data)
+    findings = [*lint_functions(root), *_source_loops(root), *_missing_barriers(root)]
     # Copies of one source op are reported once.
     return LintReport(
         sorted(dict.fromkeys(findings), key=lambda each: each.position.line), compiled.remarks

@@ -11,7 +11,7 @@ from ..frontend.mlir import entry_function
 from ..interpreter.engine import Engine, Statistics
 from ..interpreter.numerics import Array, is_native
 from ..interpreter.values import UNWRITTEN
-from .compiling import Passes, Source, compile, load
+from .compiling import Passes, Source, compile, load_entry, module_around
 
 
 @dataclass(frozen=True)
@@ -37,16 +37,20 @@ def run(
     entry: str | None = None,
     sanitize: bool = True,
 ) -> RunResult:
-    module = load(source)
     # Before the passes, since inlining makes a callee look like an entry too.
-    entry = entry_function(module, entry).sym_name.data
-    compiled = compile(module, passes)
-    engine = Engine(entry_function(compiled.module, entry), sanitize)
+    function = load_entry(source, entry)
+    compiled = compile(module_around(function), passes)
+    engine = Engine(entry_function(compiled.module, function.sym_name.data), sanitize)
     execution = engine.run(arguments or {}, shapes)
     outputs = {
         name: output.values if is_native(output.values.dtype) else output.values.astype(np.float32)
         for name, output in execution.outputs.items()
     }
+    given = engine.signature.by_name((shapes or {}).items())
+    arrays = engine.signature.by_name((arguments or {}).items())
+    given |= {name: np.shape(array) for name, array in arrays.items() if np.ndim(array)}
+    for name in engine.signature.pointers.keys() & given.keys() & outputs.keys():
+        outputs[name] = outputs[name].reshape(given[name])
     notes = [
         Diagnostic.at(
             engine.function,

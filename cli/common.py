@@ -9,6 +9,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from ..api.compiling import PassError
+from ..api.importing import SUFFIX_LIST, AscendC, is_ascendc
 from ..dialects.diagnostics import InputError, Position
 
 EXIT_OK, EXIT_WRONG_KERNEL, EXIT_BAD_INPUT, EXIT_OUR_FAULT = range(4)
@@ -17,6 +18,30 @@ EXIT_OK, EXIT_WRONG_KERNEL, EXIT_BAD_INPUT, EXIT_OUR_FAULT = range(4)
 def add_plugin_option(parser: argparse.ArgumentParser) -> None:
     summary = "a Python file whose passes -p may name"
     parser.add_argument("--plugin", metavar="F.py", action="append", default=[], help=summary)
+
+
+def add_source_options(parser: argparse.ArgumentParser) -> None:
+    """`--entry`, and how to read Ascend C."""
+    parser.add_argument("--entry", metavar="FUNCTION", help="the function, if there are several")
+    group = parser.add_argument_group("Ascend C source")
+    for flag, name, form, summary in (
+        ("--template-args", "template_args", "ARGS", "those of the function, as in 'half, 128'"),
+        ("-D", "defines", "NAME[=VALUE]", "define a macro"),
+        ("-I", "include_dirs", "FOLDER", "look for includes here"),
+        ("--include", "includes", "FILE.h", "read this header first"),
+    ):
+        # Not a greedy list, which would swallow FILE.
+        group.add_argument(flag, dest=name, metavar=form, action="append", default=[], help=summary)
+
+
+def source_of(path: str, options: argparse.Namespace) -> str | AscendC:
+    given = options.template_args, options.defines, options.include_dirs, options.includes
+    if is_ascendc(path):
+        return AscendC(path, *given)
+    if any(given):
+        message = f"--template-args, -D, -I and --include are for files that end in {SUFFIX_LIST}"
+        raise InputError(Position(path), message)
+    return path
 
 
 def write_whole(name: str, data: bytes) -> None:

@@ -1,4 +1,4 @@
-"""`xasc run`, `xasc check` and `xasc lint`."""
+"""`xasc run`, `xasc check`, `xasc lint` and `xasc import`."""
 
 import argparse
 import io
@@ -10,14 +10,24 @@ from typing import Any, NoReturn
 
 import numpy as np
 from xdsl.passes import ModulePass
+from xdsl.printer import Printer
 
 from .. import api
 from ..api.compiling import parse_passes
+from ..api.importing import SUFFIX_LIST
 from ..api.inputs import Params
 from ..api.plugins import with_plugins
-from ..dialects.diagnostics import InputError
+from ..dialects.diagnostics import InputError, Position
 from . import render, values
-from .common import EXIT_OK, EXIT_WRONG_KERNEL, add_plugin_option, exit_status_of, write_whole
+from .common import (
+    EXIT_OK,
+    EXIT_WRONG_KERNEL,
+    add_plugin_option,
+    add_source_options,
+    exit_status_of,
+    source_of,
+    write_whole,
+)
 
 _SECONDS_BEFORE_PROGRESS = 0.5
 
@@ -28,14 +38,16 @@ class _Parser(argparse.ArgumentParser):
 
 
 def _parser() -> argparse.ArgumentParser:
-    parser = _Parser(prog="xasc", description="Run, check and lint kernels for Ascend NPUs.")
+    parser = _Parser(
+        prog="xasc", description="Run, check, lint and import kernels for Ascend NPUs."
+    )
     parser.add_argument("--version", action="version", version=f"xasc {version('xasc')}")
     commands = parser.add_subparsers(dest="command", required=True)
 
     def command(name: str, action: Any, summary: str) -> argparse.ArgumentParser:
         sub = commands.add_parser(name, help=summary, description=summary)
         sub.set_defaults(action=action)
-        sub.add_argument("file", metavar="FILE", help="a .mlir file")
+        sub.add_argument("file", metavar="FILE", help="a .mlir file, or Ascend C source")
         sub.add_argument(
             "-p",
             "--passes",
@@ -45,7 +57,7 @@ def _parser() -> argparse.ArgumentParser:
             help="passes to run first, such as asc-compile",
         )
         add_plugin_option(sub)
-        sub.add_argument("--entry", metavar="FUNCTION", help="the function, if there are several")
+        add_source_options(sub)
         return sub
 
     def repeated(sub: argparse.ArgumentParser, flag: str, form: str, summary: str) -> None:
@@ -82,6 +94,13 @@ def _parser() -> argparse.ArgumentParser:
     check.add_argument("--atol", type=float, help="replace the derived absolute tolerance")
     for sub in (check, lint):
         sub.add_argument("--json", action="store_true", help="print the report as JSON")
+    summary = "Print an Ascend C vector function as IR, or list those of a file."
+    importer = commands.add_parser("import", help=summary, description=summary)
+    importer.set_defaults(action=_import)
+    importer.add_argument("file", metavar="FILE", help="Ascend C source")
+    importer.add_argument("-o", "--output", metavar="OUT.mlir", help="default: standard output")
+    importer.add_argument("--locations", action="store_true", help="print the C++ line of each op")
+    add_source_options(importer)
     return parser
 
 
@@ -105,7 +124,7 @@ def _run(options: argparse.Namespace) -> bool:
     if not all(isinstance(extent, int) for shape in shapes.values() for extent in shape):
         raise InputError(None, "--shape takes numbers here, as in 64x256")
     result = api.run(
-        options.file,
+        source_of(options.file, options),
         _pipeline(options),
         values.by_name("--arg", options.arg, values.argument),
         shapes={name: list(map(int, shape)) for name, shape in shapes.items()},
@@ -134,7 +153,7 @@ def _check(options: argparse.Namespace) -> bool:
     if both := sorted(sweep.keys() & fixed.keys()):
         raise InputError(None, f"{both[0]} is both set and swept")
     report = api.check(
-        options.file,
+        source_of(options.file, options),
         _pipeline(options),
         sweep | fixed,
         oracle=False if options.no_oracle else options.oracle,
@@ -157,7 +176,7 @@ def _check(options: argparse.Namespace) -> bool:
 
 
 def _lint(options: argparse.Namespace) -> bool:
-    report = api.lint(options.file, _pipeline(options), options.entry)
+    report = api.lint(source_of(options.file, options), _pipeline(options), options.entry)
     render.print_diagnostics(report.remarks)
     if options.json:
         render.print_json({"findings": list(map(render.finding_json, report.findings))})
@@ -166,6 +185,22 @@ def _lint(options: argparse.Namespace) -> bool:
         errors = sum(finding.severity == "error" for finding in report.findings)
         print(f"errors: {errors}, warnings: {len(report.findings) - errors}")
     return report.ok
+
+
+def _import(options: argparse.Namespace) -> bool:
+    source = source_of(options.file, options)
+    if not isinstance(source, api.AscendC):
+        raise InputError(Position(options.file), f"import takes a file that ends in {SUFFIX_LIST}")
+    if options.entry is None and not options.template_args and options.output is None:
+        print(render.function_list(source.open()))
+        return True
+    printer = Printer(stream := io.StringIO(), print_debuginfo=options.locations)
+    printer.print_op(source.load_one(options.entry))
+    if options.output in (None, "-"):
+        print(stream.getvalue())
+    else:
+        write_whole(options.output, f"{stream.getvalue()}\n".encode())
+    return True
 
 
 def main(arguments: Sequence[str] | None = None) -> int:

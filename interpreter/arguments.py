@@ -2,12 +2,14 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from math import prod
 from typing import Any
 
 import numpy as np
 from xdsl.dialects import func
 from xdsl.dialects.builtin import DYNAMIC_INDEX, ShapedType
 
+from ..dialects import asc, ascv
 from ..dialects.diagnostics import InputError
 from ..dialects.memory import name_of
 from ..dialects.stock import is_shaped, shape_of
@@ -44,6 +46,8 @@ class Signature:
         self.dtypes = {name_of(a): required_dtype(a.type, function) for a in function.args}
         self.array_shapes = {name_of(a): shape_of(a) for a in function.args if is_shaped(a)}
         """Of the buffers and the tensors, which are given alike."""
+        self.pointers = {name_of(a): a for a in function.args if ascv.is_pointer(a)}
+        """They take an array of any shape, in row-major order."""
         self.value_shapes = {
             name_of(a): a.type.get_shape() if isinstance(a.type, ShapedType) else ()
             for a in function.args
@@ -100,6 +104,7 @@ class Signature:
         """A NumPy value for each scalar, a `Tensor`, or a `BufferArgument`."""
         given = {k: self.convert(k, v) for k, v in self.by_name(arguments.items()).items()}
         known = {name: tuple(shape) for name, shape in self.by_name(shapes.items()).items()}
+        self._flatten_pointers(given, known)
         extents: dict[str, list[int]] = {}
         for name, static_shape in self.array_shapes.items():
             layout = self.buffers[name].layout if name in self.buffers else None
@@ -138,6 +143,21 @@ class Signature:
             else:
                 bound[name] = self._tensor(name, shape, given.get(name))
         return bound
+
+    def _flatten_pointers(self, given: dict[str, Array], known: dict[str, tuple[int, ...]]) -> None:
+        total_bytes = 0
+        for name, pointer in self.pointers.items():
+            if name in given and given[name].ndim:
+                given[name] = given[name].ravel()
+                known.setdefault(name, given[name].shape)
+            elif name not in known and pointer.first_use is not None:
+                raise self._error(
+                    f"%{name} is a pointer: give it an array, or a size with --shape {name}=..."
+                )
+            known[name] = (prod(known.get(name, (0,))),)
+            total_bytes += known[name][0] * self.dtypes[name].itemsize
+        if total_bytes > (room := asc.chip_of(self._function).spaces["ub"].size_bytes):
+            raise self._error(f"the arrays take {total_bytes:,} B, and UB has {room:,} B")
 
     def _tensor(self, name: str, shape: tuple[int, ...], contents: Array | None) -> Tensor:
         """As in a buffer, what is not given or is masked starts unwritten."""

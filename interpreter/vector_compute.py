@@ -9,7 +9,7 @@ import numpy as np
 from xdsl.dialects.builtin import IntegerType, f16, f32
 
 from ..dialects import ascv
-from ..targets.chips import REGISTER_BLOCKS
+from ..targets.chips import REGISTER_BLOCKS, REGISTER_BYTES
 from . import vector_semantics as semantics
 from .conversions import FP4_MAGNITUDES, converter, lane_dtype
 from .machine import Machine
@@ -251,6 +251,22 @@ def _rearranging(op: ascv.ComputeOperation) -> Callable[..., Any] | None:
             return plain.get(type(op))
 
 
+def _undefined(op: ascv.UndefinedOp, machine: Machine) -> Register | Mask:
+    type_ = op.result.type
+    is_register = isinstance(type_, ascv.RegisterType)
+    lanes = (
+        np.zeros(type_.lanes, lane_dtype(type_.element))
+        if is_register
+        else np.zeros(REGISTER_BYTES, bool)
+    )
+    cause = f"{op.result.name_hint or 'this register'} is read before anything is written to it"
+    bad = np.ones(lanes.shape, bool)
+    poison = (
+        machine.new_poison(op, "uninitialised", bad, lambda _: cause) if machine.sanitize else None
+    )
+    return Register(lanes, poison) if is_register else Mask(lanes, poison)
+
+
 def compute_instruction(op: ascv.VectorOperation) -> Instruction | None:
     match op:
         case ascv.CompareOperation():
@@ -264,6 +280,8 @@ def compute_instruction(op: ascv.VectorOperation) -> Instruction | None:
         case ascv.BitcastOp():
             dtype = lane_dtype(ascv.register_type(op.result).element)
             return partial(without_machine, partial(Register.viewed, dtype=dtype))
+        case ascv.UndefinedOp():
+            return partial(_undefined, op)
         case ascv.EmptyStreamOp():
             return partial(without_machine, partial(StoreStream, None, 0, NO_BYTES))
         case ascv.ComputeOperation() if function := _rearranging(op):

@@ -2,7 +2,7 @@
 
 from xdsl.ir import Dialect
 
-from .access import AccessOperation, LoadOp, LogicalAccessOperation, StoreOp
+from .access import AccessOperation, LoadOp, LogicalAccessOperation, StoreOp, is_pointer
 from .base import VectorOperation, width_keyword
 from .bitwise import (
     AndOp,
@@ -78,8 +78,9 @@ from .fills import (
     MoveMergingOp,
     MoveOp,
     SelectOp,
+    UndefinedOp,
 )
-from .loop import Breach, LoopOp, YieldOp, body_breaches
+from .loop import SOURCE_LOOP_ATTR, Breach, LoopOp, YieldOp, body_breaches
 from .masks import (
     CreateMaskOp,
     MaskAndOp,
@@ -158,6 +159,7 @@ __all__ = [
     "LANE_TYPES",
     "MAX_LIVE_STREAMS",
     "ROUNDINGS",
+    "SOURCE_LOOP_ATTR",
     "AbsOp",
     "AbsSubOp",
     "AccessOperation",
@@ -275,6 +277,7 @@ __all__ = [
     "SubOp",
     "TruncateOp",
     "UnaryOperation",
+    "UndefinedOp",
     "UnpackOp",
     "UpdateMaskOp",
     "VectorOperation",
@@ -285,6 +288,7 @@ __all__ = [
     "fp4x2_e2m1",
     "hifloat8",
     "integer_register",
+    "is_pointer",
     "register_type",
     "ui8",
     "ui16",

@@ -26,7 +26,7 @@ from xdsl.utils.exceptions import VerifyException
 
 from ...targets.chips import BLOCK_BYTES, REGISTER_BLOCKS
 from ..asc import verify_whole_buffer
-from ..memory import memref_type, name_of, space_of
+from ..memory import function_of, is_dynamic_row_major, memref_type, name_of, space_of
 from ..syntax import parse_value, parse_value_after, print_parts
 from .base import Keyword, VectorOperation
 from .types import MaskType, RegisterType
@@ -37,6 +37,12 @@ LOAD_MODES = ("norm", "broadcast", "unpack", "unpack4", "per_block")
 STORE_MODE = Keyword("mode", ("norm", "pack", "pack4", "first"), "norm")
 
 _SPACING = {"unpack": 2, "pack": 2, "unpack4": 4, "pack4": 4}
+
+
+def is_pointer(buffer: SSAValue) -> bool:
+    """An argument such as `memref<?xf32, #asc.ub>`: a `__ubuf__` pointer, sized by its caller."""
+    is_flat = is_dynamic_row_major(buffer) and memref_type(buffer).get_num_dims() == 1
+    return is_flat and space_of(buffer) == "ub" and function_of(buffer) is not None
 
 
 class AccessOperation(VectorOperation, ABC):
@@ -115,7 +121,8 @@ class AccessOperation(VectorOperation, ABC):
                 f"registers reach only UB, and %{name_of(self.buffer)} is in "
                 f"{space_of(self.buffer)}; copy it to a buffer in #asc.ub"
             )
-        verify_whole_buffer(self.buffer)
+        if isinstance(self, LogicalAccessOperation) or not is_pointer(self.buffer):
+            verify_whole_buffer(self.buffer)
         widths = self.MODE_BYTES.get(self.mode_name)
         if widths is not None and self.register.lane_bytes not in widths:
             bits = "- or ".join(str(8 * width) for width in widths)

@@ -3,11 +3,30 @@
 from typing import ClassVar
 
 from xdsl.dialects.builtin import StringAttr
-from xdsl.irdl import irdl_op_definition, operand_def, prop_def, result_def
+from xdsl.irdl import irdl_op_definition, operand_def, prop_def, result_def, traits_def
+from xdsl.traits import Pure
+from xdsl.utils.exceptions import VerifyException
 
-from .base import Keyword
+from .base import Keyword, VectorOperation
 from .shapes import FLOATS, ComputeOperation
 from .types import LANE_TYPES, SIGNED, MaskType, RegisterType, Types
+
+
+@irdl_op_definition
+class UndefinedOp(VectorOperation):
+    """The declaration of a `RegTensor` or a `MaskReg` that may be read before it is written.
+
+    It is no instruction, and every lane is poison.
+    """
+
+    name = "ascv.undefined"
+    result = result_def()
+    traits = traits_def(Pure())
+
+    def verify_(self) -> None:
+        super().verify_()
+        if not isinstance(self.result.type, RegisterType | MaskType):
+            raise VerifyException(f"gives a register or a mask, not {self.result.type}")
 
 
 @irdl_op_definition

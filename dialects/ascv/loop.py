@@ -34,6 +34,9 @@ from ..asc import verify_in_vector_function
 from ..diagnostics import InputError
 from ..syntax import parse_value, parse_value_after, print_parts
 
+SOURCE_LOOP_ATTR = "ascv.software_loop"
+"""On an imported `scf.for`: what makes it a Software Loop in C++, and does not show in the IR."""
+
 _BRANCHES = {"select", "minsi", "minui", "maxsi", "maxui"}
 _AUX_SCALAR = {"addi", "subi", "muli", "shli", "cmpi", "index_cast", "extui", "extsi", "trunci"}
 _LOGIC = {"andi", "ori", "xori"}

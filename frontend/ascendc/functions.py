@@ -1,0 +1,203 @@
+"""From one vector function or `__VEC_SCOPE__` block to a `func.func`."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from xdsl.dialects import func
+from xdsl.dialects.builtin import (
+    DYNAMIC_INDEX,
+    ArrayAttr,
+    DictionaryAttr,
+    MemRefType,
+    StringAttr,
+)
+from xdsl.ir import Attribute, Block, Region
+
+from ...analysis.expr import ZERO
+from ...dialects import asc, ascv
+from ...dialects.memory import NAME_ATTR, UnifiedBufferAttr
+from .builder import Builder, location_at, suggest_name
+from .finishing import finish
+from .parsing import Parse
+from .statements import Statements
+from .syntax import Node
+from .types import CType
+from .variables import Aggregate, Place, PlaceAddress, Pointer, cells_of
+
+
+def _argument_type(type_: CType) -> Attribute | None:
+    if type_.is_in_ub and type_.target is not None:
+        lanes = type_.target.lanes
+        element = ascv.ui8 if lanes is None or isinstance(lanes, ascv.CodeType) else lanes
+        return MemRefType(element, [DYNAMIC_INDEX], memory_space=UnifiedBufferAttr())
+    return type_.scalar_type if type_.is_number or type_.kind == "code" else None
+
+
+def _variables_in(node: Node) -> Iterator[Node]:
+    """The parameters and local variables that it names."""
+    for each in node.walk():
+        variable = each.referenced if each.kind == "DeclRefExpr" else None
+        if (
+            variable is not None
+            and variable.kind in ("VarDecl", "ParmDecl")
+            and not variable.is_static
+        ):
+            yield variable
+
+
+@dataclass
+class _Surroundings:
+    """The function around a `__VEC_SCOPE__` block."""
+
+    parse: Parse
+    function: Node
+    block: Node
+
+    def __post_init__(self) -> None:
+        self._changed: set[Node | None] = set()
+        for node in self.function.walk():
+            is_read = node.kind == "UnexposedExpr" and len(node.children) == 1
+            for child in node.children if not is_read else ():
+                if child.kind == "DeclRefExpr" and child.span.start not in self.block.span:
+                    self._changed.add(child.referenced)
+
+    def is_derived(self, variable: Node) -> bool:
+        """Whether the block sees its initial value, and that follows from scalars and pointers."""
+        initializer = variable.initializer
+        if variable.kind != "VarDecl" or initializer is None or variable in self._changed:
+            return False
+        if _argument_type(variable.type) is None:
+            return False
+        if any(each.lies_in(variable) for each in self.parse.complaints):
+            return False
+        for node in initializer.walk():
+            callee = node.referenced if node.kind == "CallExpr" else None
+            if node.kind == "MemberRefExpr" or "<dependent" in node.type.name:
+                return False
+            if callee is not None and callee.definition is None and node.constant is None:
+                return False
+        return self._changed.isdisjoint(_variables_in(initializer))
+
+    def captured(self) -> list[Node]:
+        """What the block needs from outside, in the order of the declarations."""
+        found: set[Node] = set()
+        pending = [v for v in _variables_in(self.block) if v.span.start not in self.block.span]
+        while pending:
+            if (variable := pending.pop()) not in found:
+                found.add(variable)
+                if variable.initializer is not None and self.is_derived(variable):
+                    pending += _variables_in(variable.initializer)
+        return sorted(found, key=lambda variable: variable.span.start)
+
+
+class _Function:
+    def __init__(self, parse: Parse, function: Node):
+        self.entry, self.names = Block(), list[str]()
+        self.builder = Builder(self.entry, function.position)
+        self.reader = Statements(parse, self.builder)
+
+    def _add_arguments(self, place: Place) -> None:
+        variables = self.reader.variables
+        for cell in cells_of(place):
+            if (type_ := _argument_type(cell.type)) is None:
+                if (
+                    cell.type.kind == "pointer"
+                    and cell.type.target
+                    and cell.type.target.kind == "struct"
+                ):
+                    target = variables.declare(cell, cell.name, cell.type.target)
+                    variables.state[cell] = PlaceAddress(target)
+                    self._add_arguments(target)
+                continue
+            name = cell.name or f"arg{len(self.names)}"
+            while name in self.names:
+                name += "_"
+            self.names.append(name)
+            argument = self.entry.insert_arg(type_, len(self.entry.args))
+            suggest_name(argument, name)
+            is_pointer = cell.type.kind == "pointer"
+            value = (
+                Pointer(argument, ZERO)
+                if is_pointer
+                else variables.scalars.from_value(argument, cell.type)
+            )
+            variables.state[cell] = value
+
+    def add_parameter(self, variable: Node) -> None:
+        type_ = variable.type.target if variable.type.kind == "reference" else variable.type
+        assert type_ is not None
+        self.reader.frame.places[variable] = place = self.reader.declare(
+            variable, variable.name, type_
+        )
+        self._add_arguments(place)
+
+    def add_members(self, block: Node) -> None:
+        """Those of `this` that the block names."""
+        members: dict[str, Place] = {}
+        for node in block.walk():
+            is_own = not node.operands or node.operands[0].kind == "CXXThisExpr"
+            field = node.referenced if node.kind == "MemberRefExpr" and is_own else None
+            if field is not None and field.kind == "FieldDecl" and field.name not in members:
+                members[field.name] = self.reader.declare(field, field.name, field.type)
+                self._add_arguments(members[field.name])
+        self.reader.frame.this = Aggregate(CType("struct", "this"), members)
+
+    def build(self, name: str, prologue: list[Node], body: Node, keeps_unused: bool) -> func.FuncOp:
+        builder, position = self.builder, self.builder.position
+        self.reader.run(prologue)
+        with builder.inside(block := Block()):
+            self.reader.run([body])
+        builder.position = position
+        builder.add(asc.VectorFunctionOp.create(regions=[Region(block)]))
+        builder.add(func.ReturnOp())
+        function = func.FuncOp(name, (self.entry.arg_types, ()), Region(self.entry))
+        function.location = location_at(position)
+        finish(function, self.reader.loops.conforming)
+
+        used = {operand for op in function.walk() for operand in op.operands}
+        attributes: list[DictionaryAttr] = []
+        for argument, source_name in list(zip(self.entry.args, self.names, strict=True)):
+            if not keeps_unused and argument not in used:
+                self.entry.erase_arg(argument, safe_erase=False)
+                continue
+            own: dict[str, Attribute] = {}
+            if argument.name_hint != source_name:
+                own[NAME_ATTR] = StringAttr(source_name)
+            attributes.append(DictionaryAttr(own))
+        function.update_function_type()
+        if any(each.data for each in attributes):
+            function.arg_attrs = ArrayAttr(attributes)
+        return function
+
+
+def import_vector_function(parse: Parse, node: Node, name: str) -> func.FuncOp:
+    parse.check(node)
+    if node.body is None or node.is_invalid:
+        raise node.error(f"{name} uses a declaration that has an error")
+    function = _Function(parse, node)
+    for parameter in node.arguments:
+        if parameter.type.kind != "struct" and _argument_type(parameter.type) is None:
+            raise parameter.error(
+                f"{parameter.name} is {parameter.type.name}; a vector function takes numbers, "
+                "__ubuf__ pointers and structs of them"
+            )
+        function.add_parameter(parameter)
+    return function.build(name, [], node.body, keeps_unused=True)
+
+
+def import_scope(parse: Parse, node: Node, block: Node, name: str) -> func.FuncOp:
+    parse.check(block)
+    function, surroundings = _Function(parse, block), _Surroundings(parse, node, block)
+    derived: list[Node] = []
+    for variable in surroundings.captured():
+        if variable.is_invalid:
+            parse.check(variable)
+        if surroundings.is_derived(variable) or (
+            variable.is_const and variable.type.name.endswith("CastTrait")
+        ):
+            parse.check(variable)
+            derived.append(variable)
+        else:
+            function.add_parameter(variable)
+    function.add_members(block)
+    return function.build(name, derived, block.children[1], keeps_unused=False)

@@ -1,0 +1,161 @@
+"""Running libclang on a file, and telling which of its errors concern a function."""
+
+import codecs
+import os
+import re
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from ...dialects.diagnostics import InputError, Position
+from .syntax import Node, Tree, cindex, position_of
+
+MAX_FILE_BYTES = 2**20
+OUR_FOLDER = str(Path(__file__).parent)
+FUNCTIONS = ("FunctionDecl", "FunctionTemplate", "CXXMethod")
+CLASSES = ("StructDecl", "ClassDecl", "ClassTemplate", "ClassTemplatePartialSpecialization")
+
+_SCOPES = ("Namespace", "LinkageSpec", "UnexposedDecl", *CLASSES)
+_KEEP_GOING = 0x200
+_FLAGS = (
+    *("-xc++", "-std=c++17", "--target=aarch64-none-elf", "-nostdinc", "-w", "-ferror-limit=0"),
+    *("-fno-spell-checking", "-fno-access-control", "-fbracket-depth=64"),
+    *("-include", f"{OUR_FOLDER}/prelude.h"),
+)
+_REPLACED = ("kernel_operator.h", "kernel_tensor.h", "kernel_basic_intf.h")
+"""Our declarations stand for these, even if the toolkit's are on the include path."""
+_COMMENT_OR_STRING = re.compile(rb'//[^\n]*|/\*.*?\*/|"(?:\\.|[^"\\\n])*"', re.DOTALL)
+
+
+def read_source(path: str) -> bytes:
+    """The file as UTF-8. In GBK a character may end in a backslash, which would join two lines."""
+    try:
+        with open(path, "rb") as stream:
+            data = stream.read(MAX_FILE_BYTES + 1)
+    except OSError as error:
+        raise InputError(Position(path), f"can't read it: {error.strerror}") from None
+    if len(data) > MAX_FILE_BYTES:
+        raise InputError(Position(path), f"larger than the limit of {MAX_FILE_BYTES >> 20} MiB")
+    if b"\0" in data:
+        raise InputError(Position(path), "this is UTF-16 or not text; save the file as UTF-8")
+    data = data.removeprefix(codecs.BOM_UTF8)
+    try:
+        return data.decode().encode()
+    except UnicodeDecodeError:
+        return data.decode("gb18030", "replace").encode()
+
+
+@dataclass(frozen=True)
+class Complaint:
+    """An error of clang's. `places` are the file and offset of it and of what led to it."""
+
+    position: Position
+    message: str
+    places: Sequence[tuple[str, int]]
+
+    def lies_in(self, node: Node) -> bool:
+        return any(file == node.position.file and at in node.span for file, at in self.places)
+
+
+def _complaint(diagnostic: Any) -> Complaint:
+    notes = [note for note in diagnostic.children if note.spelling.startswith("in instantiation")]
+    places = [(position_of(d.location), d.location.offset) for d in (diagnostic, *notes)]
+    outside = (position for position, _ in places if not position.file.startswith(OUR_FOLDER))
+    offsets = [(position.file, offset) for position, offset in places]
+    message = diagnostic.spelling
+    reasons = (
+        re.match(r"candidate [^:]*: (?!requires )(.*)", n.spelling) for n in diagnostic.children
+    )
+    if len(distinct := {reason[1] for reason in reasons if reason}) == 1:
+        message += f": {distinct.pop()}"
+    return Complaint(next(outside, places[0][0]), message, offsets)
+
+
+class Parse:
+    """`texts` take the place of the files that they name."""
+
+    def __init__(self, path: str, flags: Sequence[str], texts: Mapping[str, bytes]):
+        self.path, self.flags, self.texts = path, flags, dict(texts)
+        unit = self._run()
+        for name in {each.include.name for each in unit.get_includes()} - self.texts.keys():
+            if not name.startswith(OUR_FOLDER):
+                self.texts[name] = read_source(name)
+        if any(self.texts[name] != Path(name).read_bytes() for name in self.texts.keys() - texts):
+            unit = self._run()
+        self.tree = Tree(unit)
+        self.complaints = [_complaint(d) for d in unit.diagnostics if d.severity >= d.Error]
+        self._checked: set[Node] = set()
+
+    def _run(self) -> Any:
+        files = {f"{OUR_FOLDER}/{name}": b"" for name in _REPLACED} | self.texts
+        flags = [*_FLAGS, *self.flags]
+        flags[:0] = ("-I", OUR_FOLDER)
+        # libclang has its own idea of how a name is encoded.
+        unsaved = [(os.fsencode(name), text) for name, text in files.items()]
+        try:
+            return cindex.Index.create().parse(
+                os.fsencode(self.path), list(map(os.fsencode, flags)), unsaved, _KEEP_GOING
+            )
+        except cindex.TranslationUnitLoadError:
+            raise InputError(Position(self.path), "libclang can't parse this file") from None
+
+    def text_of(self, node: Node) -> bytes:
+        """Without comments and strings."""
+        text = self.texts.get(node.position.file, b"")[node.span.start : node.span.stop - 1]
+        return _COMMENT_OR_STRING.sub(b" ", text)
+
+    @cached_property
+    def declarations(self) -> Sequence[Node]:
+        """All of the user's, other than those within functions."""
+
+        def within(scope: Node) -> Iterator[Node]:
+            for node in scope.children:
+                if node.position.file in self.texts:
+                    yield node
+                    yield from within(node) if node.kind in _SCOPES else ()
+
+        return list(within(self.tree.root))
+
+    @cached_property
+    def _named(self) -> Mapping[str, Sequence[Node]]:
+        """Constants and types. When one is broken, clang is silent about the code that uses it."""
+        kinds = ("VarDecl", "TypedefDecl", "TypeAliasDecl", "TypeAliasTemplateDecl", "EnumDecl")
+        named: dict[str, list[Node]] = defaultdict(list)
+        for node in self.declarations:
+            if node.kind in (*kinds, "UnexposedDecl", "FieldDecl"):
+                named[node.name].append(node)
+        return named
+
+    def error(self, position: Position, message: str) -> InputError:
+        """Names the includes that were not found, if they may be the cause."""
+        found = (re.match(r"'(.*\.\w+)' file not found", c.message) for c in self.complaints)
+        missing = list(dict.fromkeys(match[1] for match in found if match))
+        if missing and re.search(
+            "undeclared|unknown type|no (member|template|type) named", message
+        ):
+            message += f"; these includes were not found (see -I): {', '.join(missing)}"
+        return InputError(position, message)
+
+    def check(self, node: Node) -> None:
+        """Refuse code with an error in it, or in a constant or type that it names."""
+        if not self.complaints or node in self._checked:
+            return
+        self._checked.add(node)
+        for complaint in self.complaints:
+            if complaint.lies_in(node):
+                raise self.error(complaint.position, complaint.message)
+        names = dict.fromkeys(map(bytes.decode, re.findall(rb"[A-Za-z_]\w*", self.text_of(node))))
+        for name in (name for name in names if name in self._named):
+            try:
+                for declaration in self._named[name]:
+                    self.check(declaration)
+            except InputError as error:
+                self._checked.difference_update(self._named[name])
+                if not any(
+                    each.kind.endswith("Decl") and each.name == name for each in node.walk()
+                ):
+                    self._checked.discard(node)
+                    raise error from None
