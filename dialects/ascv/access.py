@@ -26,7 +26,7 @@ from xdsl.utils.exceptions import VerifyException
 
 from ...targets.chips import BLOCK_BYTES, REGISTER_BLOCKS
 from ..asc import verify_whole_buffer
-from ..memory import function_of, is_dynamic_row_major, memref_type, name_of, space_of
+from ..memory import function_of, is_buffer, is_dynamic_row_major, memref_type, name_of, space_of
 from ..syntax import parse_value, parse_value_after, print_parts
 from .base import Keyword, VectorOperation
 from .types import MaskType, RegisterType
@@ -41,8 +41,9 @@ _SPACING = {"unpack": 2, "pack": 2, "unpack4": 4, "pack4": 4}
 
 def is_pointer(buffer: SSAValue) -> bool:
     """An argument such as `memref<?xf32, #asc.ub>`: a `__ubuf__` pointer, sized by its caller."""
-    is_flat = is_dynamic_row_major(buffer) and memref_type(buffer).get_num_dims() == 1
-    return is_flat and space_of(buffer) == "ub" and function_of(buffer) is not None
+    if not is_buffer(buffer) or function_of(buffer) is None or space_of(buffer) != "ub":
+        return False
+    return is_dynamic_row_major(buffer) and memref_type(buffer).get_num_dims() == 1
 
 
 class AccessOperation(VectorOperation, ABC):
