@@ -72,6 +72,8 @@ def assign_roles(
     reduced = {
         axis for each in computes for result in each.results for axis in each.reduces(result)
     }
+    if most[tiled[0]] == 1:  # A single row would leave all other lanes idle.
+        reduced.clear()
     in_gm = [*outputs, *(array for step in computes for array in step.reads)]
     roles = Roles(
         [axis for axis in parallel if axis not in tiled],
@@ -82,7 +84,11 @@ def assign_roles(
     for product in products:
         shapes = [{*roles.visible(each.axes)} for each in (*product.factors, product.result)]
         if list(map(len, shapes)) != [2] * 3 or shapes[0] ^ shapes[1] != shapes[2]:
-            raise DeclinedError(f"a tile of %{product.result.name} is no product of two matrices")
+            message = f"a tile of %{product.result.name} is no product of two matrices"
+            has_vector = min(map(len, shapes)) < 2
+            raise DeclinedError(
+                message + "; only its rows may have a static extent of 1" * has_vector
+            )
     for array in (*made, *in_gm):
         if len(axes := roles.visible(array.axes)) > 2:
             raise DeclinedError(f"a tile of %{array.name} has more than two axes")

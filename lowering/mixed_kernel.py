@@ -58,15 +58,15 @@ class MixedKernel:
 
     def _view(self, array: Array, axes: Sequence[int], before: Operation) -> SSAValue:
         names = dict(zip(axes, (M, N), strict=False))
-        extents = {name: self._extents[axis] for axis, name in names.items()}
+        extents = {name: self._extents[axis] for axis, name in names.items()} or {M: ONE}
         return view_of(self._emitter, self._matrix(array, names), extents, before)
 
     def _buffer(self, array: Array, before: Operation) -> SSAValue:
         if (tile := self._plan.tiles[array]) not in self._buffers:
-            shape = [self._plan.sizes.rooms[axis] for axis in tile.axes]
+            shape = [self._plan.sizes.rooms[axis] for axis in tile.axes] or [1]
             step = BLOCK_BYTES if tile.is_sparse else width_bytes(tile.element)
-            pitch = step * self._plan.sizes.rooms[tile.inner]
-            strides = [step if axis == tile.inner else pitch for axis in tile.axes]
+            pitch = step if tile.inner is None else step * self._plan.sizes.rooms[tile.inner]
+            strides = [step if axis == tile.inner else pitch for axis in tile.axes] or [step]
             layout = NoneAttr() if tile.is_open else LayoutAttr(Layout.strided(shape, strides))
             alloc = asc.AllocOp([], MemRefType(tile.element, shape, layout, UnifiedBufferAttr()))
             self._buffers[tile] = insert_before(before, alloc, f"{stem(tile.name)}_ub").buffer
@@ -113,8 +113,9 @@ class MixedKernel:
         if far.window is not None:
             outside = self._view(far, tile.axes, end), [spans[axis].start for axis in tile.axes]
             ends = (outside, (buffer, ())) if far is move.source else ((buffer, ()), outside)
-            self._copy(*ends, sizes, end)
+            self._copy(*ends, sizes or [ONE], end)
             return
+        assert tile.inner is not None
         steps = {axis: self._plan.sizes.steps[axis] for axis in tile.axes}
         for product, tiles in self._plan.sizes.products.items():
             if far in product.factors:  # With room for whole steps, no load seems to reach beyond.
@@ -153,12 +154,12 @@ class MixedKernel:
         order = [*sorted(widest.axes, key=lambda axis: axis == widest.inner), *step.axes]
         loops = self._roles.visible(list(dict.fromkeys(order)))
         sizes = {axis: spans[axis].size for axis in loops}
-        if all(tile.inner == self._rows for tile in tiles.values()):
+        if all(tile.inner == self._rows for tile in tiles.values() if tile.axes):
             # The rows lie along the lanes, where those past the end cost nothing.
             sizes[self._rows] = Expr.of(self._plan.sizes.rooms[self._rows])
         parts: dict[Tile, Access] = {}
         for array, tile in tiles.items():
-            index = tuple(Subscript.of(loops.index(axis)) for axis in tile.axes)
+            index = tuple(Subscript.of(loops.index(axis)) for axis in tile.axes) or (Subscript(),)
             parts[tile] = parts.get(tile) or Access(self._part(array, sizes, end), index)
 
         def rule(formula: Formula) -> Formula:

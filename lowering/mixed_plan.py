@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from xdsl.dialects import bufferization
+from xdsl.dialects import bufferization, func, memref
 from xdsl.ir import Operation, SSAValue
 
 from ..analysis.expr import Expr
@@ -17,7 +17,7 @@ from .mixed_axes import Roles, assign_roles
 from .mixed_reader import GroupReader, in_global_memory
 from .mixed_schedule import Scheduler
 from .mixed_sizes import Sizer, Sizes
-from .mixed_steps import Array, Move, Step, all_steps
+from .mixed_steps import Array, Move, Product, Step, all_steps, vector_side
 from .mixed_tiles import Tile, TileAssigner
 from .windows import Window, Windows
 
@@ -40,11 +40,24 @@ class MixedPlan:
     sizes: Sizes
 
 
-def _only_write(value: SSAValue) -> _Write | None:
-    """The write to a memref that is all that happens to `value`, reshaped or not."""
-    while (use := value.get_unique_use()) and isinstance(use.operation, _Reshape):
-        value = use.operation.results[0]
-    user = use and use.operation
+def is_final_write(op: Operation) -> bool:
+    """Whether it fills a new memref that is only returned, so that it can wait."""
+    if not isinstance(op, _Write) or not isinstance(op.dest.owner, memref.AllocOp):
+        return False
+    users = (use.operation for use in op.dest.uses)
+    return all(user is op or isinstance(user, func.ReturnOp) for user in users)
+
+
+def _other_users(value: SSAValue, ops: Sequence[Operation]) -> list[Operation]:
+    users = (use.operation for use in value.uses)
+    return [user for user in users if not any(op.is_ancestor(user) for op in ops)]
+
+
+def _only_write(value: SSAValue, ops: Sequence[Operation]) -> _Write | None:
+    """The write to a memref that is all that others do with `value`, reshaped or not."""
+    while len(users := _other_users(value, ops)) == 1 and isinstance(users[0], _Reshape):
+        value = users[0].results[0]
+    user = users[0] if len(users) == 1 else None
     return user if isinstance(user, _Write) and not user.results else None
 
 
@@ -66,10 +79,14 @@ class MixedPlanner:
         return dense if window.is_dense else None
 
     def _place(
-        self, last: Operation, results: Sequence[SSAValue], taken: set[SSAValue]
+        self, ops: Sequence[Operation], results: Sequence[SSAValue], taken: set[SSAValue]
     ) -> tuple[Operation, dict[SSAValue, tuple[_Write, Window]]]:
         """The launch waits for the writes that follow, so as to go straight to their memrefs."""
-        writes = {write: each for each in results if (write := _only_write(each))}
+        writes = {write: each for each in results if (write := _only_write(each, ops))}
+        last, passed = ops[-1], dict[SSAValue, tuple[_Write, Window]]()
+        for write, result in writes.items():
+            if write.is_before_in_block(last):
+                passed[result] = write, self.windows.of_memref(write.dest, write)
         direct, anchor = dict[SSAValue, tuple[_Write, Window]](), last.next_op
         while anchor is not None:
             if isinstance(anchor, _Write) and (result := writes.get(anchor)):
@@ -85,23 +102,27 @@ class MixedPlanner:
             anchor = anchor.next_op
         assert anchor is not None
         # A reshape on the way to a write that stays needs its tensor.
-        for result in (each for each in writes.values() if each not in direct):
-            (use,) = result.uses
-            if use.operation.parent is anchor.parent and use.operation.is_before_in_block(anchor):
-                return last.next_op or anchor, {}
-        return anchor, direct
+        for result in (each for each in writes.values() if each not in passed | direct):
+            (user,) = _other_users(result, ops)
+            if user.parent is anchor.parent and user.is_before_in_block(anchor):
+                return last.next_op or anchor, passed
+        return anchor, passed | direct
 
     def plan(self, ops: Sequence[Operation]) -> MixedPlan:
         """`ops` stand in one block, in order. Raises `DeclinedError`, and changes nothing."""
         reader = GroupReader(self.indices, self.windows, ops)
-        results: list[SSAValue] = [
-            result
-            for op in ops
-            for result in op.results
-            if not all(any(own.is_ancestor(use.operation) for own in ops) for use in result.uses)
-        ]
+        try:
+            return self._plan(ops, reader)
+        except DeclinedError:
+            products = (step for step in all_steps(reader.steps) if isinstance(step, Product))
+            if all(vector_side(each.factors) is None for each in products):
+                raise
+        return self._plan(ops, GroupReader(self.indices, self.windows, ops, one_row=True))
+
+    def _plan(self, ops: Sequence[Operation], reader: GroupReader) -> MixedPlan:
+        results: list[SSAValue] = [x for op in ops for x in op.results if _other_users(x, ops)]
         inputs = (array.window for step in all_steps(reader.steps) for array in step.reads)
-        anchor, direct = self._place(ops[-1], results, {each.root for each in inputs if each})
+        anchor, direct = self._place(ops, results, {each.root for each in inputs if each})
         stores: list[Move] = []
         for result in results:
             own = (
@@ -110,6 +131,7 @@ class MixedPlanner:
                 else Window.dense(result, self.windows.shape(result))
             )
             target = in_global_memory(result, own, reader.index_of(result))
+            target = target.with_axes(reader.added_axes)
             assert isinstance(result.owner, Operation)
             stores.append(Move(result.owner, reader.arrays[result], target))
         if not stores:

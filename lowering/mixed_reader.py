@@ -8,7 +8,7 @@ from xdsl.dialects.builtin import AnyFloat
 from xdsl.dialects.linalg.ops import GenericOp
 from xdsl.ir import Attribute, Operation, SSAValue
 
-from ..analysis.expr import ZERO, Expr
+from ..analysis.expr import ONE, ZERO, Expr
 from ..analysis.formulas import PREVIOUS, READ, Formula, in_other_loops, rewritten
 from ..analysis.indices import Indices, varies_in
 from ..analysis.nests import Nest, read_nest, splat_of
@@ -23,14 +23,14 @@ from ..passes.base import DeclinedError
 from ..passes.generics import touches_no_memory
 from ..passes.shapes import keeps_extent
 from .contractions import FactorType, MatrixProduct, check_types, permuted_by, window_on
-from .mixed_steps import Array, Compute, Product, Repeat, Result, Step
+from .mixed_steps import Array, Compute, Product, Repeat, Result, Step, vector_side
 from .windows import Window, Windows
 
 _SCALED_LOOPS = (0, 2), (0, 3), (1, 2), (1, 3), (0, 1)
 """Of the operands and the result of `asc.scaled_matmul`."""
 
 
-def _where(op: Operation) -> str:
+def where(op: Operation) -> str:
     return f"{op.name} on line {Position.of(op).line}"
 
 
@@ -51,9 +51,15 @@ def _converted(value: Formula, element: Attribute) -> Formula:
 
 
 class GroupReader:
-    """Loops that run over one tensor in step become one *axis*. Raises `DeclinedError`."""
+    """Loops that run over one tensor in step become one *axis*. Raises `DeclinedError`.
 
-    def __init__(self, indices: Indices, windows: Windows, ops: Sequence[Operation]):
+    An extent of 1 is no axis. With `one_row`, all that the group makes gets one such all the same,
+    and so does a factor that is a vector.
+    """
+
+    def __init__(
+        self, indices: Indices, windows: Windows, ops: Sequence[Operation], one_row: bool = False
+    ):
         self._indices, self._windows, self._ops = indices, windows, ops
         self._parents: dict[Hashable, Hashable] = {}
         self._given: list[tuple[Hashable, Expr, Operation]] = []
@@ -65,6 +71,9 @@ class GroupReader:
         self.extents: dict[int, Expr] = {}
         self.ranges: dict[int, tuple[int, int | None]] = {}
         self._number_axes()
+        self.added_axes = (len(self._numbers),) if one_row else ()
+        for axis in self.added_axes:
+            self.extents[axis], self.ranges[axis] = ONE, (1, 1)
         self.arrays: dict[SSAValue, Array] = {}
         self._inputs: dict[Hashable, Array] = {}
         self.steps = self._steps_of(ops)
@@ -89,7 +98,7 @@ class GroupReader:
             return True
         is_quiet = touches_no_memory(op) or isinstance(op, tensor.ExtractOp)
         if not is_quiet or not self._inside.isdisjoint(op.operands):
-            raise DeclinedError(f"it holds {_where(op)}")
+            raise DeclinedError(f"it holds {where(op)}")
         return False
 
     def _link(self, op: Operation) -> None:
@@ -111,16 +120,14 @@ class GroupReader:
                 if subscript.loop is not None:
                     self._join((op, subscript.loop), value, axis, op)
                 elif subscript.terms or (value in self._inside and shape_of(value)[axis] != 1):
-                    raise DeclinedError(
-                        f"{_where(op)} takes %{name_of(value)} in groups or in part"
-                    )
+                    raise DeclinedError(f"{where(op)} takes %{name_of(value)} in groups or in part")
                 elif value in self._inside:
                     self._join((value, axis), value, axis, op)
 
     def _link_loop(self, loop: scf.ForOp) -> None:
         self._inside.update(carried_by(loop))
         if not all(map(is_tensor, loop.results)):
-            raise DeclinedError(f"{_where(loop)} carries a scalar")
+            raise DeclinedError(f"{where(loop)} carries a scalar")
         for op in body_ops(loop):
             if self._is_member(op):
                 self._link(op)
@@ -149,7 +156,7 @@ class GroupReader:
                 if not any(varies_in(extent, loop) for loop in own)
             ]
             if not known:
-                raise DeclinedError(f"an extent of {_where(users[0])} is known only within a loop")
+                raise DeclinedError(f"an extent of {where(users[0])} is known only within a loop")
             _, extent = min(known, key=lambda each: (each[0][1] is None, each[0][1], each[1].size))
             least = max(0, *(low or 0 for (low, _), _ in known))
             self._numbers[root] = number = len(self._numbers)
@@ -166,7 +173,7 @@ class GroupReader:
 
     def _define(self, value: SSAValue) -> Array:
         array = Array(name_of(value), element_of(value), _axes(self.index_of(value), value))
-        return self.arrays.setdefault(value, array)
+        return self.arrays.setdefault(value, array.with_axes(self.added_axes))
 
     def _array(self, value: SSAValue, index: Index, user: Operation) -> Array:
         if value in self.arrays:
@@ -209,14 +216,14 @@ class GroupReader:
             else:
                 return formula
             if (element := self._element(*place, op)) is None:
-                raise DeclinedError(f"{_where(op)} reads a tensor.empty")
+                raise DeclinedError(f"{where(op)} reads a tensor.empty")
             return element
 
         values, results = rewritten(in_other_loops(nest.values, loops), rule), list[Result]()
         for result, key, value in zip(op.results, inits, values, strict=True):
             start = self._element(inits[key], indices[key], op) if key in reducing else None
             results.append(Result(self._define(result), value, key, start))
-        return Compute(op, axes, results)
+        return Compute(op, (*self.added_axes, *axes), results)
 
     def _product(self, op: Operation) -> list[Step]:
         """The cube starts from zeros, in its own type; the vector cores do the rest."""
@@ -229,10 +236,13 @@ class GroupReader:
         arrays = [self._array(*each, op) for each in given]
         factors, scales = (arrays[::2], arrays[1::2]) if is_scaled else (arrays, [])
         if scales and not all(each.window for each in arrays):
-            raise DeclinedError(f"the operands of {_where(op)} must come from global memory")
+            raise DeclinedError(f"the operands of {where(op)} must come from global memory")
+        if all(each.window for each in factors) and (side := vector_side(factors)) is not None:
+            for own in filter(None, (factors, scales)):
+                own[side] = own[side].with_axes(self.added_axes)
         summed = [{*each.axes} - {*whole.axes} for each in factors]
         if len(summed[0]) != 1 or summed[0] != summed[1]:
-            raise DeclinedError(f"{_where(op)} does not sum along one loop of several trips")
+            raise DeclinedError(f"{where(op)} does not sum along one loop of several trips")
         total = replace(whole, element=FactorType(factors[0].element, is_scaled).accumulator)
         value = total.read(op)
         if start is not None and start.number != 0:

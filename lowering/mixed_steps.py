@@ -7,10 +7,11 @@ from typing import TypeAlias
 from xdsl.dialects import scf
 from xdsl.ir import Attribute, Operation
 
+from ..analysis.expr import ONE, ZERO
 from ..analysis.formulas import READ, Access, Formula, reads_in, rewritten
 from ..analysis.subscripts import Subscript
 from .contractions import FactorType
-from .windows import Window
+from .windows import Axis, Window
 
 
 @dataclass(frozen=True, eq=False)
@@ -18,7 +19,7 @@ class Array:
     name: str
     element: Attribute
     axes: tuple[int, ...]
-    """Without those of one element."""
+    """Without those of one element, unless the rows are such an axis."""
     window: Window | None = None
     """Where it lies, if that is in GM."""
 
@@ -28,6 +29,14 @@ class Array:
 
     def on_chip(self) -> "Array":
         return replace(self, window=None)
+
+    def with_axes(self, units: tuple[int, ...]) -> "Array":
+        """The same elements, behind further axes of extent 1."""
+        if not units:
+            return self
+        window, added = self.window, (Axis(ONE, ZERO),) * len(units)
+        window = window and replace(window, axes=(*added, *window.axes))
+        return replace(self, axes=(*units, *self.axes), window=window)
 
 
 @dataclass(frozen=True)
@@ -134,6 +143,12 @@ class Repeat:
     @property
     def writes(self) -> list[Array]:
         return list(self.carried)
+
+
+def vector_side(factors: Sequence[Array]) -> int | None:
+    """The factor that has no axis of its own."""
+    left, right = ({*each.axes} for each in factors)
+    return 0 if left <= right else 1 if right <= left else None
 
 
 Step: TypeAlias = Compute | Product | Move | Repeat

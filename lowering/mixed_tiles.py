@@ -27,8 +27,8 @@ class Tile:
     name: str
     element: Attribute
     axes: tuple[int, ...]
-    inner: int
-    """The axis whose elements are nearest each other."""
+    inner: int | None
+    """The axis whose elements are nearest each other. One number for a whole tile has none."""
     is_sparse: bool = False
     """Whether each element has a block to itself, as it must if they lie apart in GM."""
     is_open: bool = False
@@ -58,7 +58,7 @@ class TileAssigner:
     def _new(self, array: Array) -> Tile:
         roles, order = self._roles, self._roles.in_memory_order(array)
         if not order:
-            raise DeclinedError(f"%{array.name} is one number for a whole tile; tensor.extract it")
+            return Tile(array.name, array.element, (), None)
         tile = Tile(array.name, array.element, self._orders.get(array, order), order[-1])
         if (move := self._moves.get(array)) is None:
             return tile

@@ -7,32 +7,31 @@
                                             asc.matmul ... }
 
 A group starts at a product, or at a loop that carries tensors around products, and takes in what
-reads its results for as long as all fits. What passes between its ops never leaves the chip.
+reads its results for as long as all fits, and then the generics that make its inputs. What passes
+between its ops never leaves the chip.
 """
 
-from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 
 from xdsl.dialects import bufferization, func, scf
-from xdsl.dialects.linalg.ops import GenericOp
 from xdsl.ir import Operation, SSAValue
 
 from ..analysis.indices import Indices
 from ..analysis.structure import carried_by, terminator_of
 from ..dialects import asc
 from ..dialects.diagnostics import InputError, remark
-from ..dialects.stock import captured_by, is_tensor
+from ..dialects.stock import is_tensor
 from ..passes.base import DeclinedError
 from ..passes.bufferize import keep_carrying
-from ..passes.emitter import Emitter, insert_before, replace_op
-from ..passes.generics import drop_dead_tensors, erase_generic, touches_no_memory
+from ..passes.emitter import Emitter, insert_before, move_before, replace_op
+from ..passes.generics import drop_dead_tensors, erase_generic
 from ..passes.shapes import Shapes, new_buffer, store_tensor
-from .contractions import MatrixProduct, fixpipe_can_finish
+from .contractions import MatrixProduct
 from .grids import Grid
 from .matmul_sizes import BaseTiles
+from .mixed_groups import Group
 from .mixed_kernel import MixedKernel
-from .mixed_plan import MixedPlan, MixedPlanner
+from .mixed_plan import MixedPlan, MixedPlanner, is_final_write
 from .mixed_sizes import TooLargeError
 from .mixed_steps import all_steps
 from .signature import bufferize_signature, leave_the_stack
@@ -43,37 +42,6 @@ from .windows import Windows
 def _is_seed(op: Operation) -> bool:
     is_on_tensors = isinstance(op, MatrixProduct | scf.ForOp) and any(map(is_tensor, op.results))
     return is_on_tensors and any(isinstance(each, MatrixProduct) for each in op.walk())
-
-
-def _with_partners(group: Sequence[Operation], reader: Operation) -> list[Operation]:
-    """The group and a reader of it, with the later products that only this reader needs."""
-    ops, op = {*group, reader}, group[0]
-    ordered = [op]
-    while (op := op.next_op) is not None and ordered[-1] is not reader:
-        users = {use.operation for result in op.results for use in result.uses}
-        if op in ops or (isinstance(op, MatrixProduct) and users == {reader}):
-            ordered.append(op)
-    return ordered
-
-
-def _grow(planner: MixedPlanner, seed: Operation) -> MixedPlan | None:
-    """The largest group that has a plan. Raises `DeclinedError` for a loop that has none."""
-    group, op = [seed], seed
-    plan = planner.plan(group) if isinstance(seed, scf.ForOp) else None
-    while (op := op.next_op) is not None:
-        if not any(each.owner in group for each in (*op.operands, *captured_by(op))):
-            if touches_no_memory(op) or (isinstance(op, MatrixProduct) and op.results):
-                continue
-            break
-        if not (isinstance(op, GenericOp | MatrixProduct | scf.ForOp) and op.results):
-            break
-        for larger in (_with_partners(group, op), [*group, op]):
-            with suppress(DeclinedError):
-                plan, group = planner.plan(larger), larger
-                break
-        else:
-            break
-    return None if len(group) == 2 and fixpipe_can_finish(seed) else plan
 
 
 def _strip_tensors(loop: scf.ForOp) -> None:
@@ -90,7 +58,7 @@ def _strip_tensors(loop: scf.ForOp) -> None:
 
 def _lower(plan: MixedPlan, shapes: Shapes, emitter: Emitter, grid: Grid) -> None:
     anchor, buffers = plan.anchor, dict[SSAValue, SSAValue]()
-    location, anchor.location = anchor.location, plan.ops[0].location
+    location, anchor.location = anchor.location, next(filter(_is_seed, plan.ops)).location
     arrays = (a for step in all_steps(plan.steps) for a in (*step.reads, *step.writes))
     for root in dict.fromkeys(array.window.root for array in arrays if array.window):
         if is_tensor(root):
@@ -108,6 +76,9 @@ def _lower(plan: MixedPlan, shapes: Shapes, emitter: Emitter, grid: Grid) -> Non
                 operands=[buffers[result]], result_types=[result.type]
             )
             result.replace_all_uses_with(insert_before(anchor, whole, result.name_hint).tensor)
+            for user in [use.operation for use in whole.tensor.uses]:
+                if is_final_write(user) and user.is_before_in_block(whole):
+                    move_before(anchor, user)
     anchor.location = location
     for op in reversed(plan.ops):
         if isinstance(op, scf.ForOp):
@@ -129,7 +100,7 @@ class TileMixedPass(CubeTilingPass):
         asked = BaseTiles(self.base_m, self.base_n, self.base_k, self.l1_k)
         planner = MixedPlanner(indices, Windows(indices, shapes), asked, self.depth, cores)
         try:
-            plan = _grow(planner, seed)
+            group = Group(planner, seed)
         except DeclinedError as reason:
             if isinstance(reason, TooLargeError) and (self.base_m or self.base_k or self.l1_k):
                 raise InputError(seed, f"can't tile this loop: {reason}") from None
@@ -137,7 +108,9 @@ class TileMixedPass(CubeTilingPass):
                 seed, self.name, f"this loop goes through GM, with launches in each trip: {reason}"
             )
             return False
-        if plan is not None:
+        for op, message in group.left_out.items():
+            remark(op, self.name, message)
+        if (plan := group.plan) is not None:
             emitter = Emitter(indices)
             _lower(plan, shapes, emitter, Grid(emitter, cores, self.band))
         return plan is not None

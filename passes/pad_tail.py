@@ -36,6 +36,15 @@ from .shapes import mixed
 
 _FILLS = -math.inf, 0.0, math.inf
 _LANES = REGISTER_BYTES // 4
+_COST = "No result changes; it costs the code of a masked last trip, and rules out pack=strips"
+_REMEDY = (
+    "To pad them, -inf must stay -inf up to each max and exp: asc.assume that a scale is positive, "
+    "and floor the running maximum, as examples/flash_attention.mlir does"
+)
+
+
+class _NoInertFillError(DeclinedError):
+    """The ranges don't show that the padding adds nothing to a reduction."""
 
 
 @dataclass(frozen=True)
@@ -131,7 +140,7 @@ class _Tail:
             raise DeclinedError(f"{name} is no sum, product, max or min of floats")
         identity = fold.identity.number or 0
         if (term := ranges[fold.term]) != (Range(identity, identity) if identity else ZERO):
-            raise DeclinedError(f"with -inf there, {name} would take in {term}")
+            raise _NoInertFillError(f"with -inf there, {name} would take in {term}")
 
     def fills(self, fill: float) -> list[tuple[Operation, _Ragged]]:
         """The views whose padding must get `fill`, each with the op that first reads it."""
@@ -215,5 +224,7 @@ class PadTailPass(FunctionPass):
                     _Tail(block, like).pad()
                     changed = True
                 except DeclinedError as reason:
-                    remark(like.view, self.name, f"the loops keep their exact width: {reason}")
+                    parts = [f"the loops keep their exact width: {reason}", _COST]
+                    parts += [_REMEDY] * isinstance(reason, _NoInertFillError)
+                    remark(like.view, self.name, ". ".join(parts))
         return changed

@@ -60,6 +60,7 @@ func.func @least(%x: !gm, %y: !gm, %total: !row, %n: index) {
 // CHECK-LABEL: @any_scale
 // CHECK-NOT:   %fill
 // REMARK:      remark: the loops keep their exact width: with -inf there, %total would take in anything
+// REMARK-SAME: it costs {{.*}} asc.assume that a scale is positive, and floor the running maximum
 func.func @any_scale(%x: !gm, %total: !row, %n: index, %scale: f32) {
   asc.assume %n in [1, 32]
   %in = asc.alloc : !tile

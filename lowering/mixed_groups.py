@@ -1,0 +1,168 @@
+"""Which ops share a mixed kernel, and why their neighbours don't."""
+
+from collections.abc import Iterator, Sequence
+
+from xdsl.dialects import bufferization, scf
+from xdsl.dialects.linalg.ops import GenericOp
+from xdsl.ir import Operation, SSAValue
+
+from ..analysis.conflicts import root_behind
+from ..analysis.nests import splat_of
+from ..dialects.linalg_named import ContractionOperation
+from ..dialects.memory import is_buffer, name_of
+from ..dialects.stock import captured_by
+from ..passes.base import DeclinedError
+from ..passes.generics import touches_no_memory
+from ..passes.shapes import Cast, Collapse, Expand, Slice
+from .contractions import MatrixProduct, fixpipe_can_finish, permuted_by
+from .mixed_plan import MixedPlan, MixedPlanner, is_final_write
+from .mixed_reader import where
+from .mixed_steps import all_steps
+
+_View = Slice | Collapse | Expand | Cast
+
+
+def _computes(op: Operation) -> bool:
+    return isinstance(op, GenericOp | MatrixProduct | scf.ForOp) and bool(op.results)
+
+
+def _after(first: Operation) -> Iterator[Operation]:
+    op = first
+    while (op := op.next_op) is not None:
+        yield op
+
+
+def _readers(value: SSAValue) -> Iterator[Operation]:
+    """The ops that compute from it, or from a view of it."""
+    for user in (use.operation for use in value.uses):
+        if isinstance(user, _View):
+            yield from _readers(user.results[0])
+        elif _computes(user):
+            yield user
+
+
+def _memory_behind(op: Operation) -> Iterator[SSAValue | None]:
+    """The memrefs that its operands are the contents of."""
+    for value in op.operands:
+        maker = value.owner
+        if isinstance(maker, bufferization.ToTensorOp):
+            yield root_behind(maker.memref)
+        elif isinstance(maker, _View) or (isinstance(maker, GenericOp) and permuted_by(maker)):
+            yield from _memory_behind(maker)
+
+
+def _with_partners(group: Sequence[Operation], reader: Operation) -> list[Operation]:
+    """The group and a reader of it, with the later products that only this reader needs."""
+    ops, op = {*group, reader}, group[0]
+    ordered = [op]
+    while (op := op.next_op) is not None and ordered[-1] is not reader:
+        users = {use.operation for result in op.results for use in result.uses}
+        if op in ops or (isinstance(op, MatrixProduct) and users == {reader}):
+            ordered.append(op)
+    return ordered
+
+
+def _makers(plan: MixedPlan) -> list[Operation]:
+    """The generics that would have to write an input of the kernel to GM."""
+    windows = (array.window for step in all_steps(plan.steps) for array in step.reads)
+    roots = (each.root for each in windows if each and not splat_of(each.root))
+    return list(dict.fromkeys(x.owner for x in roots if isinstance(x.owner, GenericOp)))
+
+
+def _tile_of(plan: MixedPlan) -> tuple[int, int, bool]:
+    roles = plan.roles
+    return len(roles.batch), plan.sizes.steps[roles.rows], roles.columns is None
+
+
+class Group:
+    """The largest around `seed` that has a plan. Raises `DeclinedError` for a loop with none."""
+
+    def __init__(self, planner: MixedPlanner, seed: Operation):
+        self._planner, self._seed = planner, seed
+        self.plan = planner.plan([seed]) if isinstance(seed, scf.ForOp) else None
+        self.left_out: dict[Operation, str] = {}
+        """The neighbours that meet it in GM, each with a remark."""
+        self._take_readers()
+        if len(self._ops) <= 2 and isinstance(seed, MatrixProduct) and fixpipe_can_finish(seed):
+            self.plan = None
+            self.left_out.pop(next(_readers(seed.results[0])), None)
+        elif self.plan is None and isinstance(seed, ContractionOperation):
+            # A product that nothing follows still saves a launch if it starts from a bias.
+            maker = (init := seed.outputs[0]).owner
+            if isinstance(maker, GenericOp) and not splat_of(init) and not permuted_by(maker):
+                self._take_maker(maker)
+        while self.plan and (rest := [x for x in _makers(self.plan) if x not in self.left_out]):
+            self._take_maker(rest[0])
+
+    @property
+    def _ops(self) -> Sequence[Operation]:
+        return self.plan.ops if self.plan else [self._seed]
+
+    def _planned(self, ops: Sequence[Operation]) -> MixedPlan:
+        try:
+            return self._planner.plan(ops)
+        except DeclinedError as reason:
+            raise DeclinedError(f"in one kernel, {reason}") from None
+
+    def _take_reader(self, reader: Operation) -> None:
+        try:
+            self.plan = self._planned(_with_partners(self._ops, reader))
+        except DeclinedError:
+            self.plan = self._planned([*self._ops, reader])
+
+    def _take_readers(self) -> None:
+        for op in _after(self._ops[0]):
+            is_reader = any(x.owner in self._ops for x in (*op.operands, *captured_by(op)))
+            is_quiet = touches_no_memory(op) or (isinstance(op, MatrixProduct) and op.results)
+            if is_final_write(op) or (is_quiet and not is_reader):
+                continue
+            if not (is_reader and _computes(op)):
+                is_view = isinstance(op, _View)
+                what = "can't be taken of a tile on the chip" if is_view else "stands between them"
+                return self._leave_readers(op, f"{where(op)} {what}")
+            try:
+                self._take_reader(op)
+            except DeclinedError as reason:
+                return self._leave_readers(op, str(reason))
+        return None
+
+    def _leave_readers(self, stop: Operation, reason: str) -> None:
+        """One remark is enough: for the op that ends the group, or else for any reader."""
+        pairs = [
+            (reader, result)
+            for op in self._ops
+            for result in op.results
+            for reader in _readers(result)
+            if not any(own.is_ancestor(reader) for own in self._ops)
+        ]
+        if pairs:
+            reader, result = min(pairs, key=lambda pair: not stop.is_ancestor(pair[0]))
+            self.left_out[reader] = f"this reads %{name_of(result)} through GM: {reason}"
+
+    def _with_maker(self, maker: Operation) -> list[Operation]:
+        ops = self._ops
+        if maker.parent is not ops[0].parent:
+            raise DeclinedError("it is made in another block")
+        for user in (use.operation for result in maker.results for use in result.uses):
+            if isinstance(user, _View):
+                raise DeclinedError(f"{where(user)} can't be taken of a tile on the chip")
+            if not any(op.is_ancestor(user) for op in ops):
+                raise DeclinedError(f"{where(user)} needs it too")
+        read = set(_memory_behind(maker))
+        for op in (op for op in _after(maker) if op.is_before_in_block(ops[0])):
+            users = (x for x in op.walk() if not touches_no_memory(x))
+            buffers = {root_behind(v) for x in users for v in x.operands if is_buffer(v)}
+            if buffers & read or (buffers and read and None in buffers | read):
+                raise DeclinedError(f"{where(op)} may overwrite what it is made from")
+        earlier = [op for op in ops if op.is_before_in_block(maker)]
+        return [*earlier, maker, *ops[len(earlier) :]]
+
+    def _take_maker(self, maker: Operation) -> None:
+        try:
+            larger = self._planned(self._with_maker(maker))
+            if self.plan and _tile_of(larger) != _tile_of(self.plan):
+                raise DeclinedError("in one kernel, the tiles would be smaller or fewer")
+            self.plan = larger
+        except DeclinedError as reason:
+            what = f"%{name_of(maker.results[0])} goes through GM to {where(self._seed)}"
+            self.left_out[maker] = f"{what}: {reason}"
