@@ -65,12 +65,7 @@ def _not(a: Array) -> Array:
 
 
 def _shift_left(a: Array, count: Array) -> Array:
-    width = 8 * a.itemsize
-    shifted = (a.astype(np.int64) << count.clip(0, width)).astype(a.dtype)
-    if a.dtype.kind == "u":
-        return shifted
-    sign = a.dtype.type(np.iinfo(a.dtype).min)
-    return shifted & ~sign | a & sign * (count <= width)
+    return (a.astype(np.int64) << count.clip(0, 8 * a.itemsize)).astype(a.dtype)
 
 
 def _shift_right(a: Array, count: Array) -> Array:

@@ -61,7 +61,10 @@ class ScalarShiftOperation(ScalarOperation, ABC):
 
 @irdl_op_definition
 class ShiftLeftOp(ShiftOperation):
-    """`ShiftLeft`: a << b. A signed lane keeps its sign bit, so C's shift needs unsigned lanes."""
+    """`ShiftLeft`: a << b, as in C.
+
+    Assumed for signed lanes: the vendor's manual keeps their sign bit, but its code needs C's.
+    """
 
     name = "ascv.shift_left"
 

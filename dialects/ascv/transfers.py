@@ -169,7 +169,7 @@ class LoadBlocksOp(ByteLoadOperation):
 class StoreBlocksOp(ByteStoreOperation):
     """`StoreAlign` with `DATA_BLOCK_COPY`: block j goes j * stride blocks past the offset.
 
-    What a partly active block does is not documented, so the sanitizer reports one.
+    Inactive lanes leave memory alone, within a block too.
     """
 
     name = "ascv.store_blocks"
