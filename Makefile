@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint bench clean
+.PHONY: demo test lint bench clean golden
 
 demo: .venv/installed
 	@$(BIN)/python examples/demo.py
@@ -14,6 +14,11 @@ lint: .venv/installed-lint
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/basedpyright
+
+golden: .venv/installed
+	for file in examples/ascendc/*.asc; do \
+	  $(BIN)/xasc-opt examples/$$(basename $$file .asc).mlir -p asc-compile -t 'ascendc{main=true}' -o $$file; \
+	done
 
 bench: .venv/installed
 	$(BIN)/python benchmarks/engine.py

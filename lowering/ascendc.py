@@ -15,7 +15,7 @@ from ..analysis.structure import functions_in
 from ..dialects.diagnostics import InputError, Position, kernel_error
 from .ascendc_host import DEVICE_BUFFER, TRY, HostWriter
 from .ascendc_kernel import DIRECT_PATH
-from .ascendc_main import FILES, MainWriter
+from .ascendc_main import NUMBER, READ, WRITE, MainWriter
 from .ascendc_source import Program, SourceFile
 from .c_code import comment
 
@@ -48,7 +48,20 @@ struct DeviceBuffer {
     T* data = nullptr;
     size_t bytes = 0;
 };""",
-    FILES: """\
+    NUMBER: """\
+template <typename T>
+static T Number(const char* text)
+{
+    char* end = nullptr;
+    T number = std::is_integral<T>::value ? static_cast<T>(std::strtoll(text, &end, 10))
+                                          : static_cast<T>(std::strtod(text, &end));
+    if (end == text || *end != 0) {
+        std::fprintf(stderr, "%s is not the number that belongs there\\n", text);
+        std::exit(2);
+    }
+    return number;
+}""",
+    READ: """\
 static aclError ReadFile(const char* path, void* device, size_t bytes)
 {
     std::ifstream file(path, std::ios::binary);
@@ -61,8 +74,8 @@ static aclError ReadFile(const char* path, void* device, size_t bytes)
         RETURN_IF_FAILED(aclrtMemcpy(device, bytes, host.data(), bytes, ACL_MEMCPY_HOST_TO_DEVICE));
     }
     return ACL_SUCCESS;
-}
-
+}""",
+    WRITE: """\
 static aclError WriteFile(const char* path, const void* device, size_t bytes)
 {
     std::vector<char> host(bytes);
@@ -111,7 +124,7 @@ def ascend_c(module: ModuleOp, main: bool = False, entry: str | None = None) -> 
         f"Build: bisheng {stem}.asc {f'-o {stem}' if main else '-c'} {' '.join(flags)}",
         *usage,
     ]
-    standard = ["cstdio", "fstream", "iterator", "string", "vector"] * main
+    standard = ["cstdio", "cstdlib", "fstream", "iterator", "type_traits", "vector"] * main
     includes = [*(f"<{name}>" for name in standard), '"acl/acl.h"', '"kernel_operator.h"']
     parts = [
         "\n".join(line for text in header for line in comment(text)),

@@ -8,6 +8,7 @@ from xdsl.dialects.builtin import DenseIntOrFPElementsAttr
 from xdsl.ir import Operation, SSAValue
 from xdsl.traits import SymbolTable
 
+from ..analysis.structure import vector_functions_in
 from ..dialects import asc
 from ..dialects.diagnostics import InputError
 from ..dialects.memory import is_buffer, memref_type, name_of
@@ -23,7 +24,7 @@ DEVICE_BUFFER, TRY = "DeviceBuffer", "RETURN_IF_FAILED"
 
 class HostWriter(BlockWriter):
     def __init__(self, program: Program):
-        super().__init__(program.file.variables, program.indices)
+        super().__init__(program)
         self._program, self._parameters = program, Parameters(program, self)
         self._parameters.add_signature("")
         self._stream = self.variables.new("stream")
@@ -149,7 +150,8 @@ class HostWriter(BlockWriter):
     def write(self) -> list[Key]:
         """Returns what the function takes, before its stream."""
         program, block = self._program, self._program.function.body.block
-        if any(isinstance(op, asc.LaunchOp | memref.AllocOp) for op in block.walk()):
+        is_host = any(isinstance(op, asc.LaunchOp | memref.AllocOp) for op in block.walk())
+        if is_host or not (program.placements or vector_functions_in(program.function)):
             self.write_block(block)
         else:
             entry = write_one_core(program)
@@ -166,7 +168,10 @@ class HostWriter(BlockWriter):
         takes = [
             key for key, (_, name) in found.items() if name in live or not isinstance(key, tuple)
         ]
-        given = ", ".join([*(" ".join(found[key]) for key in takes), f"aclrtStream {self._stream}"])
+        given = ", ".join(
+            "[[maybe_unused]] " * (name not in live) + f"{type_} {name}"
+            for type_, name in (*map(found.__getitem__, takes), ("aclrtStream", self._stream))
+        )
         buffers = [each for each in (*block.args, *self.results) if is_buffer(each)]
         notes = ["The pointers are to device memory.", *map(self._shape_note, buffers)] * bool(
             buffers

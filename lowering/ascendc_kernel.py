@@ -53,7 +53,7 @@ def _data_load_for(scales: asc.LoadScalesOp) -> asc.LoadDataOp:
 
 class KernelWriter(CallWriter):
     def __init__(self, program: Program, root: Operation):
-        super().__init__(program.file.variables, program.indices)
+        super().__init__(program)
         self.program, self._root, self.constant = program, root, program.file.constant
         self.parameters, self.prologue = Parameters(program, self), list[Statement]()
         self._tensors: dict[SSAValue, tuple[str, str, int]] = {}
@@ -117,7 +117,7 @@ class KernelWriter(CallWriter):
     def _call_vector_function(self, vf: asc.VectorFunctionOp) -> None:
         file = self.program.file
         name = file.variables.new_global(f"{self.program.name.rstrip('_')}_vf")
-        text, parameters = VectorWriter(self.variables, self.indices, self.constant, vf).write(name)
+        text, parameters = VectorWriter(self.program, self.constant, vf).write(name)
         file.functions.append(text)
         arguments = (
             f"({type_}){self.tensor(value)[0]}.GetPhyAddr()"

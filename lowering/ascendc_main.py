@@ -15,17 +15,18 @@ from .ascendc_one_core import is_written
 from .ascendc_source import Parameters, Program, element_name
 from .c_blocks import BlockWriter, refusal
 from .c_code import Text, identifier, pruned
+from .c_scalars import cast_to
 
-FILES = "files"
+READ, WRITE, NUMBER = "ReadFile", "WriteFile", "Number"
 
 
 class MainWriter(BlockWriter):
     def __init__(self, program: Program):
-        super().__init__(program.file.variables, program.indices)
+        super().__init__(program)
         self._program, self._parameters = program, Parameters(program, self)
         self._parameters.add_signature("")
         self._unknown = self.variables.new("unknown")
-        program.file.needs |= {DEVICE_BUFFER, TRY, FILES}
+        program.file.needs |= {TRY}
 
     def write_other(self, op: Operation) -> None:
         raise refusal(op, "in main")
@@ -44,8 +45,16 @@ class MainWriter(BlockWriter):
                     identifier(f"{name_of(key[0])}_dim{key[1]}" if is_extent else name_of(key))
                 )
                 is_float = not isinstance(key, tuple) and isinstance(key.type, AnyFloat)
-                number = f"std::{'stof' if is_float else 'stoll'}(argv[{len(names)}])"
-                self.line(f"{type_} {variable} = static_cast<{type_}>({number});", variable)
+                read = (
+                    "float"
+                    if is_float and type_ != "double"
+                    else "double"
+                    if is_float
+                    else "int64_t"
+                )
+                number = Text(f"Number<{read}>(argv[{len(names)}])")
+                value = number if read == type_ else cast_to(type_, number)
+                self.line(f"{type_} {variable} = {value};", variable)
         return names
 
     def _is_read(self, buffer: SSAValue) -> bool:
@@ -102,9 +111,10 @@ class MainWriter(BlockWriter):
         body = pruned(self.body, live := set[str]())
         if self._unknown in live:
             raise InputError(program.end, "can't write main: the size of a result depends on data")
-        run = self.variables.function(
-            f"static aclError Run(char** argv, aclrtStream {stream})", body
-        )
+        uses = {DEVICE_BUFFER: files, READ: inputs, WRITE: outputs, NUMBER: numbers}
+        program.file.needs |= {helper for helper, users in uses.items() if users}
+        head = f"static aclError Run(char**{' argv' * bool(numbers)}, aclrtStream {stream})"
+        run = self.variables.function(head, body)
         program.file.functions += (
             run,
             _MAIN.format(count=len(numbers) + 1, usage="".join(f" {n}" for n in numbers)),

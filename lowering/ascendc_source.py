@@ -10,7 +10,7 @@ from xdsl.utils.exceptions import VerifyException
 
 from ..analysis.buffers import place_buffers
 from ..analysis.expr import ZERO, Expr
-from ..analysis.indices import Indices, integer_constant
+from ..analysis.indices import integer_constant
 from ..analysis.layouts import SymbolicLayout
 from ..analysis.structure import ancestors, terminator_of
 from ..dialects import asc
@@ -18,7 +18,7 @@ from ..dialects.diagnostics import InputError
 from ..dialects.memory import declared_layout, is_buffer, name_of
 from ..dialects.stock import element_of, is_tensor, shape_of
 from ..passes.emitter import Emitter, replace_op
-from .c_blocks import BlockWriter, is_pure_scalar, refusal, stem_of
+from .c_blocks import BlockWriter, Scope, is_pure_scalar, refusal, stem_of
 from .c_code import Text, Variables, identifier, wrapped
 from .c_scalars import type_name
 
@@ -50,11 +50,12 @@ def element_name(element: Attribute, op: Operation) -> str:
     return name
 
 
-class Program:
+class Program(Scope):
     """A function of our own copy of the module, with every size and scalar address as a value."""
 
     def __init__(self, function: func.FuncOp, file: SourceFile):
-        self.function, self.file, self.indices = function, file, Indices(function)
+        super().__init__(function, file.variables)
+        self.function, self.file = function, file
         self.name = file.variables.new_global(identifier(function.sym_name.data))
         self.end = terminator_of(function.body.block)
         for op in function.walk():

@@ -12,14 +12,14 @@ from xdsl.dialects import arith
 from xdsl.dialects.builtin import AnyFloat, FloatAttr
 from xdsl.ir import Attribute, Operation, SSAValue
 
-from ..analysis.indices import Indices, integer_constant
+from ..analysis.indices import integer_constant
 from ..analysis.structure import Loop, accesses_in, carried_by, defining_block, terminator_of
 from ..dialects import asc, ascv
 from ..dialects.ascv.types import NUMBERS
 from ..dialects.memory import name_of, width_bytes
 from .ascendc_spellings import Constant, function_name, lane_name, template_arguments, width_type
-from .c_blocks import BlockWriter, is_scalar, refusal, stem_of
-from .c_code import Binding, Text, Variables, pruned
+from .c_blocks import BlockWriter, Scope, is_scalar, refusal, stem_of
+from .c_code import Binding, Text, pruned
 from .c_scalars import binary, cast_to
 
 _INDEX_BITS = 32
@@ -73,10 +73,8 @@ def pointee(buffer: SSAValue, root: Operation) -> Attribute | None:
 
 
 class VectorWriter(BlockWriter):
-    def __init__(
-        self, variables: Variables, indices: Indices, constant: Constant, vf: asc.VectorFunctionOp
-    ):
-        super().__init__(variables, indices, _INDEX_BITS)
+    def __init__(self, scope: Scope, constant: Constant, vf: asc.VectorFunctionOp):
+        super().__init__(scope, _INDEX_BITS)
         self._vf, self._constant = vf, constant
         self._order = {op: position for position, op in enumerate(vf.walk(region_first=True))}
         self._held: dict[Text, SSAValue] = {}

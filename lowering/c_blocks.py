@@ -3,9 +3,10 @@
 from abc import ABC, abstractmethod
 from collections.abc import Generator, Sequence
 from contextlib import contextmanager
-from functools import reduce
+from functools import cached_property, reduce
+from typing import cast
 
-from xdsl.dialects import arith, scf
+from xdsl.dialects import arith, func, scf
 from xdsl.dialects.builtin import IndexType
 from xdsl.ir import Block, BlockArgument, Operation, SSAValue
 from xdsl.traits import IsTerminator
@@ -61,9 +62,25 @@ def is_pure_scalar(op: Operation) -> bool:
     return is_computed and len(op.results) == 1 and is_scalar(op.results[0])
 
 
+class Scope:
+    """What the writers of one function's code share."""
+
+    def __init__(self, function: func.FuncOp, variables: Variables):
+        self.variables, self.indices, self._function = variables, Indices(function), function
+
+    @cached_property
+    def ranks(self) -> dict[SSAValue, int]:
+        """The order of factors: counters, and then the others as they are defined."""
+        ops = list(self._function.walk())
+        blocks = [block for op in ops for region in op.regions for block in region.blocks]
+        values: list[SSAValue] = [each for block in blocks[::-1] for each in block.args]
+        values += (each for op in ops for each in op.results)
+        return {value: rank for rank, value in enumerate(values)}
+
+
 class BlockWriter(ABC):
-    def __init__(self, variables: Variables, indices: Indices, index_bits: int = 64):
-        self.variables, self.indices = variables, indices
+    def __init__(self, scope: Scope, index_bits: int = 64):
+        self.variables, self.indices, self._scope = scope.variables, scope.indices, scope
         self.speller = ScalarSpeller(index_bits, self._is_natural)
         self.declared = Declarations()
         self.body: list[Statement] = [self.declared]
@@ -133,19 +150,12 @@ class BlockWriter(ABC):
         return self._polynomials[value]
 
     def sum_of(self, expr: Expr) -> Text:
-        def order(atom: object) -> tuple[bool, str]:
-            assert isinstance(atom, SSAValue)
-            return not isinstance(atom, BlockArgument) or bool(function_of(atom)), stem_of(atom)  # pyright: ignore[reportUnknownArgumentType]
-
         total: Text | None = None
         for monomial, count in sorted(
             expr.terms.items(), key=lambda term: (term[1] < 0, not term[0])
         ):
-            factors = [
-                self.value(each)
-                for each in sorted(monomial, key=order)
-                if isinstance(each, SSAValue)
-            ]
+            atoms = cast(Sequence[SSAValue], monomial)
+            factors = list(map(self.value, sorted(atoms, key=self._scope.ranks.__getitem__)))
             size = count if total is None else abs(count)
             factors += [integer(size)] * (size != 1 or not factors)
             term = reduce(lambda a, b: binary(a, "*", b, Binding.PRODUCT), factors)
