@@ -192,6 +192,8 @@ def reach_of(
             return [_one_run(first, first + length)], exact
         blocks = ceil_div(length, BLOCK_BYTES) if exact else Expr.of(REGISTER_BLOCKS)
         pitch = indices.expr(op.stride) * BLOCK_BYTES
+        if op.is_store:  # A load takes the whole of a partly active block, and a store does not.
+            exact = exact and indices.is_multiple(length, BLOCK_BYTES, op)
         return [Runs(first, blocks, pitch, Expr.of(BLOCK_BYTES))], exact
     assert isinstance(op, ascv.LogicalAccessOperation)
     room = SymbolicLayout(indices, op.buffer).capacity[op.axis]

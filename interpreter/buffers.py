@@ -8,7 +8,7 @@ from xdsl.dialects.builtin import DYNAMIC_INDEX
 from xdsl.ir import Operation, SSAValue
 
 from ..analysis.buffers import Placement, layout_of
-from ..dialects import asc
+from ..dialects import asc, ascv
 from ..dialects.diagnostics import InputError
 from ..dialects.layout import UNBOUNDED, Layout, align_up
 from ..dialects.memory import memref_type, name_of, row_major
@@ -63,6 +63,7 @@ class BufferMaker:
         )
         self.static_shape = memref_type(value).get_shape()
         self.dtype = required_dtype(value.type, op)
+        self._is_pointer = ascv.is_pointer(value)
         self._last: tuple[tuple[Any, ...], Buffer] | None = None
         if self.layout is not None:
             self._check_size(self.layout.size_bytes(self.dtype.itemsize))
@@ -90,6 +91,9 @@ class BufferMaker:
             size_bytes = layout.span_bytes(width)
             self._check_size(max(size_bytes, *shape, 0))
             memory, start_bytes = Memory(align_up(size_bytes + 1, BLOCK_BYTES)), 0
+            if self._is_pointer:  # It lies somewhere in UB, in whole blocks.
+                size_bytes = align_up(size_bytes, BLOCK_BYTES)
+                memory = Memory(machine.chip.spaces["ub"].size_bytes, size_bytes)
         else:
             memory, size_bytes = machine.spaces[self._placement.space], self._placement.slot_bytes
             start_bytes = self._placement.span(slot).start

@@ -178,9 +178,6 @@ class Access(Locator):
             active = np.broadcast_to(active, shape)
             by_unit = active.reshape(*trips, -1, self.per_unit)
             touched = np.asarray(by_unit.any(axis=-1))
-            if self.strided and (touched != by_unit.all(axis=-1)).any():
-                message = "a block-strided store of a partly active block is undefined on the chip"
-                machine.fault(self.op, "partial-block", message)
         stray = window.outside
         if stray is not None and (stray := stray if touched is None else stray & touched).any():
             message = self._out_of_bounds(buffer, window, int(stray.argmax()) * self.per_unit)

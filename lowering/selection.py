@@ -79,7 +79,7 @@ def register_of(formula: Formula) -> ascv.RegisterType:
 
 
 def is_unsigned(name: str) -> bool:
-    # A left shift of signed lanes would keep the sign bit.
+    # The vendor's manual and its code disagree on a left shift of signed lanes.
     return name.endswith("ui") or name == "arith.shli"
 
 

@@ -101,6 +101,7 @@ func.func @ops(%x: memref<8x128xf16, #asc.ub>, %n: index, %s: f32, %k: i16) {
     ascv.store_mask pack %flags, %x + %n
     %primed = ascv.load_unalign_pre %x + %n
     %shifted, %next = ascv.load_unalign %x + %n, %primed : !ascv.reg<f32>
+    %unset = ascv.undefined : !ascv.reg<f32>
     %empty = ascv.empty_stream
     %open = ascv.store_unalign %a, %x + %n count %rest, %empty
     %longer = ascv.store_mask_unalign b32 %all, %x + %n, %open
@@ -214,6 +215,7 @@ func.func @ops(%x: memref<8x128xf16, #asc.ub>, %n: index, %s: f32, %k: i16) {
 // CHECK-NEXT:   ascv.store_mask pack %flags, %x + %n
 // CHECK-NEXT:   %primed = ascv.load_unalign_pre %x + %n
 // CHECK-NEXT:   %shifted, %next = ascv.load_unalign %x + %n, %primed : !ascv.reg<f32>
+// CHECK-NEXT:   %unset = ascv.undefined : !ascv.reg<f32>
 // CHECK-NEXT:   %empty = ascv.empty_stream
 // CHECK-NEXT:   %open = ascv.store_unalign %a, %x + %n count %rest, %empty
 // CHECK-NEXT:   %longer = ascv.store_mask_unalign b32 %all, %x + %n, %open

@@ -33,10 +33,6 @@ def wrapped(rows, element):
     return rows
 
 
-def signed_shift_left(a, count):
-    return 0 if count > 16 else (a << count & 0x7FFF) | (a & 0x8000)
-
-
 def away(a):
     return math.copysign(math.floor(abs(a) + 0.5), a)
 
@@ -56,7 +52,7 @@ LANEWISE = [
     ("div %a, %odd", "i32", lambda a, b: abs(a) // abs(b) * (1 if a * b > 0 else -1)),
     ("div %a, %odd", "ui16", operator.floordiv),
     ("shift_left %a, %count", "ui32", operator.lshift),
-    ("shift_left %a, %count", "i16", signed_shift_left),
+    ("shift_left %a, %count", "i16", operator.lshift),
     ("shift_right %a, %count", "i8", operator.rshift),
     ("shift_right %a, %count", "ui16", operator.rshift),
     ("shift_lefts %a, %i16", "ui8", lambda a, _: a << 3),

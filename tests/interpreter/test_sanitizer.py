@@ -40,11 +40,6 @@ def only(found):
         ("ascv.store %ones, %x[%c8:, %c0], %all", "out-of-bounds", "%x[64, 0]"),
         ("ascv.store_blocks %ones, %x + %c0 stride %c65536, %all", "field-range", "16 bits"),
         ("ascv.store_blocks %ones, %x + %c0 stride %c0, %all", "field-range", "stride 0"),
-        (
-            "%m = ascv.create_mask b32 vl3\nascv.store_blocks %ones, %x + %c0 stride %c1, %m",
-            "partial-block",
-            "partly active",
-        ),
         ("%m, %rest = ascv.update_mask b32 %minus", "field-range", "uint32_t"),
         ("scf.for %i = %c0 to %c2 step %c0 {\n}", "field-range", "the step is 0"),
         (

@@ -50,11 +50,6 @@ def test_exp_and_ln_can_keep_subnormals(op, a, expected):
     assert_same_bits(got[0, :1], [expected])
 
 
-def test_a_signed_left_shift_keeps_the_sign():
-    a, b = (("i16", rows_of([value], "i16")) for value in (0xAAAA, 1))
-    assert execute("%r = ascv.shift_left %a, %b, %all : $", "i16", a=a, b=b)[0, 0] == 0xD554 - 2**16
-
-
 def test_widening_from_memory_and_back():
     module = kernel(
         "%x: memref<64xf16, #asc.ub>, %out: memref<64xf16, #asc.ub>",
