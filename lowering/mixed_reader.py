@@ -3,7 +3,7 @@
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import replace
 
-from xdsl.dialects import scf, tensor
+from xdsl.dialects import bufferization, scf, tensor
 from xdsl.dialects.builtin import AnyFloat
 from xdsl.dialects.linalg.ops import GenericOp
 from xdsl.ir import Attribute, Operation, SSAValue
@@ -31,7 +31,11 @@ _SCALED_LOOPS = (0, 2), (0, 3), (1, 2), (1, 3), (0, 1)
 
 
 def where(op: Operation) -> str:
-    return f"{op.name} on line {Position.of(op).line}"
+    is_write = isinstance(
+        op, bufferization.MaterializeInDestinationOp
+    )  # Earlier passes make these.
+    name = "a write to GM, such as tensor.insert_slice," if is_write else op.name
+    return f"{name} on line {Position.of(op).line}"
 
 
 def _loops_of_product(op: Operation) -> Sequence[tuple[SSAValue, Sequence[int]]]:

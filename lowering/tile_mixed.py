@@ -17,7 +17,7 @@ from xdsl.dialects import bufferization, func, scf
 from xdsl.ir import Operation, SSAValue
 
 from ..analysis.indices import Indices
-from ..analysis.structure import carried_by, terminator_of
+from ..analysis.structure import ancestors, carried_by, terminator_of
 from ..dialects import asc
 from ..dialects.diagnostics import InputError, remark
 from ..dialects.stock import is_tensor
@@ -108,8 +108,10 @@ class TileMixedPass(CubeTilingPass):
                 seed, self.name, f"this loop goes through GM, with launches in each trip: {reason}"
             )
             return False
-        for op, message in group.left_out.items():
-            remark(op, self.name, message)
+        # A loop around it that still carries tensors has had its remark, which is the one to heed.
+        if not any(map(_is_seed, ancestors(seed))):
+            for op, message in group.left_out.items():
+                remark(op, self.name, message)
         if (plan := group.plan) is not None:
             emitter = Emitter(indices)
             _lower(plan, shapes, emitter, Grid(emitter, cores, self.band))

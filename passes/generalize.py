@@ -29,6 +29,7 @@ from ..dialects.linalg_structure import Structure, structure_of
 from ..dialects.memory import GLOBAL_MEMORY, is_buffer, space_of
 from ..dialects.stock import element_of, is_on_tensors, is_shaped, is_tensor, shape_of
 from .array_builder import ArrayBuilder, splat_element
+from .lookups import lookups_to_operands
 from .tensorize import tensorize
 
 
@@ -215,3 +216,6 @@ class GeneralizePass(ModulePass):
                 for each in found:
                     _generalize(each)
                 tensorize(function)
+                for each in list(function.walk()):
+                    if isinstance(each, GenericOp) and each.results:
+                        lookups_to_operands(each)

@@ -89,3 +89,20 @@ func.func @left_alone(%a: memref<4x4xf16>, %c: memref<4x4xf32>, %u: !u, %d: !d) 
   linalg.softmax dimension(0) ins(%d : !d) outs(%d : !d)
   return
 }
+
+// A lookup that a loop walks in step becomes an operand.
+// CHECK-LABEL: @lookup
+// CHECK:       %[[PART:.*]] = tensor.extract_slice %table[0] [4] [1]
+// CHECK:       linalg.generic {{.*}} ins(%[[PART]] : tensor<4xf32>)
+// CHECK-NOT:   tensor.extract
+func.func @lookup(%table: tensor<9xf32>) -> tensor<4xf32> {
+  %empty = tensor.empty() : tensor<4xf32>
+  %y = linalg.generic {indexing_maps = [affine_map<(i) -> (i)>], iterator_types = ["parallel"]}
+      outs(%empty : tensor<4xf32>) {
+  ^bb0(%old: f32):
+    %i = linalg.index 0 : index
+    %entry = tensor.extract %table[%i] : tensor<9xf32>
+    linalg.yield %entry : f32
+  } -> tensor<4xf32>
+  return %y : tensor<4xf32>
+}
