@@ -77,7 +77,8 @@ def _complaint(diagnostic: Any) -> Complaint:
 class Parse:
     """`texts` take the place of the files that they name."""
 
-    def __init__(self, path: str, flags: Sequence[str], texts: Mapping[str, bytes]):
+    def __init__(self, path: str, flags: Sequence[str] = (), texts: Mapping[str, bytes] | None = None):
+        texts = texts or {path: read_source(path)}
         self.path, self.flags, self.texts = path, flags, dict(texts)
         unit = self._run()
         for name in {each.include.name for each in unit.get_includes()} - self.texts.keys():

@@ -82,7 +82,7 @@ class SourceFile:
             read_source(str(include))
         flags = [*(f"-D{each}" for each in defines), *(f"-I{each}" for each in include_dirs)]
         flags += (flag for each in includes for flag in ("-include", str(each)))
-        self._parse = Parse(self.path, flags, {self.path: read_source(self.path)})
+        self._parse = Parse(self.path, flags)
 
     def _parameters(self, node: Node) -> list[str]:
         texts = (self._parse.text_of(child) for child in node.children if child.kind in _PARAMETERS)
