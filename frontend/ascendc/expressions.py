@@ -32,7 +32,7 @@ Result: TypeAlias = Place | Value | None
 MAX_DEPTH = 128
 MAX_STEPS = 400_000
 
-_CASTS = (
+CASTS = (
     "CStyleCastExpr",
     "CXXFunctionalCastExpr",
     "CXXStaticCastExpr",
@@ -105,7 +105,7 @@ class Expressions(ABC):
                     return self.evaluate(node.operands[0])
                 case "UnexposedExpr" if len(node.operands) == 1:
                     return self._implicit_cast(node, node.operands[0])
-                case kind if kind in _CASTS:
+                case kind if kind in CASTS:
                     return self._cast(node, node.operands[-1])
                 case "CallExpr":
                     return self.call(node)
@@ -337,7 +337,7 @@ class Expressions(ABC):
             return self.scalars.binary(symbol, a, b)
         if isinstance(b, Pointer) and isinstance(a, Int):
             a, b = b, a
-        size_bytes = pointer.target.size_bytes if pointer.target else 0
+        size_bytes = pointer.target.size_bytes if pointer.target else 1
         if isinstance(a, Pointer) and isinstance(b, Int) and size_bytes:
             distance = self.scalars.offset(b) * (size_bytes if symbol == "+" else -size_bytes)
             return Pointer(a.buffer, a.offset_bytes + distance)

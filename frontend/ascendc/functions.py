@@ -17,9 +17,11 @@ from ...analysis.expr import ZERO
 from ...dialects import asc, ascv
 from ...dialects.memory import NAME_ATTR, UnifiedBufferAttr
 from .builder import Builder, location_at, suggest_name
+from .expressions import CASTS
 from .finishing import finish
 from .parsing import Parse
-from .statements import Statements
+from .scalars import Int
+from .statements import LOOPS, Statements
 from .syntax import Node
 from .types import CType
 from .variables import Aggregate, Place, PlaceAddress, Pointer, cells_of
@@ -45,6 +47,16 @@ def _variables_in(node: Node) -> Iterator[Node]:
             yield variable
 
 
+def _addresses_in(function: Node) -> Iterator[tuple[Node, CType]]:
+    """Each `uint64_t` that is cast to a pointer, as in `(__ubuf__ T*)(address + 32)`."""
+    for cast in (node for node in function.walk() if node.kind in CASTS and node.type.is_in_ub):
+        node = cast.operands[-1]
+        while node.operands and node.kind in ("ParenExpr", "UnexposedExpr", "BinaryOperator"):
+            node = node.operands[0]
+        if node.kind == "DeclRefExpr" and node.referenced and node.type.name == "uint64_t":
+            yield node.referenced, cast.type
+
+
 @dataclass
 class _Surroundings:
     """The function around a `__VEC_SCOPE__` block."""
@@ -54,21 +66,27 @@ class _Surroundings:
     block: Node
 
     def __post_init__(self) -> None:
-        self._changed: set[Node | None] = set()
-        for node in self.function.walk():
+        nodes, start = list(self.function.walk()), self.block.span.start
+        loops = [node.span for node in nodes if node.kind in LOOPS and start in node.span]
+        self._changed: set[Node] = set()
+        """The variables that may have been changed by the time that the block starts."""
+        for node in nodes:
             is_read = node.kind == "UnexposedExpr" and len(node.children) == 1
             for child in node.children if not is_read else ():
-                if child.kind == "DeclRefExpr" and child.span.start not in self.block.span:
-                    self._changed.add(child.referenced)
+                variable = child.referenced if child.kind == "DeclRefExpr" else None
+                if variable is None or variable.is_const:
+                    continue
+                outlives_a_run = any(variable.span.start not in loop for loop in loops)
+                if outlives_a_run or child.span.start not in self.block.span:
+                    self._changed.add(variable)
 
     def is_derived(self, variable: Node) -> bool:
         """Whether the block sees its initial value, and that follows from scalars and pointers."""
-        initializer = variable.initializer
+        initializer, type_ = variable.initializer, variable.type
         if variable.kind != "VarDecl" or initializer is None or variable in self._changed:
             return False
-        if _argument_type(variable.type) is None:
-            return False
-        if any(each.lies_in(variable) for each in self.parse.complaints):
+        is_table = variable.is_const and type_.kind in ("struct", "array")
+        if (_argument_type(type_) is None and not is_table) or self.parse.complaint_in(variable):
             return False
         for node in initializer.walk():
             callee = node.referenced if node.kind == "CallExpr" else None
@@ -92,6 +110,7 @@ class _Surroundings:
 
 class _Function:
     def __init__(self, parse: Parse, function: Node):
+        self._addresses = dict(_addresses_in(function))
         self.entry, self.names = Block(), list[str]()
         self.builder = Builder(self.entry, function.position)
         self.reader = Statements(parse, self.builder)
@@ -122,9 +141,12 @@ class _Function:
                 else variables.scalars.from_value(argument, cell.type)
             )
             variables.state[cell] = value
+            if isinstance(value, Int):
+                self.builder.names[value.expr] = name
 
     def add_parameter(self, variable: Node) -> None:
         type_ = variable.type.target if variable.type.kind == "reference" else variable.type
+        type_ = self._addresses.get(variable, type_)
         assert type_ is not None
         self.reader.frame.places[variable] = place = self.reader.declare(
             variable, variable.name, type_
@@ -192,9 +214,7 @@ def import_scope(parse: Parse, node: Node, block: Node, name: str) -> func.FuncO
     for variable in surroundings.captured():
         if variable.is_invalid:
             parse.check(variable)
-        if surroundings.is_derived(variable) or (
-            variable.is_const and variable.type.name.endswith("CastTrait")
-        ):
+        if surroundings.is_derived(variable):
             parse.check(variable)
             derived.append(variable)
         else:

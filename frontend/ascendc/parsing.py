@@ -56,9 +56,6 @@ class Complaint:
     message: str
     places: Sequence[tuple[str, int]]
 
-    def lies_in(self, node: Node) -> bool:
-        return any(file == node.position.file and at in node.span for file, at in self.places)
-
 
 def _complaint(diagnostic: Any) -> Complaint:
     notes = [note for note in diagnostic.children if note.spelling.startswith("in instantiation")]
@@ -77,7 +74,9 @@ def _complaint(diagnostic: Any) -> Complaint:
 class Parse:
     """`texts` take the place of the files that they name."""
 
-    def __init__(self, path: str, flags: Sequence[str] = (), texts: Mapping[str, bytes] | None = None):
+    def __init__(
+        self, path: str, flags: Sequence[str] = (), texts: Mapping[str, bytes] | None = None
+    ):
         texts = texts or {path: read_source(path)}
         self.path, self.flags, self.texts = path, flags, dict(texts)
         unit = self._run()
@@ -140,14 +139,22 @@ class Parse:
             message += f"; these includes were not found (see -I): {', '.join(missing)}"
         return InputError(position, message)
 
+    def complaint_in(self, node: Node) -> Complaint | None:
+        file, span = node.position.file, node.span
+        if node.kind == "VarDecl":  # Its span leaves out an initializer that has an error.
+            span = range(
+                span.start, max(self.texts.get(file, b"").find(b";", span.stop - 1) + 1, span.stop)
+            )
+        inside = (c for c in self.complaints if any(f == file and at in span for f, at in c.places))
+        return next(inside, None)
+
     def check(self, node: Node) -> None:
         """Refuse code with an error in it, or in a constant or type that it names."""
         if not self.complaints or node in self._checked:
             return
         self._checked.add(node)
-        for complaint in self.complaints:
-            if complaint.lies_in(node):
-                raise self.error(complaint.position, complaint.message)
+        if complaint := self.complaint_in(node):
+            raise self.error(complaint.position, complaint.message)
         names = dict.fromkeys(map(bytes.decode, re.findall(rb"[A-Za-z_]\w*", self.text_of(node))))
         for name in (name for name in names if name in self._named):
             try:

@@ -17,7 +17,7 @@ from .transfers import TRANSFERS
 from .types import BOOL, CType
 from .variables import Aggregate, Cell, Place, PlaceAddress, Value
 
-_LOOPS = {"ForStmt": "for", "WhileStmt": "while", "DoStmt": "do"}
+LOOPS = {"ForStmt": "for", "WhileStmt": "while", "DoStmt": "do"}
 
 
 def _leaves_early(node: Node) -> bool:
@@ -64,7 +64,7 @@ class Statements(Expressions):
                 if node.kind == "ReturnStmt":
                     self._return(node)
                 return
-            elif node.kind in _LOOPS:
+            elif node.kind in LOOPS:
                 with self.visiting(node):
                     self._loop(node)
             elif node.kind == "VarDecl":
@@ -138,7 +138,7 @@ class Statements(Expressions):
         if node.kind == "DoStmt":
             trip()
         self.loops.read(
-            Source((self.frame.calls, node), node.position, _LOOPS[node.kind], test, trip)
+            Source((self.frame.calls, node), node.position, LOOPS[node.kind], test, trip)
         )
         self.frame.open_loops -= 1
 

@@ -8,7 +8,7 @@ from xdsl.ir import SSAValue
 
 from ...analysis.expr import Expr
 from ...dialects import ascv
-from ...dialects.memory import memref_type, name_of, width_bytes
+from ...dialects.memory import memref_type, width_bytes
 from ...targets.chips import BLOCK_BYTES, REGISTER_BYTES
 from .calls import Call
 from .variables import Pointer
@@ -54,7 +54,7 @@ def _locate(call: Call, unit_bytes: int | None = None, step: Expr | None = None)
         offset += step
     elif step is not None:
         call.write("p", Pointer(pointer.buffer, offset + step))
-    return [pointer.buffer, call.builder.index(offset, f"{name_of(pointer.buffer)}_at")]
+    return [pointer.buffer, call.builder.index(offset, "at")]
 
 
 def _lanes(

@@ -126,6 +126,8 @@ class Variables:
     def _viewed(self, value: Value, held: CType, type_: CType) -> Value:
         if held == type_ or (held.kind == type_.kind and held.kind in ("pointer", "register")):
             return value
+        if isinstance(value, Pointer) and type_.bits == 64 and type_.kind != "float":
+            return value  # An address that is passed as an integer.
         if isinstance(value, Int | Real) and type_.kind in ("integer", "float", "code"):
             return self.scalars.reinterpret(value, type_)
         raise self.builder.error(

@@ -74,11 +74,16 @@ __simd_vf__ void v{seed}(__ubuf__ uint32_t* y, {parameters}) {{ Save(y, f{seed}(
 """
     limits = [np.iinfo(each.removesuffix("_t")) for each in types]
     cases = [
-        [rng.choice([t.min, t.max, rng.randint(t.min, t.max), *rng.sample(range(99), 4)]) for t in limits]
+        [
+            rng.choice([t.min, t.max, rng.randint(t.min, t.max), *rng.sample(range(99), 4)])
+            for t in limits
+        ]
         for _ in range(CASES)
     ]
     for number, case in enumerate(cases):
-        arguments = ", ".join(f"{t}({value % 2**64}UL)" for t, value in zip(types, case, strict=True))
+        arguments = ", ".join(
+            f"{t}({value % 2**64}UL)" for t, value in zip(types, case, strict=True)
+        )
         text += f"constexpr uint64_t r{seed}_{number} = f{seed}({arguments});\n"
     return text, cases
 
@@ -120,10 +125,10 @@ def test_generated_integer_code_computes_what_clang_does(tmp_path):
     ("code", "expected"),
     [
         ("half(x) * half(3)", np.float16(0.1) * np.float16(3)),
-        ("bfloat16_t(half(x))", 0.10009765625),
+        ("bfloat16_t(x)", 0.10009765625),
         ("x * 0.1", np.float32(float(np.float32(0.1)) * 0.1)),
         ("x > 0 ? -x : __builtin_inff()", -np.float32(0.1)),
-        ("x != __builtin_nanf(\"\")", 1),
+        ('x != __builtin_nanf("")', 1),
         ("(uint32_t&)x >> 23", 123),
         ("*reinterpret_cast<int32_t*>(&x) >> 23", 123),
         ("0x1.8p-130f", 1.5 * 2.0**-130),
