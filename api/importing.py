@@ -1,6 +1,6 @@
 """Ascend C as a source for the other functions."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -20,18 +20,22 @@ def is_ascendc(path: str | Path) -> bool:
 
 @dataclass(frozen=True)
 class AscendC:
-    """A file of Ascend C, and how to read it. `includes` are read ahead of it."""
+    """A file of Ascend C, and how to read it. `includes` are read ahead of it.
+
+    `constants` take the place of the scalar parameters that they name.
+    """
 
     path: str | Path
     template_args: Sequence[str] = ()
     defines: Sequence[str] = ()
     include_dirs: Sequence[str | Path] = ()
     includes: Sequence[str | Path] = ()
+    constants: Mapping[str, float] | None = None
 
     def open(self) -> "SourceFile":
         from ..frontend.ascendc import SourceFile  # Only now is libclang loaded.
 
-        return SourceFile(self.path, self.defines, self.include_dirs, self.includes)
+        return SourceFile(self.path, self.defines, self.include_dirs, self.includes, self.constants)
 
     def load_one(self, entry: str | None = None) -> ModuleOp:
         """The vector function `entry`, or the only one."""

@@ -5,7 +5,7 @@ import math
 import sys
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -14,9 +14,6 @@ from ..api.running import RunResult
 from ..dialects.diagnostics import Diagnostic
 from ..interpreter.arguments import shape_text
 from ..interpreter.engine import Statistics
-
-if TYPE_CHECKING:
-    from ..frontend.ascendc import SourceFile
 
 _FAILURES_SHOWN = 3
 _RUNS_SHOWN = 12
@@ -180,16 +177,3 @@ def run_text(result: RunResult) -> str:
             shown = np.array2string(values, threshold=32, edgeitems=2, prefix="  ")
             lines.append(f"{name}: {shape_text(values.shape)} {values.dtype}\n  {shown}")
     return "\n".join(lines + _statistics_lines([result.statistics]))
-
-
-def function_list(file: "SourceFile") -> str:
-    """The options that import each vector function."""
-    lines: list[str] = []
-    for function in file.functions:
-        line = (
-            f"{function.position.file}:{function.position.line}: --entry {file.entry_of(function)}"
-        )
-        if parameters := ", ".join(function.template_parameters):
-            line += f" --template-args <{parameters}>"
-        lines.append(line + " (a __VEC_SCOPE__ block)" * function.is_block)
-    return "\n".join(lines)

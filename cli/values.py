@@ -1,13 +1,13 @@
-"""Reading the values of `--arg`, `--set`, `--sweep` and `--shape`."""
+"""Reading the values of `--arg`, `--set`, `--sweep` and `--shape`.
+
+`xasc import` uses this too, so NumPy is loaded only where it is needed.
+"""
 
 import re
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import Any, TypeVar
 
-import numpy as np
-
-from ..api.checking import MAX_CASES
 from ..dialects.diagnostics import InputError, Position
 
 T = TypeVar("T")
@@ -38,11 +38,19 @@ def parameter(text: str) -> int | float | str:
     return text
 
 
+def number(text: str) -> float:
+    if isinstance(value := parameter(text), str):
+        raise ValueError(f"{text!r} is not a number")
+    return value
+
+
 def argument(text: str) -> Any:
     if not text.lower().endswith(".npy"):
         if isinstance(value := parameter(text), str):
             raise ValueError(f"{text!r} is neither a number nor a .npy file")
         return value
+    import numpy as np
+
     try:
         return np.lib.format.open_memmap(text, mode="r")
     except OSError as error:
@@ -53,6 +61,8 @@ def argument(text: str) -> Any:
 
 def sweep(text: str) -> list[Any]:
     """`1..256`, `1,7,64`, or both at once."""
+    from ..api.checking import MAX_CASES
+
     values: list[Any] = []
     for part in map(str.strip, text.split(",")):
         if bounds := re.fullmatch(r"(-?\d{1,18})\.\.(-?\d{1,18})", part):

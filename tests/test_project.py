@@ -93,7 +93,7 @@ def test_the_manual_shows_what_its_commands_print(page, tmp_path):
     for link in re.findall(r"\]\(([\w./-]+)(?:#[\w-]+)?\)", text):
         assert ((ROOT / page).parent / link).exists(), link
     for language, block in re.findall(r"^```(\w+)\n(.*?)^```", text, re.DOTALL | re.MULTILINE):
-        if named := re.match(r"(?://|#) (\w+\.(?:mlir|py))\n", block):
+        if named := re.match(r"(?://|#) (\w+\.(?:mlir|py|h))\n", block):
             (tmp_path / named[1]).write_text(block)
         for step in block.split("$ ")[1:] if language == "console" else ():
             command, *shown = step.splitlines()

@@ -30,7 +30,7 @@ Result: TypeAlias = Place | Value | None
 """An lvalue gives its place, and a `void` expression None."""
 
 MAX_DEPTH = 128
-MAX_STEPS = 400_000
+MAX_STEPS = 150_000
 
 CASTS = (
     "CStyleCastExpr",
@@ -122,8 +122,6 @@ class Expressions(ABC):
                     return self._member(node)
                 case "InitListExpr":
                     return self._list(node)
-                case "BuiltinBitCastExpr":
-                    return self.scalars.reinterpret(self.number(node.operands[-1]), node.type)
                 case "CXXNullPtrLiteralExpr":
                     return NULL
                 case "CXXThisExpr" if self.frame.this is not None:
@@ -248,37 +246,38 @@ class Expressions(ABC):
             raise node.error(f"can't tell what member or element {key} holds")
         return base.members[key]
 
-    def zeroed(self, node: Node, type_: CType) -> Place:
-        place = self.declare(node, "", type_)
-        for cell in cells_of(place):
-            if cell.type.is_number or cell.type.kind == "pointer":
-                self.variables.state[cell] = (
-                    self.scalars.number(0, cell.type) if cell.type.is_number else NULL
-                )
+    def _fill(self, place: Place, typed: Node | None, zeroes: bool) -> None:
+        """Give members the defaults of their struct, and with `zeroes` the others 0."""
+        if isinstance(place, Cell):
+            if zeroes and place.type.is_number:
+                self.variables.state[place] = self.scalars.number(0, place.type)
+            return
+        fields = typed.fields if typed and place.type.kind == "struct" else {}
+        for name, member in place.members.items():
+            if (default := fields[name].default if name in fields else None) is not None:
+                self.assign(member, self.evaluate(default), default)
+            elif fields or isinstance(member, Cell):
+                self._fill(member, fields.get(name), zeroes)
+
+    def made(self, node: Node, zeroes: bool) -> Place:
+        """A temporary of the node's type, as its implicit constructor leaves it."""
+        self._fill(place := self.declare(node, "", node.type), node, zeroes)
         return place
 
     def _list(self, node: Node) -> Result:
         if node.type.kind not in ("struct", "array"):
             return (
-                self.evaluate(node.operands[0]) if node.operands else self.zeroed(node, node.type)
+                self.evaluate(node.operands[0]) if node.operands else self.made(node, zeroes=True)
             )
-        place = cast(Aggregate, self.declare(node, "", node.type))
-        names, position, given = list(place.members), 0, set[str]()
+        place = cast(Aggregate, self.made(node, zeroes=True))
+        names, position = list(place.members), 0
         for item in node.operands:
             if item.children and item.children[0].kind == "MemberRef":
                 position, item = names.index(item.children[0].name), item.operands[-1]
             if position == len(names):
                 raise item.error("write the braces of each member of this initializer")
             self.assign(place.members[names[position]], self.evaluate(item), item)
-            given.add(names[position])
             position += 1
-        defaults = node.member_defaults
-        for name in (name for name in names if name not in given):
-            member = place.members[name]
-            if name in defaults:
-                self.assign(member, self.evaluate(defaults[name]), defaults[name])
-            elif isinstance(member, Cell) and member.type.is_number:
-                self.variables.state[member] = self.scalars.number(0, member.type)
         return place
 
     def _choose(self, node: Node, condition: Node, *arms: Callable[[], Result]) -> Result:

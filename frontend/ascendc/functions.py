@@ -1,6 +1,6 @@
 """From one vector function or `__VEC_SCOPE__` block to a `func.func`."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
 from xdsl.dialects import func
@@ -20,11 +20,11 @@ from .builder import Builder, location_at, suggest_name
 from .expressions import CASTS
 from .finishing import finish
 from .parsing import Parse
-from .scalars import Int
+from .scalars import Int, Number
 from .statements import LOOPS, Statements
 from .syntax import Node
 from .types import CType
-from .variables import Aggregate, Place, PlaceAddress, Pointer, cells_of
+from .variables import Aggregate, Cell, Place, PlaceAddress, Pointer, cells_of
 
 
 def _argument_type(type_: CType) -> Attribute | None:
@@ -109,7 +109,8 @@ class _Surroundings:
 
 
 class _Function:
-    def __init__(self, parse: Parse, function: Node):
+    def __init__(self, parse: Parse, function: Node, constants: Mapping[str, float]):
+        self._constants = constants
         self._addresses = dict(_addresses_in(function))
         self.entry, self.names = Block(), list[str]()
         self.builder = Builder(self.entry, function.position)
@@ -140,9 +141,17 @@ class _Function:
                 if is_pointer
                 else variables.scalars.from_value(argument, cell.type)
             )
-            variables.state[cell] = value
+            variables.state[cell] = self._constant(cell, name) if name in self._constants else value
             if isinstance(value, Int):
                 self.builder.names[value.expr] = name
+
+    def _constant(self, cell: Cell, name: str) -> Number:
+        number, type_ = self._constants[name], cell.type
+        least, greatest = type_.limits
+        fits = isinstance(number, int) and least <= number <= greatest
+        if not (type_.kind == "float" or (type_.kind == "integer" and fits)):
+            raise self.builder.error(f"{name} is {type_.name}, and can't be set to {number}")
+        return self.reader.scalars.number(number, type_)
 
     def add_parameter(self, variable: Node) -> None:
         type_ = variable.type.target if variable.type.kind == "reference" else variable.type
@@ -179,7 +188,7 @@ class _Function:
         used = {operand for op in function.walk() for operand in op.operands}
         attributes: list[DictionaryAttr] = []
         for argument, source_name in list(zip(self.entry.args, self.names, strict=True)):
-            if not keeps_unused and argument not in used:
+            if not (keeps_unused or argument in used or source_name in self._constants):
                 self.entry.erase_arg(argument, safe_erase=False)
                 continue
             own: dict[str, Attribute] = {}
@@ -192,11 +201,13 @@ class _Function:
         return function
 
 
-def import_vector_function(parse: Parse, node: Node, name: str) -> func.FuncOp:
+def import_vector_function(
+    parse: Parse, node: Node, name: str, constants: Mapping[str, float]
+) -> func.FuncOp:
     parse.check(node)
     if node.body is None or node.is_invalid:
         raise node.error(f"{name} uses a declaration that has an error")
-    function = _Function(parse, node)
+    function = _Function(parse, node, constants)
     for parameter in node.arguments:
         if parameter.type.kind != "struct" and _argument_type(parameter.type) is None:
             raise parameter.error(
@@ -207,13 +218,19 @@ def import_vector_function(parse: Parse, node: Node, name: str) -> func.FuncOp:
     return function.build(name, [], node.body, keeps_unused=True)
 
 
-def import_scope(parse: Parse, node: Node, block: Node, name: str) -> func.FuncOp:
+def import_scope(
+    parse: Parse, node: Node, block: Node, name: str, constants: Mapping[str, float]
+) -> func.FuncOp:
     parse.check(block)
-    function, surroundings = _Function(parse, block), _Surroundings(parse, node, block)
+    for broken in (each for each in node.walk() if each.kind.endswith("Decl") and each.is_invalid):
+        if broken.name in parse.names_in(block):
+            parse.check(broken)
+            raise broken.error(
+                f"the type of {broken.name} comes from a declaration that has an error"
+            )
+    function, surroundings = _Function(parse, block, constants), _Surroundings(parse, node, block)
     derived: list[Node] = []
     for variable in surroundings.captured():
-        if variable.is_invalid:
-            parse.check(variable)
         if surroundings.is_derived(variable):
             parse.check(variable)
             derived.append(variable)

@@ -19,6 +19,7 @@ FUNCTIONS = ("FunctionDecl", "FunctionTemplate", "CXXMethod")
 CLASSES = ("StructDecl", "ClassDecl", "ClassTemplate", "ClassTemplatePartialSpecialization")
 
 _SCOPES = ("Namespace", "LinkageSpec", "UnexposedDecl", *CLASSES)
+_MAX_OPERATORS = 1000
 _KEEP_GOING = 0x200
 _FLAGS = (
     *("-xc++", "-std=c++17", "--target=aarch64-none-elf", "-nostdinc", "-w", "-ferror-limit=0"),
@@ -28,6 +29,19 @@ _FLAGS = (
 _REPLACED = ("kernel_operator.h", "kernel_tensor.h", "kernel_basic_intf.h")
 """Our declarations stand for these, even if the toolkit's are on the include path."""
 _COMMENT_OR_STRING = re.compile(rb'//[^\n]*|/\*.*?\*/|"(?:\\.|[^"\\\n])*"', re.DOTALL)
+
+
+def _check_expressions(path: str, data: bytes) -> None:
+    """libclang overflows its stack on a very long one."""
+    code, line = _COMMENT_OR_STRING.sub(lambda match: b"\n" * match[0].count(b"\n"), data), 1
+    for part in re.split(rb"[;,{}#]", code):
+        line += part.count(b"\n")
+        if (
+            len(part) > _MAX_OPERATORS
+            and len(re.findall(rb"[-+*/%&|^<>=!~?]", part)) > _MAX_OPERATORS
+        ):
+            message = f"this expression has more than the limit of {_MAX_OPERATORS:,} operators"
+            raise InputError(Position(path, line, 1), message)
 
 
 def read_source(path: str) -> bytes:
@@ -43,9 +57,11 @@ def read_source(path: str) -> bytes:
         raise InputError(Position(path), "this is UTF-16 or not text; save the file as UTF-8")
     data = data.removeprefix(codecs.BOM_UTF8)
     try:
-        return data.decode().encode()
+        data.decode()
     except UnicodeDecodeError:
-        return data.decode("gb18030", "replace").encode()
+        data = data.decode("gb18030", "replace").encode()
+    _check_expressions(path, data)
+    return data
 
 
 @dataclass(frozen=True)
@@ -107,6 +123,10 @@ class Parse:
         text = self.texts.get(node.position.file, b"")[node.span.start : node.span.stop - 1]
         return _COMMENT_OR_STRING.sub(b" ", text)
 
+    def names_in(self, node: Node) -> list[str]:
+        words = re.findall(rb"[A-Za-z_]\w*", self.text_of(node))
+        return [word.decode() for word in dict.fromkeys(words)]
+
     @cached_property
     def declarations(self) -> Sequence[Node]:
         """All of the user's, other than those within functions."""
@@ -155,8 +175,7 @@ class Parse:
         self._checked.add(node)
         if complaint := self.complaint_in(node):
             raise self.error(complaint.position, complaint.message)
-        names = dict.fromkeys(map(bytes.decode, re.findall(rb"[A-Za-z_]\w*", self.text_of(node))))
-        for name in (name for name in names if name in self._named):
+        for name in (name for name in self.names_in(node) if name in self._named):
             try:
                 for declaration in self._named[name]:
                     self.check(declaration)

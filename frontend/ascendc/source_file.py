@@ -1,7 +1,7 @@
 """Finding the vector functions of a file, and instantiating those that are templates."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -10,6 +10,7 @@ from xdsl.dialects import func
 from xdsl.dialects.builtin import ModuleOp, StringAttr
 
 from ...dialects.diagnostics import InputError, Position
+from ...dialects.memory import name_of
 from ..mlir import verify
 from .builder import location_at
 from .functions import import_scope, import_vector_function
@@ -61,7 +62,8 @@ class VectorFunction:
 class SourceFile:
     """A C++ file, parsed once. Only a template takes another parse, to instantiate it.
 
-    `includes` are read first, for a header that counts on its includer.
+    `includes` are read first, for a header that counts on its includer. A scalar parameter that is
+    named in `constants` stays an argument, but the body has that value in its place.
     """
 
     def __init__(
@@ -70,8 +72,9 @@ class SourceFile:
         defines: Sequence[str] = (),
         include_dirs: Sequence[str | Path] = (),
         includes: Sequence[str | Path] = (),
+        constants: Mapping[str, float] | None = None,
     ):
-        self.path = str(path)
+        self.path, self._constants = str(path), constants or {}
         for define in defines:
             if not re.fullmatch(r"[A-Za-z_]\w*(\([\w, .]*\))?(=.*)?", define):
                 raise InputError(None, f"-D takes NAME or NAME=VALUE, not {define!r}")
@@ -204,14 +207,18 @@ class SourceFile:
         if function.template_parameters:
             parse, node = self._instantiate(function, arguments)
         if not function.is_block:
-            return import_vector_function(parse, node, function.name)
+            return import_vector_function(parse, node, function.name, self._constants)
         for block in _blocks_in(node):
             if block.position == function.position:
-                return import_scope(parse, node, block, function.name)
+                return import_scope(parse, node, block, function.name, self._constants)
         parse.check(node)
         raise InputError(function.position, "these template arguments leave out this block")
 
     def module_of(self, functions: Sequence[func.FuncOp]) -> ModuleOp:
+        names = [name_of(argument) for function in functions for argument in function.args]
+        for name in (name for name in self._constants if name not in names):
+            listed = ", ".join(dict.fromkeys(names)) or "none"
+            raise InputError(Position(self.path), f"no parameter {name} to set; there are {listed}")
         module = ModuleOp(list(functions))
         module.location = location_at(Position(self.path))
         verify(module)

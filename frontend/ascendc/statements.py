@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from functools import partial
-from typing import cast
 
 from .branches import branch
 from .builder import Builder
@@ -146,7 +145,7 @@ class Statements(Expressions):
         callee = node.referenced
         if callee is None or callee.kind not in ("FunctionDecl", "CXXMethod", "CXXConstructor"):
             if callee is None and not node.children:  # As in `T()`.
-                return self.zeroed(node, node.type)
+                return self.made(node, zeroes=True)
             raise unsupported(node)
         if callee.annotation == "vector function":
             raise node.error(f"a vector function can't call {callee.name}, which is one too")
@@ -171,12 +170,7 @@ class Statements(Expressions):
             source = self.evaluate(node.arguments[0])
             is_value = isinstance(source, Cell) and source.type.kind != "stream"
             return self.load(source, node.arguments[0]) if is_value else source
-        if node.type.kind != "struct":
-            return None
-        place = cast(Aggregate, self.declare(node, "", node.type))
-        for name, default in node.member_defaults.items():
-            self.assign(place.members[name], self.evaluate(default), default)
-        return place
+        return self.made(node, zeroes=False) if node.type.kind == "struct" else None
 
     def _argument(self, argument: Node, parameter: Node) -> tuple[Result, Node]:
         if argument.kind == "UnexposedExpr" and not argument.children and argument.constant is None:

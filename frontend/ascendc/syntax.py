@@ -17,13 +17,14 @@ cindex: Any = import_module("clang.cindex")
 
 _UB_ADDRESS_SPACE = 6
 _MAX_ARRAY_ELEMENTS = 256
-_EXPRESSION_KINDS = {*range(100, 200), 280}
+_EXPRESSION_KINDS = {*range(100, 200), 280}  # The last is __builtin_bit_cast.
 _BINARY = (
     "none .* ->* * / % + - << >> <=> < > <= >= == != & ^ | && || "
     "= *= /= %= += -= <<= >>= &= ^= |= ,"
 )
 _UNARY = "none x++ x-- ++ -- & * + - ~ ! __real __imag __extension__ co_await"
 """The operators, in the order of libclang's numbers."""
+_SPECIAL_MEMBERS = ("C++ base class specifier", "CXXDestructor")
 _UNSIGNED = {"Char_U", "UChar", "UShort", "UInt", "ULong", "ULongLong"}
 _SIGNED = {"Char_S", "SChar", "Short", "Int", "Long", "LongLong"}
 _PLAIN = {"bool": BOOL, "_Float16": HALF, "__bf16": BFLOAT16, "float": FLOAT, "double": DOUBLE}
@@ -134,9 +135,9 @@ class Tree:
             if element.lanes in ascv.LANE_TYPES:
                 return CType("register", f"RegTensor<{element.name}>", target=element)
         declaration = self.node(type_.get_declaration())
-        is_derived = any(child.kind == "C++ base class specifier" for child in declaration.children)
+        is_special = any(child.kind in _SPECIAL_MEMBERS for child in declaration.children)
         is_ours = name.startswith(("AscendC::", "xasc::")) and "Tensor<" in name
-        if is_ours or is_derived or declaration.kind == "UnionDecl" or type_.get_size() < 0:
+        if is_ours or is_special or declaration.kind == "UnionDecl" or type_.get_size() < 0:
             return CType("other", short)
         fields = tuple((field.spelling, self.type(field.type)) for field in type_.get_fields())
         if any(field.is_bitfield() for field in type_.get_fields()):
@@ -242,10 +243,17 @@ class Node:
         return self.kind != "FunctionDecl" and self.cursor.is_default_method()
 
     @cached_property
-    def member_defaults(self) -> Mapping[str, "Node"]:
-        """The initializers in the definition of the struct that is its type."""
+    def fields(self) -> Mapping[str, "Node"]:
+        """Those of the struct that is its type."""
         fields = map(self.tree.node, self.cursor.type.get_canonical().get_fields())
-        return {f.name: f.operands[-1] for f in fields if f.operands and f.type.kind != "array"}
+        return {field.name: field for field in fields}
+
+    @property
+    def default(self) -> "Node | None":
+        """The initializer of a field. The extent of an array is among its operands too."""
+        given = [each for each in self.operands if each.span.start >= self.cursor.location.offset]
+        is_extent = given and self.type.kind == "array" and given[-1].kind != "InitListExpr"
+        return given[-1] if given and not is_extent else None
 
     @cached_property
     def annotation(self) -> str | None:

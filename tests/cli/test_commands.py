@@ -247,7 +247,7 @@ def test_a_sweep_shows_progress_on_a_terminal():
     reader, terminal = os.openpty()
     termios.tcsetwinsize(terminal, (24, 80))
     script = (
-        "import sys; from xasc.cli import main; main._SECONDS_BEFORE_PROGRESS = 0; "
+        "import sys; from xasc.cli import kernels, main; kernels._SECONDS_BEFORE_PROGRESS = 0; "
         "sys.exit(main.main())"
     )
     command = [sys.executable, "-c", script, "check", SOFTMAX, "--sweep", "n=1..3"]

@@ -57,6 +57,14 @@ def test_run_binds_pointers_to_arrays_of_any_shape(call):
     assert err.startswith("two.asc:5:38: error: this store reaches byte 768 of %y")
 
 
+def test_lint_knows_more_when_a_parameter_is_set(call):
+    Path("p.h").write_text("""__simd_vf__ void f(__ubuf__ float* x, uint32_t pitch) {
+        RegTensor<float> r; for (uint16_t i = 0; i < 9; ++i) LoadAlign(r, x + i * pitch); }""")
+    assert call("lint", "p.h")[:2] == (0, "errors: 0, warnings: 1\n")
+    assert call("lint", "p.h", "--set", "pitch=72")[:2] == (0, "errors: 0, warnings: 0\n")
+    assert call("lint", "p.h", "--set", "pitch=70")[:2] == (1, "errors: 1, warnings: 0\n")
+
+
 @pytest.mark.parametrize("element", ["float", "bfloat16_t"])
 def test_check_finds_the_oracle_beside_a_header(call, element):
     status, out, err = call("check", RMS, "--template-args", element, "--sweep", "n=1,64,65,256")
@@ -77,6 +85,8 @@ def test_check_finds_the_oracle_beside_a_header(call, element):
         (["import", RMS, "--entry", "RowRms"], "PITCH = 256> needs --template-args"),
         (["import", RMS, "--template-args", "halve"], "undeclared identifier 'halve'"),
         (["import", RMS, "--template-args", "half, 1, 2"], "does not take <half, 1, 2>"),
+        (["lint", *OPTIONS, "--set", "k=1"], "no parameter k to set; there are y, spare, n"),
+        (["lint", *OPTIONS, "--set", "n=-1"], "n is uint16_t, and can't be set to -1"),
         (["lint", "f.mlir", "-DX"], "are for files that end in"),
         (["run", *OPTIONS], "choose a function with --entry: fill, idle"),
         (["run", *OPTIONS, "--entry", "fill", "--arg", "n=1"], "%y is a pointer: give it an array"),
@@ -89,6 +99,10 @@ def test_bad_input_gets_one_error(call, arguments, words):
     assert words in err
 
 
-def test_the_commands_start_without_libclang():
-    script = "import sys, xasc.cli.main, xasc.cli.opt; sys.exit('clang' in sys.modules)"
+def test_each_command_loads_only_what_it_needs():
+    script = f"""
+import sys, xasc.cli.main, xasc.cli.opt
+assert "clang" not in sys.modules
+assert xasc.cli.main.main(["import", {RMS!r}, "--template-args", "half"]) == 0
+assert not {{"numpy", "islpy"}} & sys.modules.keys()"""
     assert subprocess.run([sys.executable, "-c", script]).returncode == 0

@@ -154,6 +154,15 @@ def test_a_block_takes_as_arguments_what_it_can_not_derive(imported):
     assert result.outputs["x"].tolist() == [3] * 130 + [1] * 126
 
 
+def test_a_block_is_refused_only_for_the_errors_around_it_that_reach_it(imported):
+    text = """void f(TQue<1> queue, uint16_t n) {
+        Lost lost; DataCopyPad(queue);
+        __VEC_SCOPE__ { RegTensor<float> r; Duplicate(r, %s); } }"""
+    assert len(ops_named(imported(text % "n"), "ascv.duplicate")) == 1
+    with pytest.raises(api.InputError, match=r"f.h:2:9: error: unknown type name 'Lost'"):
+        imported(text % "lost.value")
+
+
 @pytest.mark.parametrize(
     ("before", "body", "line", "words"),
     [
@@ -184,6 +193,8 @@ def test_a_block_takes_as_arguments_what_it_can_not_derive(imported):
         ("", "UnalignReg u; LoadUnAlign(r, u, x);", 4, "before LoadUnAlignPre"),
         ("", "k = " + "k + " * 200 + "1;", 4, "limit of 128"),
         ("", "k = " + "(" * 99 + "1" + ")" * 99 + ";", 4, "maximum of 64"),
+        ("", "k = " + "k + " * 20000 + "1;", 4, "limit of 1,000 operators"),
+        ("struct Guard { ~Guard(); };", "Guard g;", 4, "g is Guard, which is not supported"),
         ("", "if (k++) " * 20 + ";", 4, "limit of 16"),
     ],
     ids=lambda each: str(each)[:30],

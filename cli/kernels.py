@@ -1,0 +1,108 @@
+"""What `xasc run`, `xasc check` and `xasc lint` do with their options."""
+
+import argparse
+import io
+import sys
+import zipfile
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+from xdsl.passes import ModulePass
+
+from .. import api
+from ..api.compiling import parse_passes
+from ..api.inputs import Params
+from ..api.plugins import with_plugins
+from ..dialects.diagnostics import InputError
+from . import render, values
+from .common import (
+    source_of,
+    write_whole,
+)
+from .importing import specialised
+
+_SECONDS_BEFORE_PROGRESS = 0.5
+
+
+def _pipeline(options: argparse.Namespace) -> list[ModulePass]:
+    if len(options.passes) > 1:
+        raise InputError(None, "give -p once, with commas between the passes")
+    return parse_passes("".join(options.passes), with_plugins(options.plugin))
+
+
+def _npz(arrays: dict[str, Any]) -> bytes:
+    # np.savez takes names as keywords, so it can't save a buffer called `file`.
+    with zipfile.ZipFile(stream := io.BytesIO(), "w") as archive:
+        for name, array in arrays.items():
+            with archive.open(f"{name}.npy", "w") as member:
+                np.lib.format.write_array(member, array)
+    return stream.getvalue()
+
+
+def run(options: argparse.Namespace) -> bool:
+    shapes = values.by_name("--shape", options.shape, values.shape)
+    if not all(isinstance(extent, int) for shape in shapes.values() for extent in shape):
+        raise InputError(None, "--shape takes numbers here, as in 64x256")
+    result = api.run(
+        source_of(options.file, options),
+        _pipeline(options),
+        values.by_name("--arg", options.arg, values.argument),
+        shapes={name: list(map(int, shape)) for name, shape in shapes.items()},
+        entry=options.entry,
+        sanitize=not options.no_sanitize,
+    )
+    render.print_diagnostics([*result.remarks, *result.findings])
+    if result.ok and options.output is not None:
+        write_whole(options.output, _npz(result.outputs))
+    elif result.ok:
+        print(render.run_text(result))
+    return result.ok
+
+
+def _progress(cases: Sequence[Params]) -> Iterable[Params]:
+    if not sys.stderr.isatty():
+        return cases
+    from tqdm import tqdm
+
+    return tqdm(cases, unit="case", leave=False, delay=_SECONDS_BEFORE_PROGRESS)
+
+
+def check(options: argparse.Namespace) -> bool:
+    sweep = values.by_name("--sweep", options.sweep, values.sweep)
+    fixed = values.by_name("--set", options.set, lambda text: [values.parameter(text)])
+    if both := sorted(sweep.keys() & fixed.keys()):
+        raise InputError(None, f"{both[0]} is both set and swept")
+    report = api.check(
+        source_of(options.file, options),
+        _pipeline(options),
+        sweep | fixed,
+        oracle=False if options.no_oracle else options.oracle,
+        arguments=values.by_name("--arg", options.arg, values.argument),
+        shapes=values.by_name("--shape", options.shape, values.shape),
+        entry=options.entry,
+        seed=options.seed,
+        each_pass=options.each_pass,
+        rtol=options.rtol,
+        atol=options.atol,
+        progress=_progress,
+    )
+    render.print_diagnostics(report.remarks)
+    render.print_failures(report)
+    if options.json:
+        render.print_json(render.check_json(report))
+    else:
+        print(render.check_text(report, options.each_pass))
+    return report.ok
+
+
+def lint(options: argparse.Namespace) -> bool:
+    report = api.lint(specialised(options), _pipeline(options), options.entry)
+    render.print_diagnostics(report.remarks)
+    if options.json:
+        render.print_json({"findings": list(map(render.finding_json, report.findings))})
+    else:
+        render.print_diagnostics(report.findings)
+        errors = sum(finding.severity == "error" for finding in report.findings)
+        print(f"errors: {errors}, warnings: {len(report.findings) - errors}")
+    return report.ok
