@@ -1,17 +1,14 @@
 """Evaluating C++ expressions into IR."""
 
 import re
-from abc import ABC, abstractmethod
-from collections.abc import Callable, Generator
-from contextlib import contextmanager
-from dataclasses import dataclass, field
-from typing import TypeAlias, cast
+from abc import abstractmethod
+from collections.abc import Callable
+from typing import cast
 
 from ...analysis.expr import Expr
 from .branches import branch
-from .builder import Builder
-from .parsing import OUR_FOLDER, Parse
 from .scalars import Int, Number, Real
+from .storage import Result, Storage
 from .syntax import Node
 from .types import BOOL, INT32, INT64, CType
 from .variables import (
@@ -22,15 +19,7 @@ from .variables import (
     PlaceAddress,
     Pointer,
     Value,
-    Variables,
-    cells_of,
 )
-
-Result: TypeAlias = Place | Value | None
-"""An lvalue gives its place, and a `void` expression None."""
-
-MAX_DEPTH = 128
-MAX_STEPS = 150_000
 
 CASTS = (
     "CStyleCastExpr",
@@ -39,17 +28,6 @@ CASTS = (
     "CXXReinterpretCastExpr",
     "CXXConstCastExpr",
 )
-
-
-@dataclass
-class Frame:
-    """One function that is being read. Callees are inlined."""
-
-    calls: tuple[Node, ...]
-    places: dict[Node, Place] = field(default_factory=dict[Node, Place])
-    result: Place | None = None
-    this: Aggregate | None = None
-    open_loops: int = 0
 
 
 def unsupported(node: Node) -> Exception:
@@ -62,37 +40,9 @@ def unsupported(node: Node) -> Exception:
     )
 
 
-class Expressions(ABC):
-    def __init__(self, parse: Parse, builder: Builder):
-        self.parse, self.builder, self.variables = parse, builder, Variables(builder)
-        self.scalars = self.variables.scalars
-        self.frame: Frame = Frame(())
-        self._depth = self._steps = 0
-
+class Expressions(Storage):
     @abstractmethod
     def call(self, node: Node) -> Result: ...
-
-    def point_at(self, node: Node) -> None:
-        """What our own header expands to belongs to the line that calls it."""
-        if not node.position.file.startswith(OUR_FOLDER):
-            self.builder.position = node.position
-
-    @contextmanager
-    def visiting(self, node: Node) -> Generator[None]:
-        self._depth, self._steps = self._depth + 1, self._steps + 1
-        if self._depth > MAX_DEPTH:
-            raise node.error(
-                f"statements, expressions and calls nest deeper than the limit of {MAX_DEPTH}"
-            )
-        if self._steps > MAX_STEPS:
-            raise node.error(
-                f"with its callees, this function passes the limit of {MAX_STEPS:,} syntax nodes"
-            )
-        yield
-        self._depth -= 1
-
-    def declare(self, node: Node, name: str, type_: CType) -> Place:
-        return self.variables.declare((self.frame.calls, node), name, type_)
 
     def evaluate(self, node: Node) -> Result:
         if (constant := node.constant) is not None:
@@ -128,53 +78,6 @@ class Expressions(ABC):
                     return PlaceAddress(self.frame.this)
                 case _:
                     raise unsupported(node)
-
-    def load(self, result: Result, node: Node) -> Value:
-        if isinstance(result, Cell):
-            if self.variables.state[result] is None or result.type != node.type:
-                self.point_at(node)
-            return self.variables.read(result, node.type)
-        if result is None or isinstance(result, Aggregate):
-            raise node.error(f"can't use {node.type.name} as a value here")
-        return result
-
-    def value(self, node: Node) -> Value:
-        return self.load(self.evaluate(node), node)
-
-    def number(self, node: Node) -> Number:
-        if not isinstance(value := self.value(node), Number):
-            raise node.error(f"expected a number, not {node.type.name}")
-        return value
-
-    def truth(self, node: Node) -> Int:
-        return cast(Int, self.scalars.convert(self.number(node), BOOL))
-
-    def assign(self, place: Place, source: Result, node: Node, type_: CType | None = None) -> None:
-        """`node` gave `source`, and `type_` is what a reference cast made of the place's type."""
-        state = self.variables.state
-        if isinstance(place, Aggregate):
-            if not isinstance(source, Aggregate) or source.type.fields != place.type.fields:
-                raise node.error(f"can't make {place.type.name} of {node.type.name}")
-            state.update(zip(cells_of(place), [state[c] for c in cells_of(source)], strict=True))
-        elif isinstance(source, Cell) and state[source] is None and source.type.kind == "stream":
-            state[place] = None
-        else:
-            value, type_ = self.load(source, node), type_ or place.type
-            if isinstance(value, Number) and type_.is_number:
-                value = self.scalars.convert(value, type_)
-            self.variables.write(place, value, type_)
-
-    def bind(self, declaration: Node, source: Result, node: Node) -> Place:
-        """The place of a variable or parameter that starts as `source`."""
-        type_ = declaration.type
-        if type_.kind == "reference" and type_.target is not None:
-            if isinstance(source, Place):
-                return source
-            type_ = type_.target
-        place = self.declare(declaration, declaration.name, type_)
-        if source is not None:
-            self.assign(place, source, node)
-        return place
 
     def _variable(self, node: Node) -> Result:
         if node.operands and not node.name:  # A template's parameter, around its argument.
@@ -227,13 +130,10 @@ class Expressions(ABC):
         )
 
     def _member(self, node: Node) -> Result:
-        base = self.evaluate(node.operands[0]) if node.operands else self.frame.this
-        if (
-            node.referenced is not None
-            and node.referenced.kind == "VarDecl"
-            and node.kind == "MemberRefExpr"
-        ):
+        member = node.referenced if node.kind == "MemberRefExpr" else None
+        if member is not None and member.kind == "VarDecl":  # A static one.
             return self._variable(node)
+        base = self.frame.this if node.is_own_member else self.evaluate(node.operands[0])
         if isinstance(base, Pointer):
             raise node.error("scalar loads and stores in UB are not supported; use a DIST_BRC load")
         base, key = base.place if isinstance(base, PlaceAddress) else base, node.name
@@ -245,24 +145,6 @@ class Expressions(ABC):
         if not isinstance(base, Aggregate) or key not in base.members:
             raise node.error(f"can't tell what member or element {key} holds")
         return base.members[key]
-
-    def _fill(self, place: Place, typed: Node | None, zeroes: bool) -> None:
-        """Give members the defaults of their struct, and with `zeroes` the others 0."""
-        if isinstance(place, Cell):
-            if zeroes and place.type.is_number:
-                self.variables.state[place] = self.scalars.number(0, place.type)
-            return
-        fields = typed.fields if typed and place.type.kind == "struct" else {}
-        for name, member in place.members.items():
-            if (default := fields[name].default if name in fields else None) is not None:
-                self.assign(member, self.evaluate(default), default)
-            elif fields or isinstance(member, Cell):
-                self._fill(member, fields.get(name), zeroes)
-
-    def made(self, node: Node, zeroes: bool) -> Place:
-        """A temporary of the node's type, as its implicit constructor leaves it."""
-        self._fill(place := self.declare(node, "", node.type), node, zeroes)
-        return place
 
     def _list(self, node: Node) -> Result:
         if node.type.kind not in ("struct", "array"):

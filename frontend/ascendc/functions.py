@@ -1,7 +1,6 @@
 """From one vector function or `__VEC_SCOPE__` block to a `func.func`."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
 
 from xdsl.dialects import func
 from xdsl.dialects.builtin import (
@@ -17,11 +16,12 @@ from ...analysis.expr import ZERO
 from ...dialects import asc, ascv
 from ...dialects.memory import NAME_ATTR, UnifiedBufferAttr
 from .builder import Builder, location_at, suggest_name
+from .captures import Captures
 from .expressions import CASTS
 from .finishing import finish
 from .parsing import Parse
 from .scalars import Int, Number
-from .statements import LOOPS, Statements
+from .statements import Statements
 from .syntax import Node
 from .types import CType
 from .variables import Aggregate, Cell, Place, PlaceAddress, Pointer, cells_of
@@ -35,18 +35,6 @@ def _argument_type(type_: CType) -> Attribute | None:
     return type_.scalar_type if type_.is_number or type_.kind == "code" else None
 
 
-def _variables_in(node: Node) -> Iterator[Node]:
-    """The parameters and local variables that it names."""
-    for each in node.walk():
-        variable = each.referenced if each.kind == "DeclRefExpr" else None
-        if (
-            variable is not None
-            and variable.kind in ("VarDecl", "ParmDecl")
-            and not variable.is_static
-        ):
-            yield variable
-
-
 def _addresses_in(function: Node) -> Iterator[tuple[Node, CType]]:
     """Each `uint64_t` that is cast to a pointer, as in `(__ubuf__ T*)(address + 32)`."""
     for cast in (node for node in function.walk() if node.kind in CASTS and node.type.is_in_ub):
@@ -55,57 +43,6 @@ def _addresses_in(function: Node) -> Iterator[tuple[Node, CType]]:
             node = node.operands[0]
         if node.kind == "DeclRefExpr" and node.referenced and node.type.name == "uint64_t":
             yield node.referenced, cast.type
-
-
-@dataclass
-class _Surroundings:
-    """The function around a `__VEC_SCOPE__` block."""
-
-    parse: Parse
-    function: Node
-    block: Node
-
-    def __post_init__(self) -> None:
-        nodes, start = list(self.function.walk()), self.block.span.start
-        loops = [node.span for node in nodes if node.kind in LOOPS and start in node.span]
-        self._changed: set[Node] = set()
-        """The variables that may have been changed by the time that the block starts."""
-        for node in nodes:
-            is_read = node.kind == "UnexposedExpr" and len(node.children) == 1
-            for child in node.children if not is_read else ():
-                variable = child.referenced if child.kind == "DeclRefExpr" else None
-                if variable is None or variable.is_const:
-                    continue
-                outlives_a_run = any(variable.span.start not in loop for loop in loops)
-                if outlives_a_run or child.span.start not in self.block.span:
-                    self._changed.add(variable)
-
-    def is_derived(self, variable: Node) -> bool:
-        """Whether the block sees its initial value, and that follows from scalars and pointers."""
-        initializer, type_ = variable.initializer, variable.type
-        if variable.kind != "VarDecl" or initializer is None or variable in self._changed:
-            return False
-        is_table = variable.is_const and type_.kind in ("struct", "array")
-        if (_argument_type(type_) is None and not is_table) or self.parse.complaint_in(variable):
-            return False
-        for node in initializer.walk():
-            callee = node.referenced if node.kind == "CallExpr" else None
-            if node.kind == "MemberRefExpr" or "<dependent" in node.type.name:
-                return False
-            if callee is not None and callee.definition is None and node.constant is None:
-                return False
-        return self._changed.isdisjoint(_variables_in(initializer))
-
-    def captured(self) -> list[Node]:
-        """What the block needs from outside, in the order of the declarations."""
-        found: set[Node] = set()
-        pending = [v for v in _variables_in(self.block) if v.span.start not in self.block.span]
-        while pending:
-            if (variable := pending.pop()) not in found:
-                found.add(variable)
-                if variable.initializer is not None and self.is_derived(variable):
-                    pending += _variables_in(variable.initializer)
-        return sorted(found, key=lambda variable: variable.span.start)
 
 
 class _Function:
@@ -166,8 +103,7 @@ class _Function:
         """Those of `this` that the block names."""
         members: dict[str, Place] = {}
         for node in block.walk():
-            is_own = not node.operands or node.operands[0].kind == "CXXThisExpr"
-            field = node.referenced if node.kind == "MemberRefExpr" and is_own else None
+            field = node.referenced if node.is_own_member else None
             if field is not None and field.kind == "FieldDecl" and field.name not in members:
                 members[field.name] = self.reader.declare(field, field.name, field.type)
                 self._add_arguments(members[field.name])
@@ -219,19 +155,12 @@ def import_vector_function(
 
 
 def import_scope(
-    parse: Parse, node: Node, block: Node, name: str, constants: Mapping[str, float]
+    parse: Parse, block: Node, captures: Captures, name: str, constants: Mapping[str, float]
 ) -> func.FuncOp:
     parse.check(block)
-    for broken in (each for each in node.walk() if each.kind.endswith("Decl") and each.is_invalid):
-        if broken.name in parse.names_in(block):
-            parse.check(broken)
-            raise broken.error(
-                f"the type of {broken.name} comes from a declaration that has an error"
-            )
-    function, surroundings = _Function(parse, block, constants), _Surroundings(parse, node, block)
-    derived: list[Node] = []
-    for variable in surroundings.captured():
-        if surroundings.is_derived(variable):
+    function, derived = _Function(parse, block, constants), list[Node]()
+    for variable in captures.variables():
+        if captures.is_derived(variable):
             parse.check(variable)
             derived.append(variable)
         else:

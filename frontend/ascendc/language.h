@@ -113,6 +113,10 @@ template <> struct numeric_limits<float> {
 };
 }  // namespace std
 
+// Takes the place of an initializer that can't be read.
+struct xasc_unknown { template <class T> operator T() const; };
+extern xasc_unknown $;
+
 template <auto function, class... Arguments> void asc_vf_call(Arguments...);
 
 namespace AscendC {
@@ -145,5 +149,6 @@ template <class T> struct LocalTensor {
     T GetValue(uint32_t index) const;
 };
 template <class T> struct GlobalTensor {};
+class TPipe;
 template <auto function, class... Arguments> void VF_CALL(Arguments...);
 }  // namespace AscendC

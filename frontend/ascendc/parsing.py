@@ -28,12 +28,17 @@ _FLAGS = (
 )
 _REPLACED = ("kernel_operator.h", "kernel_tensor.h", "kernel_basic_intf.h")
 """Our declarations stand for these, even if the toolkit's are on the include path."""
+_DIRECTIVE = re.compile(rb"(?m)^[ \t]*#(?:\\\r?\n|.)*")
 _COMMENT_OR_STRING = re.compile(rb'//[^\n]*|/\*.*?\*/|"(?:\\.|[^"\\\n])*"', re.DOTALL)
+
+
+def _spaces(match: re.Match[bytes]) -> bytes:
+    return re.sub(rb"[^\n]", b" ", match[0])
 
 
 def _check_expressions(path: str, data: bytes) -> None:
     """libclang overflows its stack on a very long one."""
-    code, line = _COMMENT_OR_STRING.sub(lambda match: b"\n" * match[0].count(b"\n"), data), 1
+    code, line = _COMMENT_OR_STRING.sub(_spaces, data), 1
     for part in re.split(rb"[;,{}#]", code):
         line += part.count(b"\n")
         if (
@@ -103,6 +108,7 @@ class Parse:
             unit = self._run()
         self.tree = Tree(unit)
         self.complaints = [_complaint(d) for d in unit.diagnostics if d.severity >= d.Error]
+        self._code: dict[str, bytes] = {}
         self._checked: set[Node] = set()
 
     def _run(self) -> Any:
@@ -118,10 +124,16 @@ class Parse:
         except cindex.TranslationUnitLoadError:
             raise InputError(Position(self.path), "libclang can't parse this file") from None
 
+    def code(self, file: str) -> bytes:
+        """The text with spaces for its comments, strings and directives."""
+        if file not in self._code:
+            self._code[file] = _DIRECTIVE.sub(
+                _spaces, _COMMENT_OR_STRING.sub(_spaces, self.texts.get(file, b""))
+            )
+        return self._code[file]
+
     def text_of(self, node: Node) -> bytes:
-        """Without comments and strings."""
-        text = self.texts.get(node.position.file, b"")[node.span.start : node.span.stop - 1]
-        return _COMMENT_OR_STRING.sub(b" ", text)
+        return self.code(node.position.file)[node.span.start : node.span.stop - 1]
 
     def names_in(self, node: Node) -> list[str]:
         words = re.findall(rb"[A-Za-z_]\w*", self.text_of(node))
@@ -162,9 +174,7 @@ class Parse:
     def complaint_in(self, node: Node) -> Complaint | None:
         file, span = node.position.file, node.span
         if node.kind == "VarDecl":  # Its span leaves out an initializer that has an error.
-            span = range(
-                span.start, max(self.texts.get(file, b"").find(b";", span.stop - 1) + 1, span.stop)
-            )
+            span = range(span.start, max(self.code(file).find(b";", span.stop - 1) + 1, span.stop))
         inside = (c for c in self.complaints if any(f == file and at in span for f, at in c.places))
         return next(inside, None)
 

@@ -13,8 +13,10 @@ from ...dialects.diagnostics import InputError, Position
 from ...dialects.memory import name_of
 from ..mlir import verify
 from .builder import location_at
+from .captures import Captures
 from .functions import import_scope, import_vector_function
 from .parsing import CLASSES, FUNCTIONS, Parse, read_source
+from .slicing import Slice
 from .syntax import Node
 
 _PARAMETERS = ("TemplateTypeParameter", "NonTypeTemplateParameter", "TemplateTemplateParameter")
@@ -31,12 +33,6 @@ def _blocks_in(function: Node) -> list[Node]:
         else:
             pending += (child for child in reversed(node.children) if child.kind.endswith("Stmt"))
     return found
-
-
-def _scopes_of(node: Node) -> Iterator[Node]:
-    """Innermost first."""
-    while (parent := node.parent) is not None and parent.kind != "TranslationUnit":
-        yield (node := parent)
 
 
 @dataclass(frozen=True)
@@ -60,7 +56,7 @@ class VectorFunction:
 
 
 class SourceFile:
-    """A C++ file, parsed once. Only a template takes another parse, to instantiate it.
+    """A C++ file, parsed once. Only a template or a block takes further parses.
 
     `includes` are read first, for a header that counts on its includer. A scalar parameter that is
     named in `constants` stays an argument, but the body has that value in its place.
@@ -106,8 +102,8 @@ class SourceFile:
                 continue
             is_whole = node.annotation == "vector function"
             if places := [node] if is_whole else _blocks_in(node):
-                classes = [each for each in _scopes_of(node) if each.kind in CLASSES]
-                parameters = [text for each in classes[::-1] for text in self._parameters(each)]
+                classes = [each for each in node.scopes if each.kind in CLASSES]
+                parameters = [text for each in classes for text in self._parameters(each)]
                 parameters += self._own_parameters(node)
                 found += (
                     VectorFunction(node.name, p.position, parameters, not is_whole, node)
@@ -152,11 +148,9 @@ class SourceFile:
             raise InputError(Position(self.path), f"choose a function with --entry: {choices}")
         raise InputError(Position(self.path), f"no vector function {entry}; the file has {choices}")
 
-    def _instantiate(
-        self, function: VectorFunction, arguments: Sequence[str]
-    ) -> tuple[Parse, Node]:
-        """Parse again, with a line at the end that takes the address of the instance."""
-        node, texts, name = function.node, dict(self._parse.texts), function.name
+    def _probe(self, node: Node, arguments: Sequence[str], texts: dict[str, bytes]) -> None:
+        """Add a line that takes the address of the instance, for clang to instantiate it."""
+        name, left, path = node.name, list(arguments), ""
         namesakes = [
             d for d in self._parse.declarations if d.kind in FUNCTIONS and d.name == name and d.body
         ]
@@ -164,22 +158,29 @@ class SourceFile:
             # An overload has no address of its own, so it gets another name of the same length.
             file, at, name = node.position.file, node.cursor.location.offset, "$" + name[1:]
             texts[file] = texts[file][:at] + b"$" + texts[file][at + 1 :]
-        scopes, left, path = list(_scopes_of(node))[::-1], list(arguments), ""
-        for scope in (scope for scope in scopes if scope.kind in CLASSES):
+        for scope in (scope for scope in node.scopes if scope.kind in CLASSES):
             count = len(self._parameters(scope))
             path += f"{scope.name}<{', '.join(left[:count])}>::" if count else f"{scope.name}::"
             left = left[count:]
         path += f"{name}<{', '.join(left)}>" if left or node.kind == "FunctionTemplate" else name
-        namespaces = [scope.name for scope in scopes if scope.kind == "Namespace"]
+        namespaces = [scope.name for scope in node.scopes if scope.kind == "Namespace"]
         opening = "".join(f"namespace {each} {{ " for each in namespaces)
-        end = len(texts[self.path])
-        texts[self.path] += (
-            f"\n\n{opening}auto {_PROBE} = &{path};{'}' * len(namespaces)}\n".encode()
-        )
+        line = f"{opening}auto {_PROBE} = &{path};{'}' * len(namespaces)}"
+        texts[self.path] += f"\n\n{line}\n".encode()
 
-        parse = Parse(self.path, self._parse.flags, texts)
-        if not function.is_block:
-            parse.check(node)
+    def _parse_again(
+        self, function: VectorFunction, arguments: Sequence[str], texts: Mapping[str, bytes]
+    ) -> Parse:
+        texts = dict(texts)
+        if function.template_parameters:
+            self._probe(function.node, arguments, texts)
+        return Parse(self.path, self._parse.flags, texts)
+
+    def _instance(self, parse: Parse, function: VectorFunction, arguments: Sequence[str]) -> Node:
+        node = function.node
+        if not function.template_parameters:
+            return next((d for d in parse.declarations if d.position == node.position), node)
+        end = len(self._parse.texts[self.path])
         causes = [
             c.message
             for c in parse.complaints
@@ -188,15 +189,42 @@ class SourceFile:
         probe = next((each for each in parse.declarations if each.name == _PROBE), None)
         address = probe.initializer if probe and not causes else None
         instance = address.operands[0].referenced if address and address.operands else None
-        if instance is None:
+        instance = instance and (instance.definition or instance)
+        if instance is None or instance.body is None:
+            parse.check(node)
             cause = next((f": {each}" for each in causes if _PROBE not in each), "")
             raise parse.error(
                 node.position, f"{function} does not take <{', '.join(arguments)}>{cause}"
             )
-        return parse, instance.definition or instance
+        return instance
+
+    def _read_block(self, function: VectorFunction, arguments: Sequence[str]) -> func.FuncOp:
+        def block_in(node: Node) -> Node | None:
+            return next((b for b in _blocks_in(node) if b.position == function.position), None)
+
+        written = block_in(function.node)
+        assert written is not None
+        cut = Slice(self._parse, function.node, written)
+        parse = self._parse_again(function, arguments, cut.texts)
+        while cut.mend(parse):
+            parse = self._parse_again(function, arguments, cut.texts)
+        if parse.complaint_in(written):  # The cause may be among what was cut.
+            for node in function.node.walk():
+                if (
+                    node.kind == "VarDecl"
+                    and node.is_invalid
+                    and node.name in parse.names_in(written)
+                ):
+                    self._parse.check(node)
+            self._parse.check(written)
+        instance = self._instance(parse, function, arguments)
+        if (block := block_in(instance)) is None:
+            parse.check(function.node)
+            raise InputError(function.position, "these template arguments leave out this block")
+        captures = Captures(self._parse, function.node, instance, block)
+        return import_scope(parse, block, captures, function.name, self._constants)
 
     def read(self, function: VectorFunction, template_args: Sequence[str] = ()) -> func.FuncOp:
-        parse, node = self._parse, function.node
         arguments = [each for text in template_args for each in _split(text)]
         if function.needs_arguments and not arguments:
             raise InputError(function.position, f"{function} needs --template-args")
@@ -204,15 +232,13 @@ class SourceFile:
             raise InputError(
                 function.position, f"{function} is no template, and takes no --template-args"
             )
+        if function.is_block:
+            return self._read_block(function, arguments)
+        parse, node = self._parse, function.node
         if function.template_parameters:
-            parse, node = self._instantiate(function, arguments)
-        if not function.is_block:
-            return import_vector_function(parse, node, function.name, self._constants)
-        for block in _blocks_in(node):
-            if block.position == function.position:
-                return import_scope(parse, node, block, function.name, self._constants)
-        parse.check(node)
-        raise InputError(function.position, "these template arguments leave out this block")
+            parse = self._parse_again(function, arguments, parse.texts)
+            node = self._instance(parse, function, arguments)
+        return import_vector_function(parse, node, function.name, self._constants)
 
     def module_of(self, functions: Sequence[func.FuncOp]) -> ModuleOp:
         names = [name_of(argument) for function in functions for argument in function.args]

@@ -7,10 +7,11 @@ from .branches import branch
 from .builder import Builder
 from .calls import Call
 from .compute import COMPUTE, plain
-from .expressions import Expressions, Frame, Result, unsupported
+from .expressions import Expressions, unsupported
 from .loops import Loops, Source
 from .parsing import Parse
 from .scalars import Int
+from .storage import Frame, Result
 from .syntax import Node
 from .transfers import TRANSFERS
 from .types import BOOL, CType

@@ -229,6 +229,20 @@ class Node:
         """The namespace, class or function that a declaration belongs to."""
         return self.tree.optional(self.cursor.semantic_parent)
 
+    @property
+    def scopes(self) -> list["Node"]:
+        """The namespaces and classes around it, outermost first."""
+        parent = self.parent
+        return (
+            [] if parent is None or parent.kind == "TranslationUnit" else [*parent.scopes, parent]
+        )
+
+    @property
+    def is_own_member(self) -> bool:
+        """Whether it names a member of `this`."""
+        kinds = (node.kind for operand in self.operands for node in operand.walk())
+        return self.kind == "MemberRefExpr" and {*kinds} <= {"UnexposedExpr", "CXXThisExpr"}
+
     @cached_property
     def initializer(self) -> "Node | None":
         return self.tree.optional(_library().clang_Cursor_getVarDeclInitializer(self.cursor))

@@ -1,5 +1,8 @@
 """What each call of AscendC::Reg becomes."""
 
+# A line of C++ reads best whole.
+# ruff: noqa: E501
+
 import re
 
 import numpy as np
@@ -19,7 +22,7 @@ constexpr ExpSpecificMode TINY{.algo = ExpAlgo::PRECISION_1ULP_FTZ_FALSE};
 constexpr auto POST = PostLiteral::POST_MODE_UPDATE;
 constexpr auto BLOCKS = DataCopyMode::DATA_BLOCK_COPY;
 constexpr auto MERGE = MaskMergeMode::MERGING;
-"""  # noqa: E501
+"""
 LOCALS = """
     RegTensor<float> a, b, d; RegTensor<half> h; RegTensor<uint32_t> u; RegTensor<int32_t> k;
     RegTensor<uint16_t> w; RegTensor<fp8_e5m2_t> e; MaskReg m, p, q; UnalignReg t;

@@ -1,5 +1,8 @@
 """The C++ around the calls: loops, templates, structs, blocks, and what is refused."""
 
+# A line of C++ reads best whole.
+# ruff: noqa: E501
+
 import numpy as np
 import pytest
 
@@ -78,7 +81,7 @@ def test_a_pointer_keeps_its_place_after_loops_and_branches(imported):
         __ubuf__ float* z = nullptr;
         if (k) z = x + 8; else {{ z = x; Duplicate(r, 0); }}
         while (k > 0) {{ z += k * 8; k /= 2; }}
-        LoadAlign(r, z); StoreAlign(y, r, all);"""  # noqa: E501
+        LoadAlign(r, z); StoreAlign(y, r, all);"""
     module = imported(function(body))
     for n, m, k, first in ((0, 3, 0, 0), (2, 3, 0, 48), (2, 3, 5, 48 + 8 + 8 * (5 + 2 + 1))):
         arguments = {"x": np.arange(512), "n": n, "m": m, "k": k}
@@ -123,35 +126,60 @@ def test_an_integer_parameter_that_is_only_an_address_is_a_pointer(imported):
 
 
 BLOCKS = """
-template <class T> class Kernel {
-    __aicore__ void Scale(LocalTensor<T> tensor, uint32_t n, int unused) {
-        __ubuf__ T* x = (__ubuf__ T*)tensor.GetPhyAddr();
+struct Tiling { float other, factor; };
+template <class T> struct Base { Tiling* tiling_; TQue<QuePosition::VECIN, 1> queue_; };
+template <class T> class Kernel : public Base<T> {
+    void Init(const Lost* tiling) { pipe_.InitBuffer(this->queue_, 1, tiling->size); }
+    void Scale(uint32_t n, int unused);
+    TPipe pipe_;
+};
+template <class T> __aicore__ void Kernel<T>::Scale(uint32_t n, int unused) {
+        auto tensor = this->queue_.template DeQue<T>();
+        DataCopyPad(tensor, DataCopyExtParams{1, n * 2, 0, 0, 0});
+        constexpr uint32_t first = platform::First();
+        auto x = reinterpret_cast<__ubuf__ T*>(tensor.GetPhyAddr());
         uint32_t lanes = GetVecLen() / sizeof(T);
         uint16_t trips = CeilDivision(n, lanes), skipped = 0;
-        if (unused) skipped = 1;
+        if (unused) { skipped = Lost(); } else { SetFlag<HardEvent::V_S>(0); }
         __VEC_SCOPE__ {
             RegTensor<T> r;
             for (uint16_t i = 0; i < trips; ++i) {
                 MaskReg m = UpdateMask<T>(n);
-                DataCopy(r, x + i * lanes); Muls(r, r, tiling_->factor + skipped, m);
+                DataCopy(r, x + i * lanes); Muls(r, r, this->tiling_->factor + skipped + first, m);
                 DataCopy(x + i * lanes, r, m);
             }
         }
         __VEC_SCOPE__ { mem_bar(VST_VLD); }
-    }
-    struct Tiling { float other, factor; };
-    Tiling* tiling_;
-};"""
+        this->queue_.FreeTensor(tensor);
+}"""
 
 
 def test_a_block_takes_as_arguments_what_it_can_not_derive(imported):
-    with pytest.raises(api.InputError, match="choose a function with --entry: Scale:8, Scale:16"):
+    with pytest.raises(api.InputError, match="choose a function with --entry: Scale:17, Scale:25"):
         imported(BLOCKS, "Scale", ["half"])
-    module = imported(BLOCKS, "Scale:8", ["half"])
+    module = imported(BLOCKS, "Scale:17", ["half"])
     (block,) = ops_named(module, "func.func")
-    assert [each.name_hint for each in block.args] == ["n", "x", "skipped", "tiling__factor"]
-    result = api.run(module, "", {"x": np.ones(256), "n": 130, "skipped": 1, "tiling__factor": 2})
+    assert [each.name_hint for each in block.args] == [
+        "n",
+        "first",
+        "x",
+        "skipped",
+        "tiling__factor",
+    ]
+    result = api.run(
+        module, "", {"x": np.ones(256), "n": 130, "first": 0, "skipped": 1, "tiling__factor": 2}
+    )
     assert result.outputs["x"].tolist() == [3] * 130 + [1] * 126
+
+
+def test_a_block_in_a_loop_takes_what_the_loop_changes(imported):
+    module = imported("""void f(uint32_t n) {
+        uint32_t left = n;
+        for (int row = 0; row < 4; ++row) {
+            int at = row * 2, fixed = 3;
+            __VEC_SCOPE__ { RegTensor<int> r; Duplicate(r, at + fixed, UpdateMask<int>(left)); }
+        }}""")
+    assert [each.name_hint for each in ops_named(module, "func.func")[0].args] == ["left", "at"]
 
 
 def test_a_block_is_refused_only_for_the_errors_around_it_that_reach_it(imported):

@@ -1,5 +1,8 @@
 """Imported scalar code against clang's own evaluation of it as a constant."""
 
+# A line of C++ reads best whole.
+# ruff: noqa: E501
+
 import os
 import random
 
