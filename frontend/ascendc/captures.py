@@ -31,7 +31,7 @@ class Captures:
     """`written` is the function as `parse` has it, and `instance` what is left around `block`."""
 
     def __init__(self, parse: Parse, written: Node, instance: Node, block: Node):
-        self._block = block
+        self._block, self._start = block, (written.body or written).span.start
         start = block.span.start
         loops = [n for n in instance.walk() if n.kind in LOOPS and start in n.span]
         self._bodies = [c.span for n in loops for c in n.children if start in c.span]
@@ -47,7 +47,7 @@ class Captures:
 
     def _is_unchanged(self, variable: Node) -> bool:
         """When the block starts, each time that it does."""
-        declared = variable.cursor.location.offset
+        declared = self._start if variable.kind == "ParmDecl" else variable.cursor.location.offset
         repeated = [body.stop for body in self._bodies if declared not in body]
         stop = max([self._block.span.start, *repeated])
         writes = (at for at, name in self._writes if name == variable.name)
