@@ -38,8 +38,8 @@ class Call:
     ):
         self.variables, self.builder, self.scalars = variables, variables.builder, variables.scalars
         self.name, self.mnemonic, self.operands = callee.name, callee.annotation or "", operands
-        last = callee.arguments[-1]
-        self._modes = _modes(last.type.name) if last.name == "modes" else ()
+        last = callee.last_template_argument
+        self._modes = _modes(last) if last.startswith("xasc::Modes<") else ()
 
     def error(self, message: str) -> InputError:
         return self.builder.error(f"{self.name}: {message}")

@@ -2,10 +2,11 @@
 //
 // OP names what a call becomes. The importer finds operands by the names of the parameters:
 // `dst` and `dst1` are written, `acc` is read and written, `s` is a scalar for the lanes,
-// `p` is the address, and `step` is what a post-update adds to it.
+// `p` is the address, and `step` is what a post-update adds to it. MODES lists the template
+// arguments that matter.
 
 #define OP(name) __attribute__((annotate(#name)))
-#define MODES(...) ::xasc::Modes<__VA_ARGS__> modes = {}
+#define MODES(...) class = ::xasc::Modes<__VA_ARGS__>
 
 namespace AscendC {
 enum class RoundMode {
@@ -38,7 +39,9 @@ enum class DataCopyMode { DATA_BLOCK_COPY };
 enum class GatherMaskMode { NO_STORE_REG, STORE_REG };
 enum class PairReduce { SUM };
 enum class MemType { VEC_STORE, VEC_LOAD, SCALAR_STORE, SCALAR_LOAD, VEC_ALL, SCALAR_ALL };
-enum class MaskPattern { ALL, VL1, VL2, VL3, VL4, VL8, VL16, VL32, VL64, VL128, M3, M4, H, Q, ALLF };
+enum class MaskPattern {
+    ALL, VL1, VL2, VL3, VL4, VL8, VL16, VL32, VL64, VL128, M3, M4, H, Q, ALLF
+};
 enum class MaskDist { DIST_NORM, DIST_US, DIST_DS, DIST_PACK };
 enum class LoadDist {
     DIST_NORM, DIST_BLK, DIST_BRC_B8, DIST_BRC_B16, DIST_BRC_B32, DIST_E2B_B16, DIST_E2B_B32,
@@ -111,18 +114,20 @@ namespace AscendC::Reg {
 #define BYTES int(sizeof(T))
 
 // Masks
-template <class T, MaskPattern pattern = MaskPattern::ALL, const RegTrait& trait = RegTraitNumOne>
-OP(create_mask) MaskReg CreateMask(MODES(BYTES, trait.REG_NUM, pattern));
-template <class T, const RegTrait& trait = RegTraitNumOne>
-OP(update_mask) MaskReg UpdateMask(uint32_t& count, MODES(BYTES, trait.REG_NUM));
-template <T_, int16_t part, class R>
-OP(mask_from_bits) void MaskGenWithRegTensor(MaskReg& dst, R& a, MODES(int(part)));
+template <class T, MaskPattern pattern = MaskPattern::ALL, const RegTrait& trait = RegTraitNumOne,
+    MODES(BYTES, trait.REG_NUM, pattern)>
+OP(create_mask) MaskReg CreateMask();
+template <class T, const RegTrait& trait = RegTraitNumOne, MODES(BYTES, trait.REG_NUM)>
+OP(update_mask) MaskReg UpdateMask(uint32_t& count);
+template <T_, int16_t part, class R, MODES(int(part))>
+OP(mask_from_bits) void MaskGenWithRegTensor(MaskReg& dst, R& a);
 #define MASK_BINARY(Name, op) OP(op) void Name(MaskReg& dst, MaskReg& a, MaskReg& b, MASK);
 #define MASK_UNARY(Name, op) OP(op) void Name(MaskReg& dst, MaskReg& a, MASK);
 #define MASK_COPY(Name, op) OP(op) void Name(MaskReg& dst, MaskReg& a);
-#define MASK_HALF(Name, op) template <HALF> OP(op) void Name(MaskReg& dst, MaskReg& a, MODES(part));
-#define MASK_SHUFFLE(Name, op) \
-    template <class T> OP(op) void Name(MaskReg& dst, MaskReg& dst1, MaskReg& a, MaskReg& b, MODES(BYTES));
+#define MASK_HALF(Name, op) template <HALF, MODES(part)> OP(op) void Name(MaskReg& dst, MaskReg& a);
+#define MASK_SHUFFLE(Name, op)       \
+    template <class T, MODES(BYTES)> \
+    OP(op) void Name(MaskReg& dst, MaskReg& dst1, MaskReg& a, MaskReg& b);
 // A call under its current name and its old one.
 #define BOTH(SHAPE, Name, Old, op) SHAPE(Name, op) SHAPE(Old, op)
 BOTH(MASK_BINARY, And, MaskAnd, mask_and)
@@ -138,22 +143,24 @@ BOTH(MASK_SHUFFLE, Interleave, MaskInterleave, mask_interleave)
 BOTH(MASK_SHUFFLE, DeInterleave, MaskDeInterleave, mask_deinterleave)
 
 // Lane by lane
-#define UNARY(Name, op) template <T_, MERGE, class R> OP(op) void Name(R& dst, R& a, MASK, MODES(merge));
+#define UNARY(Name, op) \
+    template <T_, MERGE, class R, MODES(merge)> OP(op) void Name(R& dst, R& a, MASK);
 #define BINARY(Name, op) \
-    template <T_, MERGE, class R> OP(op) void Name(R& dst, R& a, R& b, MASK, MODES(merge));
+    template <T_, MERGE, class R, MODES(merge)> OP(op) void Name(R& dst, R& a, R& b, MASK);
 #define FUSED(Name, op) \
-    template <T_, MERGE, class R> OP(op) void Name(R& acc, R& a, R& b, MASK, MODES(merge));
-#define SCALAR(Name, op) \
-    template <T_, class S, MERGE, class R> OP(op) void Name(R& dst, R& a, S s, MASK, MODES(merge));
-#define SHIFT(Name, op)                        \
-    template <T_, U_, MERGE, class R, class Q> \
-    OP(op) void Name(R& dst, R& a, Q& b, MASK, MODES(merge));
-#define APPROXIMATE(Name, op, ...)               \
-    template <T_, auto mode = ZEROING_, class R> \
-    OP(op) void Name(R& dst, __VA_ARGS__, MASK, MODES(xasc::merging(mode), xasc::algo(mode)));
-#define COMPARES(Name, op)                                     \
-    template <T_, CMPMODE test = CMPMODE::EQ, class R, class S> \
-    OP(op) void Name(MaskReg& dst, R& a, S s, MASK, MODES(test));
+    template <T_, MERGE, class R, MODES(merge)> OP(op) void Name(R& acc, R& a, R& b, MASK);
+#define SCALAR(Name, op)                                 \
+    template <T_, class S, MERGE, class R, MODES(merge)> \
+    OP(op) void Name(R& dst, R& a, S s, MASK);
+#define SHIFT(Name, op)                                      \
+    template <T_, U_, MERGE, class R, class Q, MODES(merge)> \
+    OP(op) void Name(R& dst, R& a, Q& b, MASK);
+#define APPROXIMATE(Name, op, ...)                                                             \
+    template <T_, auto mode = ZEROING_, class R, MODES(xasc::merging(mode), xasc::algo(mode))> \
+    OP(op) void Name(R& dst, __VA_ARGS__, MASK);
+#define COMPARES(Name, op)                                                   \
+    template <T_, CMPMODE test = CMPMODE::EQ, class R, class S, MODES(test)> \
+    OP(op) void Name(MaskReg& dst, R& a, S s, MASK);
 UNARY(Abs, abs) UNARY(Neg, neg) UNARY(Relu, relu) UNARY(Not, not)
 BINARY(Add, add) BINARY(Sub, sub) BINARY(Mul, mul) BINARY(Max, max) BINARY(Min, min)
 BINARY(And, and) BINARY(Or, or) BINARY(Xor, xor) BOTH(BINARY, AbsSub, FusedAbsSub, abs_sub)
@@ -164,62 +171,64 @@ SHIFT(ShiftLeft, shift_left) SHIFT(ShiftRight, shift_right)
 APPROXIMATE(Exp, exp, R& a) APPROXIMATE(Ln, ln, R& a) APPROXIMATE(Log, ln, R& a)
 APPROXIMATE(Sqrt, sqrt, R& a) APPROXIMATE(Div, div, R& a, R& b)
 BOTH(COMPARES, Compares, CompareScalar, compares)
-template <T_, CMPMODE test = CMPMODE::EQ, class R>
-OP(compare) void Compare(MaskReg& dst, R& a, R& b, MASK, MODES(test));
-template <T_, class S, MERGE, class R> OP(axpy) void Axpy(R& acc, R& a, S s, MASK, MODES(merge));
-template <T_, RoundMode rounding = RoundMode::CAST_NONE, MERGE, class R>
-OP(truncate) void Truncate(R& dst, R& a, MASK, MODES(rounding, merge));
+template <T_, CMPMODE test = CMPMODE::EQ, class R, MODES(test)>
+OP(compare) void Compare(MaskReg& dst, R& a, R& b, MASK);
+template <T_, class S, MERGE, class R, MODES(merge)> OP(axpy) void Axpy(R& acc, R& a, S s, MASK);
+template <T_, RoundMode rounding = RoundMode::CAST_NONE, MERGE, class R, MODES(rounding, merge)>
+OP(truncate) void Truncate(R& dst, R& a, MASK);
 
 // Fills and merges
-#define MOVE(Name, op)                                                   \
-    template <T_, class R> OP(op) void Name(R& dst, R& a);               \
-    template <T_, MaskMergeMode merge = MaskMergeMode::MERGING, class R> \
-    OP(move_merging) void Name(R& dst, R& a, MASK, MODES(merge));
+#define MOVE(Name, op)                                                                 \
+    template <T_, class R> OP(op) void Name(R& dst, R& a);                             \
+    template <T_, MaskMergeMode merge = MaskMergeMode::MERGING, class R, MODES(merge)> \
+    OP(move_merging) void Name(R& dst, R& a, MASK);
 BOTH(MOVE, Move, Copy, move)
 template <T_, class R> OP(select) void Select(R& dst, R& a, R& b, MASK);
 template <T_, class S, class R> OP(duplicate) void Duplicate(R& dst, S s);
-template <T_, MERGE, class S, class R, class = std::enable_if_t<!__is_same(S, R)>>
-OP(duplicate_masked) void Duplicate(R& dst, S s, MASK, MODES(merge));
-template <T_, HALF, MERGE, class R>
-OP(duplicate_masked) void Duplicate(R& dst, R& a, MASK, MODES(part, merge));
-template <T_, IndexOrder order = IndexOrder::INCREASE_ORDER, class S, class R>
-OP(arange) void Arange(R& dst, S s, MODES(order));
+template <T_, MERGE, class S, class R, class = std::enable_if_t<!__is_same(S, R)>, MODES(merge)>
+OP(duplicate_masked) void Duplicate(R& dst, S s, MASK);
+template <T_, HALF, MERGE, class R, MODES(part, merge)>
+OP(duplicate_masked) void Duplicate(R& dst, R& a, MASK);
+template <T_, IndexOrder order = IndexOrder::INCREASE_ORDER, class S, class R, MODES(order)>
+OP(arange) void Arange(R& dst, S s);
 
 // Casts
-template <T_, U_, const CastTrait& trait = xasc::no_trait, class R, class Q>
-OP(cast) void Cast(R& dst, Q& a, MASK, MODES(trait.layoutMode, trait.satMode, trait.mrgMode, trait.roundMode));
-#define EXP_SUB(Name, op)                              \
-    template <T_, U_, LAYOUT, MERGE, class R, class Q> \
-    OP(op) void Name(R& dst, Q& a, Q& b, MASK, MODES(layout, merge));
-#define MULS_CAST(Name, op)                              \
-    template <T_, U_, class S, LAYOUT, class R, class Q> \
-    OP(op) void Name(R& dst, Q& a, S s, MASK, MODES(layout));
+template <T_, U_, const CastTrait& trait = xasc::no_trait, class R, class Q,
+    MODES(trait.layoutMode, trait.satMode, trait.mrgMode, trait.roundMode)>
+OP(cast) void Cast(R& dst, Q& a, MASK);
+#define EXP_SUB(Name, op)                                                    \
+    template <T_, U_, LAYOUT, MERGE, class R, class Q, MODES(layout, merge)> \
+    OP(op) void Name(R& dst, Q& a, Q& b, MASK);
+#define MULS_CAST(Name, op)                                             \
+    template <T_, U_, class S, LAYOUT, class R, class Q, MODES(layout)> \
+    OP(op) void Name(R& dst, Q& a, S s, MASK);
 BOTH(EXP_SUB, ExpSub, FusedExpSub, exp_sub)
 BOTH(MULS_CAST, MulsCast, FusedMulsCast, muls_cast)
 
 // Across lanes
 #define SHUFFLE(Name, op) template <T_, class R> OP(op) void Name(R& dst, R& dst1, R& a, R& b);
 #define RESIZE(Name, op) \
-    template <T_, U_, HALF, class R, class Q> OP(op) void Name(R& dst, Q& a, MODES(part));
-#define SQUEEZE(Name, op)                                                       \
-    template <T_, GatherMaskMode store = GatherMaskMode::NO_STORE_REG, class R> \
-    OP(op) void Name(R& dst, R& a, MASK, MODES(store));
-#define OLD_REDUCE(Name, op, kind) \
-    template <T_, MERGE, class R> OP(op) void Name(R& dst, R a, MASK, MODES(ReduceType::kind, merge));
+    template <T_, U_, HALF, class R, class Q, MODES(part)> OP(op) void Name(R& dst, Q& a);
+#define SQUEEZE(Name, op)                                                                     \
+    template <T_, GatherMaskMode store = GatherMaskMode::NO_STORE_REG, class R, MODES(store)> \
+    OP(op) void Name(R& dst, R& a, MASK);
+#define OLD_REDUCE(Name, op, kind)                                \
+    template <T_, MERGE, class R, MODES(ReduceType::kind, merge)> \
+    OP(op) void Name(R& dst, R a, MASK);
 SHUFFLE(Interleave, interleave) SHUFFLE(DeInterleave, deinterleave)
 RESIZE(Pack, pack) RESIZE(UnPack, unpack)
 BOTH(SQUEEZE, Squeeze, GatherMask, squeeze)
 template <T_, U_, class R, class Q> OP(gather_lanes) void Gather(R& dst, R& a, Q& index);
-template <ReduceType kind = ReduceType::SUM, T_, U_, MERGE, class R, class Q>
-OP(reduce) void Reduce(R& dst, Q a, MASK, MODES(kind, merge));
-template <ReduceType kind = ReduceType::SUM, T_, MERGE, class R>
-OP(reduce_block) void ReduceDataBlock(R& dst, R a, MASK, MODES(kind, merge));
-template <ReduceType kind = ReduceType::SUM, T_, U_, MERGE, class R, class Q>
-OP(reduce_block) void ReduceDataBlock(R& dst, Q a, MASK, MODES(kind, merge));
-template <PairReduce kind = PairReduce::SUM, T_, MERGE, class R>
-OP(reduce_pairs) void PairReduceElem(R& dst, R a, MASK, MODES(merge));
-template <T_, U_, MERGE, class R, class Q>
-OP(reduce) void ReduceSum(R& dst, Q a, MASK, MODES(ReduceType::SUM, merge));
+template <ReduceType kind = ReduceType::SUM, T_, U_, MERGE, class R, class Q, MODES(kind, merge)>
+OP(reduce) void Reduce(R& dst, Q a, MASK);
+template <ReduceType kind = ReduceType::SUM, T_, MERGE, class R, MODES(kind, merge)>
+OP(reduce_block) void ReduceDataBlock(R& dst, R a, MASK);
+template <ReduceType kind = ReduceType::SUM, T_, U_, MERGE, class R, class Q, MODES(kind, merge)>
+OP(reduce_block) void ReduceDataBlock(R& dst, Q a, MASK);
+template <PairReduce kind = PairReduce::SUM, T_, MERGE, class R, MODES(merge)>
+OP(reduce_pairs) void PairReduceElem(R& dst, R a, MASK);
+template <T_, U_, MERGE, class R, class Q, MODES(ReduceType::SUM, merge)>
+OP(reduce) void ReduceSum(R& dst, Q a, MASK);
 OLD_REDUCE(ReduceMax, reduce, MAX) OLD_REDUCE(ReduceMin, reduce, MIN)
 OLD_REDUCE(ReduceSumWithDataBlock, reduce_block, SUM)
 OLD_REDUCE(ReduceMaxWithDataBlock, reduce_block, MAX)
@@ -233,55 +242,57 @@ OLD_REDUCE(ReduceMinWithDataBlock, reduce_block, MIN)
 #define MASK_DIST MaskDist dist = MaskDist::DIST_NORM
 #define REGISTER class R, class = typename R::ActualT
 #define LOADS(Name, op)                                                                           \
-    template <T_, LOAD_DIST, REGISTER> OP(op) void Name(R& dst, AT, MODES(dist));                 \
-    template <T_, LOAD_DIST, REGISTER> OP(op) void Name(R& dst, AT, AddrReg offset, MODES(dist)); \
-    template <T_, PostLiteral post, LOAD_DIST, REGISTER>                                          \
-    OP(op) void Name(R& dst, MOVING, int32_t step, MODES(post, dist));                            \
-    template <T_, LoadDist dist, REGISTER> OP(op) void Name(R& dst, R& dst1, AT, MODES(dist));    \
-    template <T_, LoadDist dist, REGISTER>                                                        \
-    OP(op) void Name(R& dst, R& dst1, AT, AddrReg offset, MODES(dist));                           \
-    template <T_, PostLiteral post, LoadDist dist, REGISTER>                                      \
-    OP(op) void Name(R& dst, R& dst1, MOVING, int32_t step, MODES(post, dist));                   \
+    template <T_, LOAD_DIST, REGISTER, MODES(dist)> OP(op) void Name(R& dst, AT);                 \
+    template <T_, LOAD_DIST, REGISTER, MODES(dist)> OP(op) void Name(R& dst, AT, AddrReg offset); \
+    template <T_, PostLiteral post, LOAD_DIST, REGISTER, MODES(post, dist)>                       \
+    OP(op) void Name(R& dst, MOVING, int32_t step);                                               \
+    template <T_, LoadDist dist, REGISTER, MODES(dist)> OP(op) void Name(R& dst, R& dst1, AT);    \
+    template <T_, LoadDist dist, REGISTER, MODES(dist)>                                           \
+    OP(op) void Name(R& dst, R& dst1, AT, AddrReg offset);                                        \
+    template <T_, PostLiteral post, LoadDist dist, REGISTER, MODES(post, dist)>                   \
+    OP(op) void Name(R& dst, R& dst1, MOVING, int32_t step);                                      \
     template <T_, DataCopyMode, REGISTER>                                                         \
     OP(load_blocks) void Name(R& dst, AT, uint32_t stride, MASK);                                 \
-    template <T_, DataCopyMode, PostLiteral post, REGISTER>                                       \
-    OP(load_blocks) void Name(R& dst, MOVING, uint32_t stride, uint32_t step, MASK, MODES(post)); \
-    template <class T, MASK_DIST> OP(load_mask) void Name(MaskReg& dst, AT, MODES(dist));         \
-    template <class T, MASK_DIST>                                                                 \
-    OP(load_mask) void Name(MaskReg& dst, AT, AddrReg offset, MODES(dist));                       \
-    template <class T, PostLiteral post, MASK_DIST>                                               \
-    OP(load_mask) void Name(MaskReg& dst, MOVING, int32_t step, MODES(post, dist));
-#define STORES(Name, op)                                                                          \
-    template <T_, STORE_DIST, REGISTER> OP(op) void Name(AT, R& a, MASK, MODES(dist));            \
-    template <T_, STORE_DIST, REGISTER>                                                           \
-    OP(op) void Name(AT, R& a, AddrReg offset, MASK, MODES(dist));                                \
-    template <T_, PostLiteral post, STORE_DIST, REGISTER>                                         \
-    OP(op) void Name(MOVING, R& a, int32_t step, MASK, MODES(post, dist));                        \
-    template <T_, StoreDist dist, REGISTER> OP(op) void Name(AT, R& a, R& b, MASK, MODES(dist));  \
-    template <T_, StoreDist dist, REGISTER>                                                       \
-    OP(op) void Name(AT, R& a, R& b, AddrReg offset, MASK, MODES(dist));                          \
-    template <T_, DataCopyMode, REGISTER>                                                         \
-    OP(store_blocks) void Name(AT, R& a, uint32_t stride, MASK);                                  \
-    template <T_, DataCopyMode, PostLiteral post, REGISTER>                                       \
-    OP(store_blocks) void Name(MOVING, R& a, uint32_t stride, uint32_t step, MASK, MODES(post));  \
-    template <class T, MASK_DIST> OP(store_mask) void Name(AT, MaskReg& a, MODES(dist));          \
-    template <class T, MASK_DIST>                                                                 \
-    OP(store_mask) void Name(AT, MaskReg& a, AddrReg offset, MODES(dist));                        \
-    template <class T, PostLiteral post, MASK_DIST>                                               \
-    OP(store_mask) void Name(MOVING, MaskReg& a, int32_t step, MODES(post, dist));
+    template <T_, DataCopyMode, PostLiteral post, REGISTER, MODES(post)>                          \
+    OP(load_blocks) void Name(R& dst, MOVING, uint32_t stride, uint32_t step, MASK);              \
+    template <class T, MASK_DIST, MODES(dist)> OP(load_mask) void Name(MaskReg& dst, AT);         \
+    template <class T, MASK_DIST, MODES(dist)>                                                    \
+    OP(load_mask) void Name(MaskReg& dst, AT, AddrReg offset);                                    \
+    template <class T, PostLiteral post, MASK_DIST, MODES(post, dist)>                            \
+    OP(load_mask) void Name(MaskReg& dst, MOVING, int32_t step);
+#define STORES(Name, op)                                                                         \
+    template <T_, STORE_DIST, REGISTER, MODES(dist)> OP(op) void Name(AT, R& a, MASK);           \
+    template <T_, STORE_DIST, REGISTER, MODES(dist)>                                             \
+    OP(op) void Name(AT, R& a, AddrReg offset, MASK);                                            \
+    template <T_, PostLiteral post, STORE_DIST, REGISTER, MODES(post, dist)>                     \
+    OP(op) void Name(MOVING, R& a, int32_t step, MASK);                                          \
+    template <T_, StoreDist dist, REGISTER, MODES(dist)> OP(op) void Name(AT, R& a, R& b, MASK); \
+    template <T_, StoreDist dist, REGISTER, MODES(dist)>                                         \
+    OP(op) void Name(AT, R& a, R& b, AddrReg offset, MASK);                                      \
+    template <T_, DataCopyMode, REGISTER>                                                        \
+    OP(store_blocks) void Name(AT, R& a, uint32_t stride, MASK);                                 \
+    template <T_, DataCopyMode, PostLiteral post, REGISTER, MODES(post)>                         \
+    OP(store_blocks) void Name(MOVING, R& a, uint32_t stride, uint32_t step, MASK);              \
+    template <class T, MASK_DIST, MODES(dist)> OP(store_mask) void Name(AT, MaskReg& a);         \
+    template <class T, MASK_DIST, MODES(dist)>                                                   \
+    OP(store_mask) void Name(AT, MaskReg& a, AddrReg offset);                                    \
+    template <class T, PostLiteral post, MASK_DIST, MODES(post, dist)>                           \
+    OP(store_mask) void Name(MOVING, MaskReg& a, int32_t step);
 BOTH(LOADS, LoadAlign, DataCopy, load_align)
 BOTH(STORES, StoreAlign, DataCopy, store_align)
-template <class T>
+template <class T, MODES(BYTES)>
 OP(address) AddrReg CreateAddrReg(
     uint16_t i0, uint32_t s0, uint16_t i1 = 0, uint32_t s1 = 0, uint16_t i2 = 0, uint32_t s2 = 0,
-    uint16_t i3 = 0, uint32_t s3 = 0, MODES(BYTES));
+    uint16_t i3 = 0, uint32_t s3 = 0);
 
 // Indexed loads and stores
-#define GATHER(Name, op)                                 \
+#define GATHER(Name, op)                                            \
     template <class D = DefaultType, class T, U_, class R, class Q> \
     OP(op) void Name(R& dst, AT, Q& index, MASK);
-#define GATHER_BLOCKS(Name, op) template <T_, class R, class Q> OP(op) void Name(R& dst, AT, Q& index, MASK);
-#define SCATTER(Name, op) template <T_, U_, class R, class Q> OP(op) void Name(AT, R& a, Q& index, MASK);
+#define GATHER_BLOCKS(Name, op) \
+    template <T_, class R, class Q> OP(op) void Name(R& dst, AT, Q& index, MASK);
+#define SCATTER(Name, op) \
+    template <T_, U_, class R, class Q> OP(op) void Name(AT, R& a, Q& index, MASK);
 BOTH(GATHER, Gather, DataCopyGather, gather)
 BOTH(GATHER_BLOCKS, GatherB, DataCopyGatherB, gather_blocks)
 BOTH(SCATTER, Scatter, DataCopyScatter, scatter)
@@ -290,13 +301,16 @@ BOTH(SCATTER, Scatter, DataCopyScatter, scatter)
 #define STREAM UnalignReg& stream
 #define POST PostLiteral post = PostLiteral::POST_MODE_UPDATE
 #define PRIME(Name, op) template <class T> OP(op) void Name(STREAM, AT);
-#define LOAD_STREAM(Name, op)                                   \
+#define LOAD_STREAM(Name, op)                                     \
     template <T_, REGISTER> OP(op) void Name(R& dst, STREAM, AT); \
-    template <T_, POST, REGISTER> OP(op) void Name(R& dst, STREAM, MOVING, uint32_t step, MODES(post));
-#define STORE_STREAM(Name, op)                                                                        \
-    template <T_, POST, REGISTER> OP(op) void Name(MOVING, R& a, STREAM, uint32_t step, MODES(post)); \
+    template <T_, POST, REGISTER, MODES(post)>                    \
+    OP(op) void Name(R& dst, STREAM, MOVING, uint32_t step);
+#define STORE_STREAM(Name, op)                             \
+    template <T_, POST, REGISTER, MODES(post)>             \
+    OP(op) void Name(MOVING, R& a, STREAM, uint32_t step); \
     template <class T> OP(store_mask_unalign) void Name(MOVING, MaskReg& a, STREAM);
-#define FLUSH(Name, op) template <class T, POST> OP(op) void Name(MOVING, STREAM, int32_t step, MODES(post));
+#define FLUSH(Name, op) \
+    template <class T, POST, MODES(post)> OP(op) void Name(MOVING, STREAM, int32_t step);
 BOTH(PRIME, LoadUnAlignPre, DataCopyUnAlignPre, load_unalign_pre)
 BOTH(LOAD_STREAM, LoadUnAlign, DataCopyUnAlign, load_unalign)
 BOTH(STORE_STREAM, StoreUnAlign, DataCopyUnAlign, store_unalign)
@@ -312,11 +326,12 @@ template <T_, class R> void Store(AT, R& a, uint32_t count = GetVecLen() / sizeo
     StoreUnAlignPost(p, stream, 0);
 }
 
-template <MemType earlier, MemType later> OP(barrier) void LocalMemBar(MODES(earlier, later));
+template <MemType earlier, MemType later, MODES(earlier, later)> OP(barrier) void LocalMemBar();
 }  // namespace AscendC::Reg
 
 namespace xasc {
-template <auto earlier, auto later> OP(barrier) void mem_bar(Modes<earlier, later> modes);
+template <auto earlier, auto later, MODES(earlier, later)>
+OP(barrier) void mem_bar(Modes<earlier, later> modes);
 constexpr Modes<MemType::VEC_STORE, MemType::VEC_LOAD> VST_VLD;
 constexpr Modes<MemType::VEC_STORE, MemType::VEC_STORE> VST_VST;
 constexpr Modes<MemType::VEC_LOAD, MemType::VEC_STORE> VLD_VST;

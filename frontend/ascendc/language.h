@@ -40,7 +40,7 @@ using bfloat16_t = __bf16;
 
 namespace xasc {
 constexpr bool vector_scope = true;
-// The last parameter of an instruction. The importer reads the modes from the name of its type.
+// The last template argument of an instruction. The importer reads the modes from its name.
 template <auto...> struct Modes {};
 struct fp8_e4m3fn_t { uint8_t bits; };
 struct fp8_e5m2_t { uint8_t bits; };
@@ -134,12 +134,18 @@ template <class T, int... bytes> constexpr bool SupportBytes() {
 
 constexpr uint32_t VECTOR_REG_WIDTH = 256;
 constexpr uint16_t ONE_BLK_SIZE = 32;
+constexpr uint32_t ONE_BLOCK_SIZE = 32;
+constexpr int32_t ONE_REPEAT_BYTE_SIZE = 256, DEFAULT_BLK_NUM = 8;
+constexpr int32_t B16_DATA_NUM_PER_REPEAT = 128, B32_DATA_NUM_PER_REPEAT = 64;
 constexpr uint32_t GetVecLen() { return VECTOR_REG_WIDTH; }
 constexpr int16_t GetDataBlockSizeInBytes() { return ONE_BLK_SIZE; }
-constexpr int32_t CeilDivision(int32_t a, int32_t b) { return b == 0 ? 0 : (a + b - 1) / b; }
-constexpr uint32_t Ceil(uint32_t a, uint32_t b) { return b == 0 ? 0 : (a + b - 1) / b; }
-constexpr uint32_t DivCeil(uint32_t a, uint32_t b) { return (a + b - 1) / b; }
-constexpr uint32_t AlignUp(uint32_t a, uint32_t b) { return DivCeil(a, b) * b; }
+// As templates, these give way to a user's own functions of the same names.
+template <int...> constexpr uint32_t DivCeil(uint32_t a, uint32_t b) { return (a + b - 1) / b; }
+template <int...> constexpr uint32_t Ceil(uint32_t a, uint32_t b) { return (a + b - 1) / b; }
+template <int...> constexpr uint32_t AlignUp(uint32_t a, uint32_t b) { return Ceil(a, b) * b; }
+template <int...> constexpr int32_t CeilDivision(int32_t a, int32_t b) {
+    return b == 0 ? 0 : (a + b - 1) / b;
+}
 
 // Enough for the code that leads up to a __VEC_SCOPE__ block to take its pointers.
 template <class T> struct LocalTensor {

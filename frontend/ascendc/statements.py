@@ -143,7 +143,7 @@ class Statements(Expressions):
         self.frame.open_loops -= 1
 
     def call(self, node: Node) -> Result:
-        callee = node.referenced
+        callee = node.callee
         if callee is None or callee.kind not in ("FunctionDecl", "CXXMethod", "CXXConstructor"):
             if callee is None and not node.children:  # As in `T()`.
                 return self.made(node, zeroes=True)

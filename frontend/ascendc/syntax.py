@@ -270,6 +270,23 @@ class Node:
         return given[-1] if given and not is_extent else None
 
     @cached_property
+    def last_template_argument(self) -> str:
+        """The name of that type, for a function that is an instance of a template."""
+        count = self.cursor.get_num_template_arguments()
+        last = self.cursor.get_template_argument_type(count - 1) if count > 0 else None
+        return last.get_canonical().spelling if last else ""
+
+    @cached_property
+    def callee(self) -> "Node | None":
+        """What a call calls, which may be the argument of a template."""
+        if self.referenced is not None or not self.operands:
+            return self.referenced
+        named = self.operands[0]
+        while named.kind != "CallExpr" and named.operands and not named.name:
+            named = named.operands[-1]
+        return named.referenced
+
+    @cached_property
     def annotation(self) -> str | None:
         return next((c.name for c in self.children if c.kind == "attribute(annotate)"), None)
 

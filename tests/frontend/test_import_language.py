@@ -117,6 +117,18 @@ def test_structs_arrays_references_and_overloads(imported):
     assert set(result.outputs["job_y"]) == {7 + (1 + 122) + (0.5 + 123)}
 
 
+def test_an_instruction_as_a_template_argument_and_a_helper_with_a_name_of_ours(imported):
+    module = imported(
+        """uint32_t DivCeil(uint32_t a, uint32_t b) { return a + b; }
+        template <auto Combine> __simd_vf__ void f() {
+            RegTensor<float> r; MaskReg all = CreateMask<float>();
+            Duplicate(r, DivCeil(3, 4)); Combine(r, r, r, all); }""",
+        template_args=["Max<float, MaskMergeMode::MERGING, RegTensor<float>>"],
+    )
+    assert "ascv.merging max" in str(module)
+    assert "7.000000e+00" in str(module)
+
+
 def test_an_integer_parameter_that_is_only_an_address_is_a_pointer(imported):
     module = imported("""__simd_vf__ void f(const uint64_t from, uint64_t to) {
         RegTensor<half> r; MaskReg all = CreateMask<half>();
