@@ -168,7 +168,8 @@ class Parse:
         if missing and re.search(
             "undeclared|unknown type|no (member|template|type) named", message
         ):
-            message += f"; these includes were not found (see -I): {', '.join(missing)}"
+            message += f"; these includes were not found (see -I): {', '.join(missing[:3])}"
+            message += f" and {len(missing) - 3} more" * (len(missing) > 3)
         return InputError(position, message)
 
     def complaint_in(self, node: Node) -> Complaint | None:

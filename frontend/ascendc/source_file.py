@@ -166,7 +166,8 @@ class SourceFile:
         namespaces = [scope.name for scope in node.scopes if scope.kind == "Namespace"]
         opening = "".join(f"namespace {each} {{ " for each in namespaces)
         line = f"{opening}auto {_PROBE} = &{path};{'}' * len(namespaces)}"
-        texts[self.path] += f"\n\n{line}\n".encode()
+        # The file may include itself, by way of another.
+        texts[self.path] += f"\n\n#if __INCLUDE_LEVEL__ == 0\n{line}\n#endif\n".encode()
 
     def _parse_again(
         self, function: VectorFunction, arguments: Sequence[str], texts: Mapping[str, bytes]

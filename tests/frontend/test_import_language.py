@@ -251,6 +251,11 @@ def test_errors_in_code_that_is_not_reached_are_ignored(imported):
     assert len(ops_named(imported(function(over(HARDWARE), before)), "ascv.loop")) == 1
 
 
+def test_a_template_in_a_header_that_includes_itself(imported):
+    text = '#ifndef F\n#define F\n#include "f.h"\ntemplate <int> __simd_vf__ void f() {}\n#endif'
+    assert len(ops_named(imported(text, "f", ["1"]), "asc.vf")) == 1
+
+
 def test_a_file_as_users_save_it_imports_alike(tmp_path):
     # In GBK the last character of the comment ends in the byte of a backslash.
     header, text = (
