@@ -3,7 +3,7 @@
 from collections.abc import Container, Iterator, Sequence
 from typing import cast
 
-from xdsl.dialects import func, scf
+from xdsl.dialects import arith, func, scf
 from xdsl.ir import Block, BlockArgument, Operation, OpResult, SSAValue
 
 from ...dialects import ascv
@@ -127,6 +127,8 @@ def finish(function: func.FuncOp, conforming: Container[Operation]) -> None:
         )
         _replace(op, new, results)
     used = {operand for op in function.body.walk() for operand in op.operands}
-    for op in list(function.body.block.ops):
-        if op.name == "arith.constant" and op.results[0] not in used:
-            function.body.block.erase_op(op, safe_erase=False)
+    entry = function.body.block
+    for op in [op for op in entry.ops if isinstance(op, arith.ConstantOp)][::-1]:
+        entry.detach_op(op)
+        if op.result in used:
+            entry.insert_op_before(op, cast(Operation, entry.first_op))

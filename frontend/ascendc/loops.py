@@ -242,8 +242,9 @@ class Loops:
 
         is_plain = (start, step) == (0, 1)
         flaw = _flaw(loop.keyword, count)
-        bounds = map(builder.index, (start, trips if is_plain and not flaw else stop, step))
-        op = builder.add(scf.ForOp(*bounds, initial, block))  # pyright: ignore[reportCallIssue]
+        end = trips if is_plain and not flaw else stop
+        lower, upper, stride = map(builder.index, (start, end, step))
+        op = builder.add(scf.ForOp(lower, upper, stride, initial, block))
         if flaw:
             op.attributes[ascv.SOURCE_LOOP_ATTR] = StringAttr(flaw)
         elif is_plain:
