@@ -15,12 +15,21 @@ from xdsl.utils.exceptions import ArgSpecParseError, ShrinkException
 from xdsl.xdsl_opt_main import xDSLOptMain
 
 from ..api.compiling import apply_pass, parse_passes, with_checks
+from ..api.importing import AscendC
 from ..api.plugins import with_plugins
 from ..dialects.diagnostics import InputError, Position
 from ..frontend.mlir import installed_plugins, read_file, read_stream, verify
 from ..frontend.parser import first_line, parse
 from ..frontend.stock_ops import completed
-from .common import EXIT_OK, EXIT_WRONG_KERNEL, add_plugin_option, exit_status_of, write_whole
+from .common import (
+    EXIT_OK,
+    EXIT_WRONG_KERNEL,
+    add_plugin_option,
+    add_source_options,
+    exit_status_of,
+    source_of,
+    write_whole,
+)
 
 _SPLIT_MARKER = "// -----"
 
@@ -31,6 +40,7 @@ class OptMain(xDSLOptMain):
     def register_all_arguments(self, arg_parser: argparse.ArgumentParser) -> None:
         super().register_all_arguments(arg_parser)
         add_plugin_option(arg_parser)
+        add_source_options(arg_parser)
         arg_parser.add_argument(
             "--print-pipeline",
             action="store_true",
@@ -63,6 +73,11 @@ class OptMain(xDSLOptMain):
             line += chunk.count("\n")
 
     def _parse(self, text: str, name: str, line: int) -> ModuleOp:
+        if isinstance(source := source_of(name, self.args), AscendC):
+            return source.load(self.args.entry)
+        if self.args.entry is not None:
+            message = "--entry is for Ascend C; to write one function, use ascendc{entry=...}"
+            raise InputError(Position(name), message)
         frontend = self.args.frontend or Path(name).suffix.removeprefix(".")
         if frontend == "mlir" or (
             not self.args.frontend and frontend not in self.available_frontends

@@ -6,9 +6,9 @@
 import difflib
 import re
 from bisect import bisect_right
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from math import prod
-from typing import cast
+from typing import TypeVar, cast
 
 from xdsl.context import Context
 from xdsl.dialect_interfaces.op_asm import OpAsmDialectInterface
@@ -39,9 +39,13 @@ from ..dialects.memory import NAME_ATTR
 from .resources import inline_resources
 from .stock_syntax import CUSTOM_FORMS, drop_flags, select_op
 
+T = TypeVar("T")
+
 MAX_NESTING = 64
 MAX_DENSE_ELEMENTS = 2**22
-_INSTEAD = {"scf.forall": "; write scf.for, since asc-tile shares the work between cores itself"}
+_INSTEAD = {
+    "scf.forall": "; write the ops on whole tensors, and asc-compile shares them between cores"
+}
 _TOO_DEEP = f"nesting is deeper than the limit of {MAX_NESTING}"
 _BRACKET = re.compile(r'//[^\n]*|"(?:[^"\\\n]|\\.)*"|([(\[{])|([)\]}])')
 
@@ -97,6 +101,15 @@ class _LocatingParser(Parser):
             self.raise_error(_TOO_DEEP)
         except Exception as error:  # The parsers of stock ops and attributes raise many kinds.
             self.raise_error(first_line(error))
+
+    def parse_comma_separated_list(
+        self, delimiter: Parser.Delimiter, parse: Callable[[], T], context_msg: str = ""
+    ) -> list[T]:
+        """After an arrow, MLIR lets a single result type go without brackets."""
+        is_bare = delimiter is self.Delimiter.PAREN and self._current_token.text != "("
+        if is_bare and self.lexer.input.content[self._op_start : self.pos].rstrip().endswith("->"):
+            return [parse()]
+        return super().parse_comma_separated_list(delimiter, parse, context_msg)
 
     def parse_operation(self) -> Operation:
         start = self._op_start = self.pos

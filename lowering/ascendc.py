@@ -16,6 +16,7 @@ from ..dialects.diagnostics import InputError, Position, kernel_error
 from .ascendc_host import DEVICE_BUFFER, TRY, HostWriter
 from .ascendc_kernel import DIRECT_PATH
 from .ascendc_main import NUMBER, READ, WRITE, MainWriter
+from .ascendc_pointers import takes_pointers, write_pointer_function
 from .ascendc_source import Program, SourceFile
 from .c_code import comment
 
@@ -109,6 +110,11 @@ def ascend_c(module: ModuleOp, main: bool = False, entry: str | None = None) -> 
         )
     usage, stem = list[str](), ""
     for function in functions:
+        if takes_pointers(function):
+            if main:
+                raise InputError(function, "can't write main: a pointer has no size")
+            write_pointer_function(function, file)
+            continue
         for overflow in overflows(function, place_buffers(function)):
             kernel_error(overflow)
         host = HostWriter(program := Program(function, file))
@@ -120,12 +126,15 @@ def ascend_c(module: ModuleOp, main: bool = False, entry: str | None = None) -> 
     header = [
         f"Ascend C for the Ascend 950, written by xasc from {source}. xasc has neither built it "
         "with the vendor's compiler nor run it on a device.",
-        "",
-        f"Build: bisheng {stem}.asc {f'-o {stem}' if main else '-c'} {' '.join(flags)}",
-        *usage,
     ]
+    build = f"Build: bisheng {stem}.asc {f'-o {stem}' if main else '-c'} {' '.join(flags)}"
+    header += ["", build, *usage] if stem else []
     standard = ["cstdio", "cstdlib", "fstream", "iterator", "type_traits", "vector"] * main
-    includes = [*(f"<{name}>" for name in standard), '"acl/acl.h"', '"kernel_operator.h"']
+    includes = [
+        *(f"<{name}>" for name in standard),
+        *['"acl/acl.h"'] * bool(stem),
+        '"kernel_operator.h"',
+    ]
     parts = [
         "\n".join(line for text in header for line in comment(text)),
         "\n".join(f"#include {name}" for name in includes),

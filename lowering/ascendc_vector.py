@@ -8,9 +8,10 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from xdsl.dialects import arith
+from xdsl.dialects import arith, scf
 from xdsl.dialects.builtin import AnyFloat, FloatAttr
 from xdsl.ir import Attribute, Operation, SSAValue
+from xdsl.traits import IsTerminator
 
 from ..analysis.indices import integer_constant
 from ..analysis.structure import Loop, accesses_in, carried_by, defining_block, terminator_of
@@ -22,7 +23,7 @@ from .c_blocks import BlockWriter, Scope, is_scalar, refusal, stem_of
 from .c_code import Binding, Text, pruned
 from .c_scalars import binary, cast_to
 
-_INDEX_BITS = 32
+INDEX_BITS = 32
 """The scalar unit of a vector function has no wider integers."""
 _IN_PLACE = (
     ascv.MulAddDstOp
@@ -66,6 +67,17 @@ def _readers(value: SSAValue) -> Iterator[Operation]:
         yield from _readers(use.operation.results[0]) if is_alias else [use.operation]
 
 
+def _only_counts(value: SSAValue) -> bool:
+    """Whether it takes part in no arithmetic, and so may be unsigned."""
+    users = [use.operation for use in value.uses]
+    return len(users) <= 1 and all(
+        isinstance(op, ascv.UpdateMaskOp)
+        or op.has_trait(IsTerminator)
+        or (isinstance(op, Loop) and value in op.iter_args)
+        for op in users
+    )
+
+
 def pointee(buffer: SSAValue, root: Operation) -> Attribute | None:
     """The type of lanes that most accesses to the buffer move."""
     lanes = Counter(op.register.element for op in accesses_in(root) if op.buffer is buffer)
@@ -73,19 +85,30 @@ def pointee(buffer: SSAValue, root: Operation) -> Attribute | None:
 
 
 class VectorWriter(BlockWriter):
-    def __init__(self, scope: Scope, constant: Constant, vf: asc.VectorFunctionOp):
-        super().__init__(scope, _INDEX_BITS)
-        self._vf, self._constant = vf, constant
-        self._order = {op: position for position, op in enumerate(vf.walk(region_first=True))}
+    KEEPS_UNUSED = False
+    """Whether the function takes parameters that it does not use."""
+
+    def __init__(
+        self, scope: Scope, constant: Constant, root: Operation, index_bits: int = INDEX_BITS
+    ):
+        super().__init__(scope, index_bits)
+        self.root, self._constant = root, constant
+        self._order = {op: position for position, op in enumerate(root.walk(region_first=True))}
         self._held: dict[Text, SSAValue] = {}
         """The last value that each register variable took."""
+        self._counts: set[Text] = set()
         self._patterns: dict[str, Text] = {}
         self._parameters: list[Parameter] = []
-        for buffer in dict.fromkeys(op.buffer for op in accesses_in(vf)):
-            element = pointee(buffer, vf) or buffer.type
-            self._add_parameter(buffer, f"__ubuf__ {lane_name(element)}*", name_of(buffer))
+        self._pointees: dict[SSAValue, Attribute] = {}
+        for buffer in dict.fromkeys(op.buffer for op in accesses_in(root)):
+            if not self.KEEPS_UNUSED:
+                self.add_pointer(buffer, pointee(buffer, root) or buffer.type)
 
-    def _add_parameter(self, value: SSAValue, type_: str, name: str) -> Text:
+    def add_pointer(self, buffer: SSAValue, element: Attribute) -> None:
+        self._pointees[buffer] = element
+        self.add_parameter(buffer, f"__ubuf__ {lane_name(element)}*", name_of(buffer))
+
+    def add_parameter(self, value: SSAValue, type_: str, name: str) -> Text:
         self._parameters.append(Parameter(value, type_, self.variables.new(name)))
         return self.texts.setdefault(value, Text(self._parameters[-1].variable))
 
@@ -93,9 +116,9 @@ class VectorWriter(BlockWriter):
         users = [use.operation for use in value.uses if use.operation in self._order]
         loops = [op for op in users if isinstance(op, ascv.LoopOp) and op.trips is value]
         # The trip count of a loop that never starts may be any number.
-        is_count = any(op.parent_op() is self._vf for op in loops)
-        type_ = "uint16_t" if is_count else self.speller.type_of(value.type, self._vf)
-        return self._add_parameter(value, type_, stem_of(value))
+        is_count = any(op.parent_op() is self.root for op in loops)
+        type_ = "uint16_t" if is_count else self.speller.type_of(value.type, self.root)
+        return self.add_parameter(value, type_, stem_of(value))
 
     def new_variable(self, like: SSAValue, op: Operation) -> Text:
         if is_scalar(like):
@@ -116,7 +139,20 @@ class VectorWriter(BlockWriter):
         is_local = is_local and not isinstance(value.owner, ascv.CreateMaskOp)
         return is_local and all(self._order[each] <= self._order[op] for each in _readers(value))
 
+    def _count(self, value: SSAValue, op: Operation) -> Text:
+        """A `uint32_t` with the value, which `op` may change."""
+        left = self.value(value)
+        if not (
+            left in self._counts and value.has_one_use() and defining_block(value) is op.parent
+        ):
+            self._counts.add(left := Text(self.declare("uint32_t", "left", left)))
+        return left
+
     def start_carrying(self, init: SSAValue, carried: SSAValue, loop: Loop) -> Text:
+        result = loop.results[carried_by(loop).index(carried)]
+        counts = any(isinstance(use.operation, ascv.UpdateMaskOp) for use in carried.uses)
+        if counts and _only_counts(carried) and _only_counts(result):
+            return self._count(init, loop)
         if is_scalar(init):
             return super().start_carrying(init, carried, loop)
         is_only_use = sum(map(loop.is_ancestor, _readers(init))) == 1
@@ -124,14 +160,17 @@ class VectorWriter(BlockWriter):
             variable = self.value(init)
         else:
             self.assign(variable := self.new_variable(carried, loop), self.value(init), init)
-        self._held[variable] = loop.results[carried_by(loop).index(carried)]
+        self._held[variable] = result
         return variable
 
     def _carried_variable(self, result: SSAValue, op: Operation) -> Text | None:
-        """The variable in which the next trip expects `result`, if that is free now."""
+        """Where the next trip, or the end of a branch, expects `result`, if that is free now."""
         loop = op.parent_op()
-        yielded = list(terminator_of(loop.body.block).operands) if isinstance(loop, Loop) else []
-        if not isinstance(loop, Loop) or result not in yielded:
+        has_end = isinstance(loop, Loop | scf.IfOp)
+        yielded = list(terminator_of(defining_block(result)).operands) if has_end else []
+        if result in yielded and isinstance(loop, scf.IfOp):
+            return self.texts[loop.results[yielded.index(result)]]
+        if result not in yielded or not isinstance(loop, Loop):
             return None
         old = carried_by(loop)[yielded.index(result)]
         variable = self.value(old)
@@ -147,7 +186,9 @@ class VectorWriter(BlockWriter):
             is_direct = (
                 old is None
                 and len(op.results) == 1
-                and not isinstance(op, ascv.ConvertOperation | ascv.EmptyStreamOp)
+                and not isinstance(
+                    op, ascv.ConvertOperation | ascv.EmptyStreamOp | ascv.UndefinedOp
+                )
             )
             variable = (is_direct and self._carried_variable(result, op)) or self.new_variable(
                 result, op
@@ -159,7 +200,7 @@ class VectorWriter(BlockWriter):
 
     def _address(self, op: ascv.ByteAccessOperation) -> Text:
         element, pointer = op.register.element, self.value(op.buffer)
-        own, type_ = pointee(op.buffer, self._vf), f"(__ubuf__ {lane_name(element)}*)"
+        own, type_ = self._pointees[op.buffer], f"(__ubuf__ {lane_name(element)}*)"
         if (count := self.in_units(op.offset, width_bytes(element))) is None:
             start = Text(f"(__ubuf__ uint8_t*){pointer}")
             return Text(f"{type_}({binary(start, '+', self.value(op.offset), Binding.SUM)})")
@@ -249,9 +290,20 @@ class VectorWriter(BlockWriter):
         call, (result,) = self._call(op, []), op.results
         if (mask := self._patterns.get(call)) is None:
             mask = Text(self.declare("Reg::MaskReg", result.name_hint or "mask", call))
-        if op.parent_op() is self._vf:
+        if isinstance(op.parent_op(), asc.VectorFunctionOp):
             self._patterns[call] = mask
         self.texts[result] = mask
+
+    def _write_countdown(self, op: ascv.UpdateMaskOp) -> None:
+        """The call takes its lanes off the variable that it is given."""
+        (count,), (result, rest) = op.operands, op.results
+        left = self._count(count, op)
+        mask = self.variables.new(result.name_hint or "mask")
+        self.line(f"Reg::MaskReg {mask} = {self._call(op, [left])};")
+        self.texts[result] = Text(mask)
+        self.texts[rest] = (
+            left if _only_counts(rest) else Text(self.declare("int32_t", "rest", left))
+        )
 
     def write_other(self, op: Operation) -> None:
         match op:
@@ -260,16 +312,12 @@ class VectorWriter(BlockWriter):
                 self.line(f"Reg::LocalMemBar<{kinds}>();")
             case ascv.BitcastOp():
                 self.texts[op.result] = _seen_as(op.result.type, self.value(_origin(op.result)))
-            case ascv.EmptyStreamOp():
+            case ascv.EmptyStreamOp() | ascv.UndefinedOp():
                 self._destination(op.result, op)
             case ascv.CreateMaskOp():
                 self._write_pattern(op)
             case ascv.UpdateMaskOp():
-                left = self.declare("uint32_t", "left", self.value(op.operands[0]))
-                mask = self.variables.new(op.results[0].name_hint or "mask")
-                self.line(f"Reg::MaskReg {mask} = {self._call(op, [left])};")
-                self.texts[op.results[0]] = Text(mask)
-                self.texts[op.results[1]] = Text(self.declare("int32_t", "rest", left))
+                self._write_countdown(op)
             case arith.SelectOp():
                 chosen = self.texts[op.result] = self.new_variable(op.result, op)
                 with self.braces(f"if ({self.value(op.cond)})") as braces:
@@ -285,8 +333,8 @@ class VectorWriter(BlockWriter):
 
     def write(self, name: str) -> tuple[str, list[Parameter]]:
         """The function, and what to pass it."""
-        self.write_block(self._vf.body.block)
+        self.write_block(self.root.regions[0].block)
         body = pruned(self.body, live := set[str]())
-        used = [each for each in self._parameters if each.variable in live]
+        used = [each for each in self._parameters if each.variable in live or self.KEEPS_UNUSED]
         head = ", ".join(f"{each.type} {each.variable}" for each in used)
         return self.variables.function(f"__simd_vf__ inline void {name}({head})", body), used

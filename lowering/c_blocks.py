@@ -17,11 +17,13 @@ from ..analysis.structure import Loop, carried_by, counter_of, terminator_of
 from ..dialects import asc, ascv
 from ..dialects.diagnostics import InputError
 from ..dialects.memory import function_of, name_of
+from ..dialects.stock import is_tensor
 from .c_code import Binding, Braces, Declarations, Line, Statement, Text, Variables, marks_in
 from .c_scalars import ScalarSpeller, binary, compare, integer, literal, repeats_operands, type_name
 
 _RING = arith.AddiOp | arith.SubiOp | arith.MuliOp
 _SAYS_WHAT_IT_TAKES = asc.CopyOperation | asc.MmadOp | asc.SignalOperation | scf.IfOp
+_LOGICAL = asc.CopyOp | asc.MatmulOp | asc.ViewOp | ascv.LogicalAccessOperation
 _MOST_INLINED_ATOMS = 12
 _MOST_INLINED_LENGTH = 120
 _STEMS = {
@@ -85,6 +87,7 @@ class BlockWriter(ABC):
         self.declared = Declarations()
         self.body: list[Statement] = [self.declared]
         self.texts: dict[SSAValue, Text] = {}
+        self._computed: dict[tuple[str, Text], Text] = {}
         self._polynomials: dict[SSAValue, Expr] = {}
 
     @abstractmethod
@@ -107,11 +110,11 @@ class BlockWriter(ABC):
 
     @contextmanager
     def within(self, body: list[Statement]) -> Generator[None]:
-        outer = self.body, self.declared
-        self.body, self.declared = body, Declarations()
+        outer = self.body, self.declared, self._computed
+        self.body, self.declared, self._computed = body, Declarations(), {}
         body.append(self.declared)
         yield
-        self.body, self.declared = outer
+        self.body, self.declared, self._computed = outer
 
     @contextmanager
     def braces(self, head: str) -> Generator[Braces]:
@@ -177,6 +180,11 @@ class BlockWriter(ABC):
             text = self.value(op.value)
         else:
             text = self.speller.spell(op, list(map(self.value, op.operands)))
+        self.define(op, text)
+
+    def define(self, op: Operation, text: Text) -> None:
+        """The result gets a variable, unless its expression reads well where it is used."""
+        (result,) = op.results
         users = [use.operation for use in result.uses]
         # What a loop does not change stays outside it, unless it is as cheap as an address.
         is_local = len(users) == 1 and users[0].parent is op.parent
@@ -191,7 +199,10 @@ class BlockWriter(ABC):
                 (each.results[0] for each in users if isinstance(each, asc.BoundOp)), result
             )
             type_ = self.speller.type_of(result.type, op)
-            text = Text(self.declare(type_, stem_of(result if result.name_hint else named), text))
+            if (key := (type_, text)) not in self._computed:
+                stem = stem_of(result if result.name_hint else named)
+                self._computed[key] = Text(self.declare(type_, stem, text))
+            text = self._computed[key]
         self.texts[result] = text
 
     def write_block(self, block: Block) -> None:
@@ -200,6 +211,8 @@ class BlockWriter(ABC):
                 self.write_scalar(op)
             elif isinstance(op, Loop):
                 self._write_loop(op)
+            elif isinstance(op, scf.WhileOp):
+                self._write_while(op)
             elif isinstance(op, scf.IfOp):
                 self._write_branch(op)
             elif not op.has_trait(IsTerminator):
@@ -246,22 +259,35 @@ class BlockWriter(ABC):
             self.hand_over(carried, terminator_of(loop.body.block))
         self.texts.update(zip(loop.results, carried, strict=True))
 
+    def _write_while(self, op: scf.WhileOp) -> None:
+        before, after = op.before_region.block, op.after_region.block
+        carried = [self.new_variable(each, op) for each in before.args]
+        results = [self.new_variable(each, op) for each in after.args]
+        self.hand_over(carried, op)
+        self.line(f"bool {(goes_on := self.variables.new('goes_on'))} = true;")
+        self.texts.update(zip((*before.args, *after.args), (*carried, *results), strict=True))
+        with self.braces(f"while ({goes_on})"):
+            self.write_block(before)
+            self.hand_over([Text(goes_on), *results], terminator_of(before))
+            with self.braces(f"if ({goes_on})"):
+                self.write_block(after)
+                self.hand_over(carried, terminator_of(after))
+        self.texts.update(zip(op.results, results, strict=True))
+
     def _write_branch(self, op: scf.IfOp) -> None:
         results = [self.new_variable(each, op) for each in op.results]
+        self.texts.update(zip(op.results, results, strict=True))
         self.body.append(braces := Braces(f"if ({self.value(op.cond)})", []))
         for region, body in zip(op.regions, (braces.body, braces.otherwise), strict=True):
             for block in region.blocks:
                 with self.within(body):
                     self.write_block(block)
                     self.hand_over(results, terminator_of(block))
-        self.texts.update(zip(op.results, results, strict=True))
 
 
 def refusal(op: Operation, where: str) -> InputError:
-    is_early = op.dialect_name() in ("linalg", "tensor", "bufferization") or isinstance(
-        op,
-        asc.CopyOp | asc.MatmulOp | asc.ViewOp | asc.ScaledMatmulOp | ascv.LogicalAccessOperation,
-    )
+    is_early = isinstance(op, _LOGICAL) or op.dialect_name() == "linalg"
+    is_early |= any(map(is_tensor, (*op.operands, *op.results)))
     cause = (
         "it is no instruction yet; add -p asc-compile" if is_early else f"it has no form {where}"
     )

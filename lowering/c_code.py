@@ -24,11 +24,11 @@ _RESERVED = {*_KEYWORDS.split(), *_TAKEN_BY_HEADERS.split()}
 _RESERVED_FORM = re.compile(r".*_t|(vector_|asc_|acl).*")
 
 
-def identifier(wanted: str) -> str:
+def identifier(wanted: str, keeps_case: bool = False) -> str:
     """The nearest name that is no keyword, and that no type, macro or function of a header has."""
     name = re.sub("[^A-Za-z0-9]+", "_", wanted).strip("_")[:_MOST_NAME_LENGTH] or "value"
     # Capitals are for the vendor's names and for macros.
-    name = name.lower() if len(name) > 1 and name[0].isupper() else name
+    name = name.lower() if len(name) > 1 and (name if keeps_case else name[0]).isupper() else name
     if name[0].isdigit():
         return f"arg{name}"
     return f"{name}_" if name in _RESERVED or _RESERVED_FORM.fullmatch(name) else name

@@ -232,9 +232,8 @@ class ScalarSpeller:
         if target == "bool":
             return compare(binary(value, "&", integer(1), Binding.BITS), "ne", integer(0))
         if source == "bool":
-            return cast_to(
-                target, choice(value, integer(1 if mnemonic in _UNSIGNED_CASTS else -1), integer(0))
-            )
+            number = choice(value, integer(1 if mnemonic in _UNSIGNED_CASTS else -1), integer(0))
+            return number if target == "int32_t" else cast_to(target, number)
         if mnemonic in _UNSIGNED_CASTS:
             value = (self._unsigned(op, [value]) or [value])[0]
         elif mnemonic == "fptoui":

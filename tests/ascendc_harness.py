@@ -19,7 +19,8 @@ from xasc.interpreter.engine import Engine
 from xasc.interpreter.translate import Translator
 from xasc.lowering.ascendc import ascend_c
 
-needs_compiler = pytest.mark.skipif(not shutil.which("g++"), reason="needs g++")
+HAS_COMPILER = bool(shutil.which("g++"))
+needs_compiler = pytest.mark.skipif(not HAS_COMPILER, reason="needs g++")
 CORES = {"__vector__": "false, 1", "__cube__": "true, 0", "__mix__(1, 2)": "true, 2"}
 TRACED = asc.QueuedOperation | asc.SignalOperation | asc.PipeBarrierOp | asc.VectorFunctionOp
 

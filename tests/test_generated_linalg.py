@@ -1,5 +1,6 @@
 """Differential tests: random chains of linalg agree with themselves once compiled."""
 
+from ascendc_round_trip import assert_round_trips
 from hypothesis import given, note
 from hypothesis import strategies as st
 from linalg_programs import linalg_pipeline, linalg_program
@@ -15,4 +16,6 @@ def test_any_program_shape_and_pipeline(random):
     source = api.parse_module(text)
     assert_equivalent(source, pipeline, sweep, shapes=shapes)
     if pipeline.startswith("asc-compile"):
-        assert api.lint(source, pipeline).findings == []
+        compiled = api.compile(source, pipeline).module
+        assert api.lint(compiled).findings == []
+        assert_round_trips(compiled, sweep, shapes)

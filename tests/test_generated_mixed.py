@@ -1,5 +1,6 @@
 """Differential tests: random products, with loops and work around them, agree once compiled."""
 
+from ascendc_round_trip import assert_round_trips
 from hypothesis import given, note, settings
 from hypothesis import strategies as st
 from mixed_programs import mixed_program
@@ -13,4 +14,6 @@ from xasc import api
 def test_any_program_shape_and_pipeline(random):
     text, shapes, pipeline = mixed_program(random)
     note(f"-p '{pipeline}' {shapes}\n{text}")
-    assert_equivalent(api.parse_module(text), pipeline, shapes=shapes)
+    source = api.parse_module(text)
+    assert_equivalent(source, pipeline, shapes=shapes)
+    assert_round_trips(api.compile(source, pipeline).module, {}, shapes)

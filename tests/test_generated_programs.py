@@ -3,6 +3,7 @@
 import generators
 import numpy as np
 import pipe_generators
+from ascendc_round_trip import assert_round_trips
 from hypothesis import assume, given, note, settings
 from hypothesis import strategies as st
 
@@ -20,6 +21,8 @@ def compile_and_compare(text, sweep, pipeline):
     assert_equivalent(source, pipeline, sweep)
     compiled = api.compile(source, pipeline).module
     assert api.parse_module(str(compiled)).is_structurally_equivalent(compiled)
+    if pipeline.rpartition(",")[2].startswith("asc-compile"):
+        assert_round_trips(compiled, sweep)
     return compiled
 
 

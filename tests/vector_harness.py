@@ -1,7 +1,11 @@
 """Runs a few instructions on given registers, one row of each to a trip of a loop."""
 
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
 import ml_dtypes
 import numpy as np
+from ascendc_round_trip import assert_round_trip
 
 from support import kernel, run_both_ways
 
@@ -31,6 +35,17 @@ def rows_of(values, element):
     rows = np.zeros(-(-values.size // lanes) * lanes, values.dtype)
     rows[: values.size] = values.ravel()
     return rows.reshape(-1, lanes)
+
+
+_round_tripped = set()
+
+
+def _round_trip_if_new(module, arguments):
+    """So that each instruction that has a test of its meaning also goes out as C++ and back in."""
+    if not (names := {op.name for op in module.walk()}) <= _round_tripped:
+        _round_tripped.update(names)
+        with TemporaryDirectory() as folder:
+            assert_round_trip(module, (arguments, {}), Path(folder))
 
 
 def execute(body, result, **inputs):
@@ -66,6 +81,7 @@ def execute(body, result, **inputs):
     )
     run = run_both_ways(module, arguments)
     assert run.faults == []
+    _round_trip_if_new(module, arguments)
     data, poison = run.outputs["out"].values, run.outputs["out"].undefined
     if result == "mask":
         bits = np.unpackbits(data[:, :32], axis=-1, bitorder="little").astype(bool)

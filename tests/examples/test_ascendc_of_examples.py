@@ -1,15 +1,21 @@
 """Every example as Ascend C."""
 
 import pytest
-from ascendc_harness import assert_same_calls, case_of, needs_compiler
+from ascendc_harness import HAS_COMPILER, assert_same_calls, case_of
+
+from ascendc_round_trip import assert_round_trip
 
 from support import EXAMPLES, compiled_example
 
 NAMES = sorted(path.stem for path in EXAMPLES.glob("*.mlir"))
 
 
-@needs_compiler
 @pytest.mark.parametrize("name", NAMES)
-def test_its_kernels_make_the_interpreters_calls(name, tmp_path):
+def test_it_does_what_the_module_does(name, tmp_path):
+    """One test for both halves, so that one process compiles the example."""
     module = compiled_example(name, "asc-compile").module
-    assert assert_same_calls(module, case_of(module, EXAMPLES / f"{name}.py"), tmp_path)
+    case = case_of(module, EXAMPLES / f"{name}.py")
+    assert_round_trip(module, case, tmp_path)
+    if not HAS_COMPILER:
+        pytest.skip("the vector functions are right; the kernels need g++")
+    assert assert_same_calls(module, case, tmp_path)

@@ -5,6 +5,7 @@ import itertools
 import numpy as np
 import pytest
 from ascendc_harness import assert_same_calls, build, case_of, needs_compiler, run_program
+from ascendc_round_trip import assert_round_trip, assert_same_run
 from hypothesis import Phase, given, note, settings
 from hypothesis import strategies as st
 from linalg_programs import linalg_program
@@ -44,6 +45,50 @@ def test_a_planted_fault_changes_the_calls(right, wrong, tmp_path):
     text = ascend_c(module, main=True).replace(right, wrong)
     with pytest.raises(AssertionError, match="the calls differ"):
         assert_same_calls(module, case, tmp_path, text)
+
+
+@pytest.mark.parametrize(
+    ("right", "wrong"), [("Reg::Max(m_1, m_1,", "Reg::Max(m_1, m,"), ("pair, 129", "pair, 128")]
+)
+def test_a_planted_fault_breaks_the_round_trip(right, wrong, tmp_path):
+    with pytest.raises(AssertionError, match=r"not equal|Diagnostic"):
+        assert_round_trip(*example("softmax_tail"), tmp_path, lambda t: t.replace(right, wrong))
+
+
+HEADER = """using namespace AscendC::Reg;
+__simd_vf__ inline void Walk(__ubuf__ float* y, __ubuf__ float* x, int8_t unused, uint16_t rows,
+                             uint32_t n, bool flips)
+{
+    RegTensor<float> a, b, kept;
+    MaskReg all = CreateMask<float>();
+    Duplicate(b, 2.0f);
+    for (uint16_t i = 0; i < rows * 4; ++i) {
+        LoadAlign(a, x + (i >> 2) * 264 + (i & 3) * 64);
+        if (flips) { RegTensor<float> t = a; a = b; b = t; } else { Sub(a, a, b, all); }
+        StoreAlign(y + i * 64, a, all);
+    }
+    uint32_t left = n, wrapped = n - 70;
+    __ubuf__ float* to = y + 1024;
+    while (left > 0) {
+        MaskReg some = UpdateMask<float>(left);
+        Add<float, MaskMergeMode::MERGING>(kept, b, a, some);
+        if (wrapped > 1000) { Neg(kept, kept, some); }
+        StoreAlign<float, PostLiteral::POST_MODE_UPDATE>(to, kept, 64, some);
+    }
+}"""
+
+
+@pytest.mark.parametrize("pipeline", ["", "asc-nest-loops,asc-lower-loops"])
+def test_an_imported_function_comes_back_with_its_signature(pipeline, tmp_path):
+    (tmp_path / "in.h").write_text(HEADER)
+    source = api.compile(tmp_path / "in.h", "").module
+    (tmp_path / "out.h").write_text(text := ascend_c(api.compile(source, pipeline).module))
+    assert " ".join(HEADER.split("\n", 1)[1].split(")")[0].split()) in " ".join(text.split())
+    assert (">> 2" in text) == (pipeline == "")
+    data = {"x": np.random.default_rng(0).standard_normal(1024), "y": np.zeros(2048), "unused": 0}
+    for n, flips in itertools.product([0, 5, 130], [0, 1]):
+        arguments = data | {"rows": 2, "n": n, "flips": flips}
+        assert_same_run(source, api.compile(tmp_path / "out.h", "").module, arguments)
 
 
 @needs_compiler
