@@ -193,6 +193,10 @@ class ScalarSpeller:
             result = binary(a, operator, b, binding)
         elif mnemonic[:3] in ("min", "max"):
             return choice(compare(a, "lt" if mnemonic[:3] == "min" else "gt", b), *operands)
+        elif mnemonic == "ceildivui":
+            inexact = compare(binary(a, "%", b, Binding.PRODUCT), "ne", integer(0))
+            step = choice(inexact, integer(1), integer(0))
+            result = binary(binary(a, "/", b, Binding.PRODUCT), "+", step, Binding.SUM)
         elif mnemonic.startswith(("floordiv", "ceildiv")):
             result = _rounded_quotient(a, b, mnemonic[0] == "c")
         elif mnemonic == "absi":

@@ -2,7 +2,6 @@
 
 import pytest
 from ascendc_harness import HAS_COMPILER, assert_same_calls, case_of
-
 from ascendc_round_trip import assert_round_trip
 
 from support import EXAMPLES, compiled_example

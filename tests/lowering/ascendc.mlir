@@ -55,7 +55,7 @@ func.func @swap(%x: memref<?xf32, #asc.ub>, %n: index, %trips: index) {
 // -----
 
 func.func @early(%x: tensor<4xf32>) -> tensor<4xf32> {
-  // CHECK: ascendc.mlir:[[@LINE+1]]:3: error: can't write arith.negf as Ascend C: it is no instruction yet; add -p asc-compile
+  // CHECK: ascendc.mlir:59:3: error: can't write arith.negf as Ascend C: it is no instruction yet; add -p asc-compile
   %y = arith.negf %x : tensor<4xf32>
   func.return %y : tensor<4xf32>
 }
@@ -65,7 +65,7 @@ func.func @early(%x: tensor<4xf32>) -> tensor<4xf32> {
 func.func @logical(%x: memref<64xf32, #asc.ub>) {
   %c0 = arith.constant 0 : index
   asc.vf {
-    // CHECK: ascendc.mlir:[[@LINE+1]]:5: error: can't write ascv.load as Ascend C: it is no instruction yet
+    // CHECK: ascendc.mlir:69:5: error: can't write ascv.load as Ascend C: it is no instruction yet
     %a = ascv.load %x[%c0] : !ascv.reg<f32>
   }
   func.return
@@ -74,7 +74,7 @@ func.func @logical(%x: memref<64xf32, #asc.ub>) {
 // -----
 
 func.func @scalar(%one: f32) {
-  // CHECK: ascendc.mlir:[[@LINE+1]]:3: error: can't write math.tanh on a scalar in C++
+  // CHECK: ascendc.mlir:78:3: error: can't write math.tanh on a scalar in C++
   %0 = math.tanh %one : f32
   func.return
 }
