@@ -47,7 +47,8 @@ def limits_of(leaf: Leaf) -> Bounds:
         return 0, 2**op.input.type.bitwidth - 1
     if isinstance(op, memref.DimOp | ascv.UpdateMaskOp):
         return 0, None
-    if isa(leaf.type, IntegerType):
+    # The ends of an i64 would overflow the conditions that passes write.
+    if isa(leaf.type, IntegerType) and leaf.type.bitwidth < 64:
         half = 2 ** (leaf.type.bitwidth - 1)
         return -half, half - 1
     return None, None

@@ -109,7 +109,7 @@ class Scalars:
         else:
             leaf = cast(Int, self.from_value(self.value(Int(expr, type_)), type_)).expr
         if type_.bits >= 32 and leaf != expr:
-            self._unwrapped[leaf] = expr
+            self._unwrapped[leaf] = self.unwrapped(expr)
         return leaf
 
     def exact(self, number: Int) -> Expr:
@@ -123,10 +123,7 @@ class Scalars:
         """Equal to `expr` up to a multiple of 2^32, and as affine as the source is."""
         total = ZERO
         for monomial, coefficient in expr.terms.items():
-            leaves = map(Expr.of, monomial)
-            factors = (
-                self.unwrapped(self._unwrapped[x]) if x in self._unwrapped else x for x in leaves
-            )
+            factors = (self._unwrapped.get(leaf, leaf) for leaf in map(Expr.of, monomial))
             total += product(factors) * coefficient
             if total.size > _MAX_POLYNOMIAL_SIZE:
                 return expr

@@ -67,6 +67,7 @@ __simd_vf__ inline void Walk(__ubuf__ float* y, __ubuf__ float* x, int8_t unused
         if (flips) { RegTensor<float> t = a; a = b; b = t; } else { Sub(a, a, b, all); }
         StoreAlign(y + i * 64, a, all);
     }
+    StoreAlign(y + 1536 + (uint32_t)(int32_t)n / 64 * 64, b, all);
     uint32_t left = n, wrapped = n - 70;
     __ubuf__ float* to = y + 1024;
     while (left > 0) {
