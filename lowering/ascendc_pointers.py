@@ -4,10 +4,10 @@ Nothing says how far its pointers reach, so it gets no kernel.
 """
 
 from xdsl.dialects import arith, func
-from xdsl.dialects.builtin import IndexType, i1, i32
+from xdsl.dialects.builtin import IndexType, i1, i32, i64
 from xdsl.ir import Operation, SSAValue
 
-from ..analysis.structure import terminator_of, vector_functions_in
+from ..analysis.structure import carried_by, terminator_of, vector_functions_in
 from ..dialects import asc, ascv
 from ..dialects.diagnostics import InputError
 from ..dialects.memory import is_buffer, name_of
@@ -17,6 +17,8 @@ from .ascendc_vector import INDEX_BITS, VectorWriter
 from .c_blocks import Scope
 from .c_code import Text, identifier
 from .c_scalars import cast_to
+
+_MODULAR = arith.AddiOp | arith.SubiOp | arith.MuliOp
 
 
 def takes_pointers(function: func.FuncOp) -> bool:
@@ -39,13 +41,26 @@ def _wrapped(narrow: SSAValue | None) -> SSAValue | None:
     return narrow.owner.input if narrow and isinstance(narrow.owner, arith.IndexCastOp) else None
 
 
-def _index_bits(function: func.FuncOp, scope: Scope) -> int:
-    """A `uint32_t` that may wrap round from below 0 does not fit an `int32_t`."""
-    for op in function.walk():
-        narrow = _zero_extended(op)
-        index = _wrapped(narrow) if narrow and narrow.type == i32 else None
-        if index and not scope.indices.at_most(0, scope.indices.expr(index), op):
-            return 64
+def _index_bits(function: func.FuncOp) -> int:
+    """A `uint32_t` fits an `int32_t` only as long as nothing depends on more than its low bits."""
+    sources = ((op, _zero_extended(op)) for op in function.walk())
+    pending: list[SSAValue] = [op.results[0] for op, v in sources if v and v.type == i32]
+    seen = set(pending)
+    while pending:
+        for use in (value := pending.pop()).uses:
+            op, reached = use.operation, list[SSAValue]()
+            if isinstance(op, _MODULAR):
+                reached += op.results
+            elif isinstance(op, ascv.LoopOp) and value in op.iter_args:
+                pairs = zip(op.iter_args, carried_by(op), op.results, strict=True)
+                reached += (each for init, *own in pairs if init is value for each in own)
+            elif isinstance(op, arith.IndexCastOp):
+                if op.result.type == i64:
+                    return 64
+            elif not isinstance(op, ascv.VectorOperation | ascv.LoopOp):
+                return 64
+            pending += (each for each in reached if each not in seen)
+            seen.update(reached)
     return INDEX_BITS
 
 
@@ -54,7 +69,7 @@ class _PointerWriter(VectorWriter):
 
     def __init__(self, function: func.FuncOp, file: SourceFile):
         scope = Scope(function, file.variables)
-        self._bits = _index_bits(function, scope)
+        self._bits = _index_bits(function)
         super().__init__(scope, file.constant, function, self._bits)
         self._unsigned: dict[SSAValue, Text] = {}
         for each in function.args:
@@ -81,7 +96,12 @@ class _PointerWriter(VectorWriter):
         if narrow.type == i32:
             is_same = self._bits == INDEX_BITS and index is not narrow
             text = self.value(index) if is_same else cast_to(f"int{self._bits}_t", text)
-        self.define(op, text)
+        (result,), users = op.results, [use.operation for use in op.results[0].uses]
+        is_count = all(isinstance(each, ascv.LoopOp) and each.trips is result for each in users)
+        if is_count and type_ == "uint16_t" and index is not narrow:
+            self.texts[result] = Text(self.declare(type_, "trips", self.value(index)))
+        else:
+            self.define(op, text)
 
     def write_other(self, op: Operation) -> None:
         if isinstance(op, asc.VectorFunctionOp):

@@ -92,6 +92,20 @@ def test_an_imported_function_comes_back_with_its_signature(pipeline, tmp_path):
         assert_same_run(source, api.compile(tmp_path / "out.h", "").module, arguments)
 
 
+@pytest.mark.parametrize("trips", ["n >> 30", "n / 1073741824u", "n > 9 ? 3 : 1", "n % 5"])
+def test_a_large_unsigned_number_keeps_its_meaning(trips, tmp_path):
+    (tmp_path / "in.h").write_text(
+        "using namespace AscendC::Reg;\n__simd_vf__ void F(__ubuf__ float* y, uint32_t n) {\n"
+        "RegTensor<float> one; MaskReg all = CreateMask<float>(); Duplicate(one, 1.0f);\n"
+        f"uint16_t trips = {trips};\n"
+        "for (uint16_t i = 0; i < trips; ++i) { StoreAlign(y + i * 64, one, all); } }"
+    )
+    source = api.compile(tmp_path / "in.h", "").module
+    (tmp_path / "out.h").write_text(ascend_c(source))
+    back = api.compile(tmp_path / "out.h", "").module
+    assert_same_run(source, back, {"y": np.zeros(256), "n": 3 * 2**30})
+
+
 @needs_compiler
 @settings(max_examples=settings().max_examples // 6, phases=[Phase.generate])
 @given(random=st.randoms(use_true_random=True))
