@@ -299,7 +299,10 @@ class VectorWriter(BlockWriter):
         (count,), (result, rest) = op.operands, op.results
         left = self._count(count, op)
         mask = self.variables.new(result.name_hint or "mask")
-        self.line(f"Reg::MaskReg {mask} = {self._call(op, [left])};")
+        self.line(
+            f"Reg::MaskReg {mask} = " * (result.first_use is not None)
+            + f"{self._call(op, [left])};"
+        )
         self.texts[result] = Text(mask)
         self.texts[rest] = (
             left if _only_counts(rest) else Text(self.declare("int32_t", "rest", left))

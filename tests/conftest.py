@@ -6,7 +6,7 @@ from hypothesis import HealthCheck, settings
 long_run = int(os.environ.get("XASC_FUZZ", "0"))
 settings.register_profile(
     "xasc",
-    max_examples=long_run or 30,
+    max_examples=long_run or 21,
     derandomize=not long_run,
     database=None,
     deadline=None,

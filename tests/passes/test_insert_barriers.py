@@ -15,4 +15,6 @@ def test_a_load_after_many_stores(column, barriers):
         constants=range(80),
     )
     assert_equivalent(module, "asc-compile")
-    assert len(ops_named(api.compile(module).module, "asc.barrier")) == barriers
+    # asc-compile would forward the last store to the load, which then needs no barrier.
+    placed = api.compile(module, "asc-insert-barriers").module
+    assert len(ops_named(placed, "asc.barrier")) == barriers
