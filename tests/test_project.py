@@ -21,6 +21,7 @@ LAYERS = [
     "lowering",
     "frontend",
     "interpreter",
+    "timing",
     "api",
     "cli",
 ]
