@@ -1,6 +1,6 @@
 """Lint rules on buffers and copies."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 from itertools import combinations
 
 from xdsl.dialects import func
@@ -13,6 +13,7 @@ from ..targets.chips import L0C_ROW_BYTES
 from .buffers import Placement, place_buffers
 from .conflicts import Conflicts
 from .expr import Expr
+from .flag_lint import broken_flags
 from .indices import Indices
 from .lifetimes import lifetimes
 from .overflows import overflows
@@ -52,14 +53,14 @@ def _overlaps(function: func.FuncOp, placements: Sequence[Placement]) -> Iterato
             yield Diagnostic.at(alloc, "error", "buffer-overlap", message)
 
 
-def _missing_flags(indices: Indices) -> Iterator[Diagnostic]:
+def _missing_flags(indices: Indices, broken: Container[Operation | None]) -> Iterator[Diagnostic]:
     """Only between pipes, and on the chip: other accesses are often apart beyond proof."""
     if not any(isinstance(op, asc.CopyInstruction) for op in indices.function.walk()):
         return
     conflicts, reported = Conflicts(indices, on_chip_only=True), set[Operation]()
     for scope in scopes_of(indices.function):
         order = PipeOrder(conflicts, graph := TaskGraph(indices, scope))
-        for earlier, later, _ in () if graph.unset_wait() else order.hazards([]):
+        for earlier, later, _ in () if graph.early_wait(broken) else order.hazards([]):
             ops = [each.op for each in (earlier, later) if each.op is not None]
             is_logical = any(isinstance(op, asc.CopyOp | asc.MatmulOp) for op in ops)
             if earlier.pipe != later.pipe and not is_logical and ops[1] not in reported:
@@ -83,7 +84,11 @@ def memory_rules(indices: Indices) -> Iterator[Diagnostic]:
     placements = place_buffers(function)
     yield from overflows(function, placements)
     yield from _overlaps(function, placements)
-    yield from _missing_flags(indices)
+    broken: dict[Operation, Diagnostic] = {}
+    for scope in scopes_of(function):
+        broken |= broken_flags(indices, scope)
+    yield from broken.values()
+    yield from _missing_flags(indices, broken)
     for op in function.walk():
         for buffer, offset in _places(op):
             alignment = element_bytes(buffer)

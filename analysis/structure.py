@@ -57,6 +57,11 @@ def function_around(op: Operation) -> func.FuncOp:
     return next(each for each in ancestors(op) if isinstance(each, func.FuncOp))
 
 
+def is_called(function: func.FuncOp) -> bool:
+    calls = (op for op in function.get_toplevel_object().walk() if isinstance(op, func.CallOp))
+    return any(call.callee.string_value() == function.sym_name.data for call in calls)
+
+
 def enclosing_vector_loops(op: Operation) -> list[Loop]:
     """The loops around `op` within its vector function, innermost first."""
     loops: list[Loop] = []

@@ -1,7 +1,7 @@
 """The program of one core as a graph, with a node for each statement in each phase of its loops."""
 
 from bisect import bisect_left
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from dataclasses import dataclass, field
 from fractions import Fraction
 from functools import cache
@@ -245,10 +245,10 @@ class TaskGraph:
         """What `expr` is at `place` in each phase; None where that is not known."""
         return {node.value_of(expr) for node in self.nodes.get(self.gap(place), ())}
 
-    def unset_wait(self) -> Operation | None:
+    def early_wait(self, ignored: Container[Operation | None]) -> Operation | None:
         """A wait that comes before every set of its pipes, so that program order means nothing."""
         ready: set[tuple[str, str]] = set()
-        for sync in self.existing:
+        for sync in (each for each in self.existing if each.op not in ignored):
             if sync.kind == "set":
                 ready.add(id_pool(sync.pipes))
             is_early = sync.kind == "wait" and id_pool(sync.pipes) not in ready

@@ -21,12 +21,13 @@ from xdsl.ir import Block, Operation, Region, SSAValue
 
 from ..analysis.conflicts import Conflicts
 from ..analysis.expr import Expr
+from ..analysis.flag_lint import broken_flags
 from ..analysis.indices import Indices
 from ..analysis.lifetimes import loops_around
-from ..analysis.structure import ancestors
+from ..analysis.structure import is_called
 from ..analysis.task_graph import VECTOR_UNIT, Sync, TaskGraph, joins_cores, scopes_of, unit_of
 from ..dialects import asc
-from ..dialects.diagnostics import remark
+from ..dialects.diagnostics import kernel_error, remark
 from ..targets.chips import FRACTAL_ROWS, LEAST_SELF_ORDERED_FRACTALS
 from .base import FunctionPass
 from .emitter import Emitter, insert_before
@@ -97,12 +98,6 @@ def _following(op: Operation) -> Iterator[Operation]:
         yield (op := op.next_op)
 
 
-def _is_called(function: func.FuncOp) -> bool:
-    name, module = function.sym_name.data, [function, *ancestors(function)][-1]
-    calls = (op for op in module.walk() if isinstance(op, func.CallOp))
-    return any(call.callee.string_value() == name for call in calls)
-
-
 @dataclass(frozen=True)
 class InsertSyncPass(FunctionPass):
     name = _NAME
@@ -115,8 +110,11 @@ class InsertSyncPass(FunctionPass):
         indices = Indices(function)
         conflicts, plans = Conflicts(indices), list[tuple[TaskGraph, list[Sync]]]()
         for scope in scopes_of(function):
-            graph = TaskGraph(indices, scope, drains_on_return=_is_called(function))
-            if (wait := graph.unset_wait()) is not None:
+            graph = TaskGraph(indices, scope, drains_on_return=is_called(function))
+            broken = broken_flags(indices, scope)
+            for finding in broken.values():
+                kernel_error(finding)
+            if (wait := graph.early_wait(broken)) is not None:
                 message = "no flags added: this waits for a later op, so program order says nothing"
                 remark(wait, _NAME, message)
                 continue

@@ -50,7 +50,7 @@ from ..syntax import (
 )
 from .buffers import ViewOp, is_global_root, verify_whole_buffer
 from .chip import chip_of
-from .cores import is_on_cube
+from .cores import is_on_cube, verify_on_cube
 
 
 def verify_drained_types(source: Attribute, destination: Attribute) -> None:
@@ -107,7 +107,7 @@ class CopyOperation(QueuedOperation):
         chip = chip_of(self)
         if self.path not in (chip.cube_copy_pipes if is_on_cube(self) else chip.copy_pipes):
             if self.path in chip.cube_copy_pipes:
-                raise VerifyException("must stand in an asc.launch cube")
+                verify_on_cube(self)
             raise VerifyException("the chip has no copy from {} to {}".format(*self.path))
         self._verify_flags()
 

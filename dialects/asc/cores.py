@@ -175,6 +175,13 @@ def is_beside_cube(op: Operation) -> bool:
     return _around(op, VectorCoresOp) is not None
 
 
+def verify_on_cube(op: Operation) -> None:
+    if is_beside_cube(op):
+        raise VerifyException("runs on the cube core; move it out of asc.vector_cores")
+    if not is_on_cube(op):
+        raise VerifyException("must stand in an asc.launch cube")
+
+
 def mixed_launch_of(op: Operation) -> LaunchOp | None:
     """The launch around `op`, if both a cube core and its vector cores work in it."""
     launch = _around(op, LaunchOp)

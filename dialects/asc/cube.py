@@ -40,7 +40,7 @@ from ..syntax import parse_flags, parse_value, parse_value_after, print_flags, p
 from .buffers import verify_whole_buffer
 from .chip import chip_of
 from .copies import DRAIN_FLAGS, CopyInstruction, QueuedOperation, verify_drained_types
-from .cores import is_on_cube
+from .cores import is_on_cube, verify_on_cube
 from .scaled_matmul import FP8_TYPES, verify_scaled_types
 
 ACCUMULATORS: dict[Attribute, Attribute] = {f16: f32, bf16: f32, f32: f32, i8: i32}
@@ -55,8 +55,7 @@ class CubeCopyOperation(CopyInstruction):
         if self.path not in self.PATHS:
             ours = " or ".join("from {} to {}".format(*path) for path in self.PATHS)
             raise VerifyException("copies {}, not from {} to {}".format(ours, *self.path))
-        if not is_on_cube(self):
-            raise VerifyException("must stand in an asc.launch cube")
+        verify_on_cube(self)
         super().verify_()
         source, destination = element_of(self.source), element_of(self.destination)
         if isinstance(self, FixpipeOp):
@@ -255,8 +254,7 @@ class ProductOperation(QueuedOperation):
             verify_whole_buffer(buffer)
             if space_of(buffer) != space:
                 raise VerifyException(f"%{name_of(buffer)} must be in #asc.{space}")
-        if not is_on_cube(self):
-            raise VerifyException("must stand in an asc.launch cube")
+        verify_on_cube(self)
         conditions = sum(each.type == i1 for each in self.operands) - (self.is_last is not None)
         if conditions not in (0, 1):
             raise VerifyException("takes one condition for accumulate, and one for unit_flag")

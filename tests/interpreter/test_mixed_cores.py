@@ -120,6 +120,33 @@ asc.data_copy %wide + 0 to %c + 0 bursts 1 length 64 src_gap 0 dst_gap 0"""
     assert "adds to byte 0 of %c, which nothing has written" in finding.message
 
 
+@pytest.mark.parametrize(
+    ("edits", "rule", "words"),
+    [
+        ({"ready": ""}, "deadlock", "flag 0 from the cube to the vector cores is never set"),
+        ({"sent": ""}, "deadlock", "flag 0 from the vector cores to the cube is never set"),
+        ({"take": (" 0", " 1")}, "deadlock", "flag 1 from the cube"),
+        ({"take": (" 0", " 0 single")}, "deadlock", "differs in `single`"),
+        (ONE_BY_ONE | {"ready": "asc.set_cross_flag fix 3 single"}, "deadlock", "for the second"),
+        (
+            {"load": ("asc.set_flag m -> fix 0", ""), "again": ("asc.set_flag m -> fix 0", "")},
+            "deadlock",
+            "m -> fix is never",
+        ),
+        ({"ready": (" 0", " 11"), "take": (" 0", " 11")}, "field-range", "the id is 11"),
+        ({"ready": (" 0", " 16"), "take": (" 0", " 16")}, "field-range", "ids 0..10"),
+    ],
+)
+def test_lint_finds_flags_that_can_never_work(edits, rule, words):
+    module = kernel(**edits)
+    errors = [each for each in api.lint(module).findings if each.severity == "error"]
+    assert {each.rule for each in errors} == {rule}
+    assert words in errors[0].message
+    # Adding the other flags neither hides the fault nor leaves a race to be reported first.
+    run = api.run(module, "asc-insert-sync", {"a": A})
+    assert [each.rule for each in run.findings] == [rule]
+
+
 def repeated(count, text):
     return f"scf.for %t = 0 to {count} step 1 {{ {text} }}"
 
@@ -217,6 +244,7 @@ def test_insert_sync_names_the_limit_when_no_id_is_left():
         ({"share": ("dual_rows", "atomic")}, "atomic adds to global memory"),
         ({"ready": ("fix", "s")}, "the scalar pipe can set only a `single` flag"),
         ({"take": (" v ", " fix ")}, "a vector core has no pipe fix"),
+        ({"take": "asc.mmad %a0 + 0, %b0 + 0 to %c0 + 0 m 32 n 32 k 32"}, "out of asc.vector_c"),
         ({"take": "asc.vector_cores {}"}, "not within another"),
         (
             {"take": "asc.fill %p1 + 0 blocks 1"},
