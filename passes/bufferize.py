@@ -4,30 +4,62 @@
       %u = tensor.insert_slice %x into %t   ->  scf.for ... { copy %x to memref.subview %b }
       scf.yield %u                              %r = bufferization.to_tensor %b
 
-A tensor that nothing else reads is updated in place. Any other that a loop carries is written back
+A tensor that nothing reads later is updated in place. Any other that a loop carries is written back
 at the end of each trip, unless `carried=false` leaves it for `asc-tile-mixed` to keep on the chip.
 """
 
 from dataclasses import dataclass
 
 from xdsl.dialects import bufferization, func, memref, scf, tensor
-from xdsl.dialects.builtin import MemRefType, StridedLayoutAttr
-from xdsl.ir import Operation, SSAValue
+from xdsl.dialects.builtin import MemRefType, StridedLayoutAttr, UnitAttr
+from xdsl.ir import Operation, SSAValue, Use
 
-from ..analysis.structure import carried_by, terminator_of
+from ..analysis.structure import carried_by, defining_block, terminator_of
 from ..dialects.diagnostics import InputError
+from ..dialects.linalg_structure import structure_of
 from ..dialects.memory import name_of
 from ..dialects.stock import element_of, is_tensor, shape_of
 from .base import FunctionPass
 from .emitter import insert_before, replace_op
 from .generics import drop_dead_tensors
-from .shapes import Shapes, keeps_extent, mixed, new_buffer, store_tensor
+from .shapes import KEEPS_SHAPES_ATTR, Shapes, keeps_extent, mixed, new_buffer, store_tensor
+
+
+def _is_done_before(reader: Operation, writer: Operation) -> bool:
+    """Whether `reader`, and all that reads its tensors in turn, is over when `writer` starts.
+
+    Later passes may compute a tensor only where it is used, and a slice is no copy.
+    """
+    block, pending, seen = writer.parent, [reader], {reader}
+    while pending:
+        if isinstance(op := pending.pop(), tensor.DimOp):
+            continue
+        outer = block and block.find_ancestor_op_in_block(op)
+        if outer is None or outer is writer or not outer.is_before_in_block(writer):
+            return False
+        for result in filter(is_tensor, (*op.results, *outer.results)):
+            is_computed = structure_of(op) is not None
+            for use in result.uses:
+                is_inserted = use.operation is writer and isinstance(writer, tensor.InsertSliceOp)
+                if not (is_inserted and is_computed) and use.operation not in seen:
+                    seen.add(use.operation)
+                    pending.append(use.operation)
+    return True
+
+
+def _last_use(value: SSAValue) -> Use | None:
+    """The use that may overwrite `value`, since every other is over by then."""
+    uses = [use for use in value.uses if not isinstance(use.operation, tensor.DimOp)]
+    for use in (each for each in uses if each.operation.parent is defining_block(value)):
+        if all(_is_done_before(each.operation, use.operation) for each in uses if each is not use):
+            return use
+    return None
 
 
 def _is_only_filled(loop: scf.ForOp, position: int) -> bool:
-    """Whether each trip only inserts into this tensor, and hands it on."""
+    """Whether each trip changes this tensor only by inserting into it, in place."""
     value = carried_by(loop)[position]
-    while (use := value.get_unique_use()) is not None:
+    while (use := _last_use(value)) is not None:
         user, index = use.operation, use.index
         if isinstance(user, tensor.InsertSliceOp) and index == 1:
             value = user.result
@@ -38,10 +70,15 @@ def _is_only_filled(loop: scf.ForOp, position: int) -> bool:
     return False
 
 
+def _keeps_shape(loop: scf.ForOp, position: int) -> bool:
+    axes = range(len(shape_of(loop.results[position])))
+    return all(keeps_extent(loop, position, axis) for axis in axes)
+
+
 class _Bufferizer:
     def __init__(self, shapes: Shapes):
         self._shapes, self._ours = shapes, set[Operation]()
-        """The reads of our own memrefs. Once one has no other reader, its memref is free."""
+        """The reads of our own memrefs. Once one has no later reader, its memref is free."""
 
     def _contents(self, buffer: SSAValue, like: SSAValue, before: Operation) -> SSAValue:
         read = bufferization.ToTensorOp.create(operands=[buffer], result_types=[like.type])
@@ -50,8 +87,8 @@ class _Bufferizer:
 
     def _buffer_holding(self, value: SSAValue, user: Operation) -> SSAValue:
         op = value.owner
-        is_free = op in self._ours and op.parent is user.parent and value.has_one_use()
-        if is_free and isinstance(op, bufferization.ToTensorOp):
+        last = _last_use(value) if op in self._ours else None
+        if last is not None and last.operation is user and isinstance(op, bufferization.ToTensorOp):
             return op.memref
         buffer = new_buffer(self._shapes, value, user, value.name_hint)
         if not isinstance(op, tensor.EmptyOp):
@@ -83,7 +120,7 @@ class _Bufferizer:
             if not is_tensor(init) or (only_filled and not is_filled):
                 kept.append(position)
                 continue
-            if not all(keeps_extent(loop, position, axis) for axis in range(len(shape_of(init)))):
+            if not _keeps_shape(loop, position):
                 raise InputError(
                     loop, f"can't lower this loop: the shape of %{name_of(argument)} may change"
                 )
@@ -111,6 +148,8 @@ def keep_carrying(loop: scf.ForOp, kept: list[int]) -> None:
         loop, scf.ForOp(loop.lb, loop.ub, loop.step, inits, loop.detach_region(loop.body))
     )
     new.attributes = loop.attributes
+    if not any(map(is_tensor, inits)):
+        new.attributes.pop(KEEPS_SHAPES_ATTR, None)
     for position, result in zip(kept, new.results, strict=True):
         result.name_hint = loop.results[position].name_hint
         loop.results[position].replace_all_uses_with(result)
@@ -134,6 +173,10 @@ class BufferizePass(FunctionPass):
         if not ops:
             return False
         (shapes := Shapes()).resolve_dims(function)
+        for loop in (op for op in ops if isinstance(op, scf.ForOp)):
+            # The ops that show it may be lowered before the loop is.
+            if all(_keeps_shape(loop, position) for position in range(len(loop.results))):
+                loop.attributes[KEEPS_SHAPES_ATTR] = UnitAttr()
         bufferizer = _Bufferizer(shapes)
         for op in ops:
             if isinstance(op, scf.ForOp):

@@ -15,16 +15,20 @@ from xdsl.dialects.builtin import (
 )
 from xdsl.dialects.linalg.ops import GenericOp
 from xdsl.ir import Attribute, Block, BlockArgument, Operation, OpResult, SSAValue
+from xdsl.utils.disjoint_set import DisjointSet
 
 from ..analysis.indices import integer_constant
 from ..analysis.structure import terminator_of
 from ..dialects import asc
 from ..dialects.linalg_named import ContractionOperation
 from ..dialects.linalg_structure import structure_of
-from ..dialects.stock import element_of, is_tensor, shape_of
+from ..dialects.stock import element_of, is_on_tensors, is_tensor, shape_of
 from .emitter import insert_before, replace_op
 
 Extent: TypeAlias = SSAValue | int
+
+KEEPS_SHAPES_ATTR = "asc.keeps_shapes"
+"""On an `scf.for`: it has been shown that nothing it carries changes its shape."""
 
 Slice: TypeAlias = tensor.ExtractSliceOp | memref.SubviewOp
 Collapse: TypeAlias = tensor.CollapseShapeOp | memref.CollapseShapeOp
@@ -89,29 +93,62 @@ def _equal_extents(value: SSAValue, axis: int) -> Iterator[object]:
         own = structure.maps[len(structure.inputs) + value.index].results[axis]
         for operand, map_ in zip(structure.operands, structure.maps, strict=True):
             yield from ((operand, i) for i, each in enumerate(map_.results) if each == own)
-    elif isinstance(op, scf.ForOp) and (found := carrier_of(value)) and keeps_extent(*found, axis):
-        yield op.iter_args[found[1]], axis
+    elif isinstance(value, OpResult) and is_on_tensors(value.op):
+        yield from ((operand, axis) for operand in value.op.operands if is_tensor(operand))
 
 
-def _all_equal_extents(value: SSAValue, axis: int) -> set[object]:
-    found, pending = set[object](), list[Any]([(value, axis)])
-    while pending:
-        if (each := pending.pop()) in found:
-            continue
-        found.add(each)
-        if isinstance(each, tuple):
-            pending += _equal_extents(*cast(tuple[SSAValue, int], each))
-        elif isinstance(each, OpResult) and isinstance(each.op, tensor.DimOp | memref.DimOp):
-            own = integer_constant(each.op.index)
-            pending += [(each.op.source, own)] * (own in range(len(shape_of(each.op.source))))
-    return found
+class _LoopExtents:
+    """Which carried extents never change, by induction.
+
+    All are assumed to stay. One that does not then follow from what the ops require of their
+    operands is withdrawn, until the rest bear each other out.
+    """
+
+    def __init__(self, loop: scf.ForOp):
+        self._loops, self.changing = [loop], set[tuple[scf.ForOp, int, int]]()
+        while (
+            found := {each for own in self._loops for each in self._unproved(own)} - self.changing
+        ):
+            self.changing |= found
+
+    def _neighbours(self, node: Any) -> Iterator[object]:
+        if isinstance(node, tuple):
+            value, axis = cast(tuple[SSAValue, int], node)
+            yield from _equal_extents(value, axis)
+            if (found := carrier_of(value)) and (*found, axis) not in self.changing:
+                self._loops += [found[0]] * (found[0] not in self._loops)
+                yield found[0].iter_args[found[1]], axis
+        elif isinstance(node, OpResult) and isinstance(node.op, tensor.DimOp | memref.DimOp):
+            own = integer_constant(node.op.index)
+            if own in range(len(shape_of(node.op.source))):
+                yield node.op.source, own
+
+    def _unproved(self, loop: scf.ForOp) -> Iterator[tuple[scf.ForOp, int, int]]:
+        if KEEPS_SHAPES_ATTR in loop.attributes:
+            return iter(())
+        ends = zip(loop.iter_args, terminator_of(loop.body.block).operands, strict=True)
+        claims = {
+            (loop, position, axis): ((first, axis), (last, axis))
+            for position, (first, last) in enumerate(ends)
+            for axis in range(len(shape_of(first)))
+        }
+        # Only ops that feed the yield are asked, so all of them have run by then.
+        equal, seen = DisjointSet[object](), set[object]()
+        pending: list[tuple[object, object]] = [(n, n) for pair in claims.values() for n in pair]
+        while pending:
+            known, node = pending.pop()
+            if node not in seen:
+                seen.add(node)
+                equal.add(node)
+                pending += ((node, each) for each in self._neighbours(node))
+            equal.union(known, node)
+        return (claim for claim, pair in claims.items() if not equal.connected(*pair))
 
 
 def keeps_extent(loop: scf.ForOp, position: int, axis: int) -> bool:
     """Whether a carried array has the same extent in every trip."""
-    block = loop.body.block
-    first = _all_equal_extents(loop.iter_args[position], axis) | {(block.args[position + 1], axis)}
-    return not first.isdisjoint(_all_equal_extents(terminator_of(block).operands[position], axis))
+    is_static = shape_of(loop.results[position])[axis] != DYNAMIC_INDEX
+    return is_static or (loop, position, axis) not in _LoopExtents(loop).changing
 
 
 class Shapes:
