@@ -95,6 +95,23 @@ def _own(mnemonic: str, result: Array) -> Array:
     return error
 
 
+def _is_power_of_two(operand: Tensor) -> bool:
+    return bool((np.frexp(_size(operand.values))[0] == 0.5).all() and not operand.errors.any())
+
+
+def _only_scales(mnemonic: str, operands: Sequence[Tensor]) -> bool:
+    factors = {"mulf": operands, "divf": operands[1:]}.get(mnemonic, ())
+    return any(map(_is_power_of_two, factors))
+
+
+def _of_scaling(mnemonic: str, result: Array, inherited: Array) -> Array:
+    """A power of two changes no digit, unless the result may be subnormal."""
+    size, info = _size(result), float_info(result.dtype)
+    lost = float(info.tiny if mnemonic in _FLUSHING else info.smallest_subnormal)
+    underflow = np.where(size - inherited <= float(info.tiny), lost, 0)
+    return np.where(np.isinf(result), lost, underflow) + size * _unit(_SINGLE, _ULPS_ROUNDED_ONCE)
+
+
 def _flushed(operand: Tensor) -> Tensor:
     if not is_float(operand.values.dtype):
         return operand
@@ -105,13 +122,23 @@ def _flushed(operand: Tensor) -> Tensor:
     return Tensor(operand.values, None, operand.errors + np.where(is_subnormal, size, 0))
 
 
+def _half_step(size: Array, dtype: DType) -> Array:
+    """The most that rounding to `dtype` changes a value up to `size`."""
+    info = float_info(dtype)
+    exponent = np.frexp(np.maximum(size, float(info.tiny)))[1]
+    return np.where(size <= float(info.max), np.ldexp(float(info.eps) / 4, exponent), np.inf)
+
+
 def after_narrowing(operand: Tensor, result: Array) -> Array:
     """A correct kernel rounds some value of the operand's range, or keeps it as it is."""
     error = operand.errors + _gap(result, operand.values)
-    if operand.error is not None:
-        ends = (round_once(end, result.dtype) for end in _ends(operand))
-        error = error + reduce(np.maximum, (_gap(end, result) for end in ends))
-    return error
+    if operand.error is None:
+        return error
+    ends = _ends(operand)
+    from_ours = reduce(np.maximum, (_gap(round_once(end, result.dtype), result) for end in ends))
+    # Rounding moves a value by half a step at most. That is the better bound for a wide range.
+    from_exact = operand.errors + _half_step(np.maximum(*map(np.abs, ends)), result.dtype)
+    return np.minimum(error + from_ours, np.maximum(from_exact, from_ours))
 
 
 def _in_own_type(function: Function, dtype: DType, values: Array) -> Array:
@@ -129,6 +156,8 @@ def after_op(op: Operation, function: Function, operands: Sequence[Tensor], resu
     error = _inherited(
         function, list(map(_flushed, operands)) if mnemonic in _FLUSHING else operands
     )
+    if result.dtype.itemsize < 4 and _only_scales(mnemonic, operands):
+        return error + _of_scaling(mnemonic, result, error)
     if is_float(result.dtype) and mnemonic not in _EXACT:
         error = error + _own(mnemonic, result)
     return error

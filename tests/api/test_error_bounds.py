@@ -8,6 +8,9 @@ from xdsl.passes import ModulePass
 
 from support import EXAMPLES
 from xasc import api
+from xasc.interpreter.error_bounds import after_narrowing
+from xasc.interpreter.numerics import round_once
+from xasc.interpreter.tensors import Tensor
 
 
 @dataclass(frozen=True)
@@ -122,6 +125,45 @@ def test_a_near_tie_may_be_decided_either_way(tmp_path):
 
     assert check("0.99999994")
     assert not check("1.25")
+
+
+@pytest.mark.parametrize(("op", "factor"), [("mulf", 0.5), ("divf", 4.0), ("mulf", 0.75)])
+def test_a_power_of_two_scales_f16_exactly_unless_it_underflows(op, factor, tmp_path):
+    text = f"""func.func @f(%x: tensor<64xf16>) -> tensor<64xf16> {{
+      %k = arith.constant dense<FACTOR> : tensor<64xf16>
+      %y = arith.{op} %x, %k : tensor<64xf16>
+      return %y : tensor<64xf16>
+    }}"""
+    source = api.parse_module(text.replace("FACTOR", str(factor)))
+    oracle = tmp_path / "oracle.py"
+    oracle.write_text(
+        "import numpy as np\n"
+        "def inputs(rng): return dict(x=rng.uniform(1, 2, 64) * 2 ** np.linspace(-24, 9, 64))\n"
+        f"def reference(x): return dict(result0=x.astype(float) {'*/'[op == 'divf']} {factor})"
+    )
+    assert api.check(source, "asc-compile", oracle=oracle).ok
+    an_ulp_off = [
+        Become(text.replace("FACTOR", str(factor - 2**-11 * 2 ** np.ceil(np.log2(factor)))))
+    ]
+    ones = {"x": np.full(64, 1.5)}
+    assert api.check(source, an_ulp_off, arguments=ones).ok == (factor == 0.75)
+
+
+@pytest.mark.parametrize("dtype", ["float16", "bfloat16", "float8_e4m3fn", "float8_e5m2"])
+def test_narrowing_covers_every_value_in_range_and_does_not_double_a_wide_one(dtype):
+    rng, dtype = np.random.default_rng(0), np.dtype(dtype)
+    ours = (rng.uniform(-2, 2, 20000) * 2.0 ** rng.integers(-26, 6, 20000)).astype(np.float32)
+    errors = np.abs(ours) * 2.0 ** rng.uniform(-14, 0, ours.shape)
+    result = ours.astype(dtype)
+    bound = after_narrowing(Tensor(ours, None, errors), result) * (1 + 1e-9)
+    shift = rng.uniform(0, 1, ours.shape)
+    for sign in (-1, 1):
+        exact, theirs = ours + sign * shift * errors, ours + sign * (shift - 1) * errors
+        rounded = round_once(theirs, dtype).astype(float)
+        for a, b in ((rounded, exact), (rounded, result), (exact, result)):
+            assert (np.abs(a - b.astype(float)) <= bound).all()
+    is_wide = (errors > 0.9 * np.abs(ours)) & (np.abs(ours) > 1)
+    assert (bound[is_wide] < 1.6 * errors[is_wide]).all()
 
 
 def test_bounds_pass_through_memory():
