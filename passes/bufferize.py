@@ -6,6 +6,7 @@
 
 A tensor that nothing reads later is updated in place. Any other that a loop carries is written back
 at the end of each trip, unless `carried=false` leaves it for `asc-tile-mixed` to keep on the chip.
+A loop whose trips then keep to their own slices becomes `asc.independent`, for `asc-sink-loops`.
 """
 
 from dataclasses import dataclass
@@ -14,7 +15,9 @@ from xdsl.dialects import bufferization, func, memref, scf, tensor
 from xdsl.dialects.builtin import MemRefType, StridedLayoutAttr, UnitAttr
 from xdsl.ir import Operation, SSAValue, Use
 
+from ..analysis.indices import Indices
 from ..analysis.structure import carried_by, defining_block, terminator_of
+from ..dialects import asc
 from ..dialects.diagnostics import InputError
 from ..dialects.linalg_structure import structure_of
 from ..dialects.memory import name_of
@@ -22,6 +25,7 @@ from ..dialects.stock import element_of, is_tensor, shape_of
 from .base import FunctionPass
 from .emitter import insert_before, replace_op
 from .generics import drop_dead_tensors
+from .independence import trips_are_independent
 from .shapes import KEEPS_SHAPES_ATTR, Shapes, keeps_extent, mixed, new_buffer, store_tensor
 
 
@@ -178,10 +182,15 @@ class BufferizePass(FunctionPass):
             if all(_keeps_shape(loop, position) for position in range(len(loop.results))):
                 loop.attributes[KEEPS_SHAPES_ATTR] = UnitAttr()
         bufferizer = _Bufferizer(shapes)
+        bodies = [op.body for op in ops if isinstance(op, scf.ForOp)]
         for op in ops:
             if isinstance(op, scf.ForOp):
                 bufferizer.loop(op, only_filled=not self.carried)
             elif isinstance(op, tensor.InsertSliceOp):
                 bufferizer.insert(op)
         drop_dead_tensors(function)
+        indices = Indices(function)
+        for loop in (op for op in function.walk() if isinstance(op, scf.ForOp)):
+            if loop.body in bodies and trips_are_independent(indices, loop):
+                loop.attributes[asc.INDEPENDENT_ATTR] = UnitAttr()
         return False

@@ -9,20 +9,25 @@ keep all cores busy.
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cache
 from itertools import pairwise
 
-from xdsl.dialects import arith, func, scf
+from xdsl.dialects import arith, func, memref, scf
 from xdsl.dialects.builtin import IndexType
 from xdsl.ir import Block, Operation, Region, SSAValue
 
-from ..analysis.expr import Call, Expr
+from ..analysis.expr import Call, Expr, Leaf
+from ..analysis.facts import limits_of
 from ..analysis.indices import Indices
+from ..analysis.intervals import ANY, Interval, interval_of
 from ..analysis.stages import is_recomputable
-from ..analysis.structure import body_ops, carried_by, terminator_of
+from ..analysis.structure import ancestors, body_ops, carried_by, terminator_of
 from ..dialects import asc
 from ..dialects.diagnostics import remark
 from .base import DeclinedError, FunctionPass, check_range
 from .emitter import Emitter, insert_before, move_before, replace_op
+
+_NAME = "asc-sink-loops"
 
 
 def _is_independent(op: Operation | None) -> bool:
@@ -33,9 +38,8 @@ def _nest_around(launch: asc.LaunchOp) -> list[scf.ForOp]:
     """The independent loops that hold nothing else but scalars, outermost first."""
     loops, inner = list[scf.ForOp](), launch
     while isinstance(loop := inner.parent_op(), scf.ForOp) and _is_independent(loop):
-        other = next(
-            (op for op in body_ops(loop) if op is not inner and not is_recomputable(op)), None
-        )
+        others = (op for op in body_ops(loop) if not isinstance(op, memref.SubviewOp))
+        other = next((op for op in others if op is not inner and not is_recomputable(op)), None)
         if other or loop.results:
             if loops:
                 break
@@ -50,6 +54,41 @@ def _tiles(count: Expr, cores: int) -> Expr:
     is_least = isinstance(atom, Call) and atom.kind == "min" and count == Expr.of(atom)
     others = [each for each in atom.arguments if each != cores] if isinstance(atom, Call) else []
     return others[0] if is_least and len(others) == 1 else count
+
+
+def _most_cores(indices: Indices, launch: asc.LaunchOp) -> float:
+    """Unlike other analyses, this looks through each `asc.bound`."""
+
+    @cache
+    def of_leaf(leaf: Leaf) -> Interval:
+        least, most = limits_of(leaf)
+        op = leaf.owner if isinstance(leaf, SSAValue) else None
+        low, high = ANY
+        if isinstance(op, asc.BoundOp):
+            low, high = interval_of(indices.expr(op.value), of_leaf)
+        return low if least is None else max(low, least), high if most is None else min(high, most)
+
+    return interval_of(indices.expr(launch.count), of_leaf)[1]
+
+
+def _remark_on_idle_cores(function: func.FuncOp, cores: int) -> None:
+    """A loop is judged by its launches on the cube cores, if it has any."""
+    chip, indices = asc.chip_of(function), Indices(function)
+    by_loop: dict[scf.ForOp, list[asc.LaunchOp]] = {}
+    for launch in (op for op in function.walk() if isinstance(op, asc.LaunchOp)):
+        if loops := [op for op in ancestors(launch) if isinstance(op, scf.ForOp)]:
+            by_loop.setdefault(loops[-1], []).append(launch)
+    for loop, launches in by_loop.items():
+        on_cube = [each for each in launches if each.cube]
+        kind, most = ("cube", chip.cube_cores) if on_cube else ("vector", chip.vector_cores)
+        used = max(_most_cores(indices, each) for each in on_cube or launches)
+        if 2 * used <= (most := min(cores or most, most)):
+            message = (
+                f"the trips of this loop run in series, with launches on at most {int(used)} of "
+                f"{most} {kind} cores; write the ops on whole tensors, as the examples do, and "
+                "asc-compile shares them between the cores"
+            )
+            remark(loop, _NAME, message)
 
 
 def _carry(loop: scf.ForOp, first: SSAValue) -> scf.ForOp:
@@ -97,7 +136,7 @@ def _sink(
 
 @dataclass(frozen=True)
 class SinkLoopsPass(FunctionPass):
-    name = "asc-sink-loops"
+    name = _NAME
 
     cores: int = 0
     """0 is all that the chip has."""
@@ -120,4 +159,5 @@ class SinkLoopsPass(FunctionPass):
                     remark(
                         loop, self.name, f"each trip of this loop has its own launches: {reason}"
                     )
+        _remark_on_idle_cores(function, self.cores)
         return changed

@@ -12,6 +12,7 @@
 // CHECK-NEXT:  scf.for %i = %c0 to %c4 step %c1 {
 // CHECK:         %part = memref.subview %[[ALL]][%i, 0] [1, 40] [1, 1]
 // CHECK-NEXT:    bufferization.materialize_in_destination %twice in writable %part
+// CHECK:       } {asc.independent}
 // CHECK:       bufferization.to_tensor %[[ALL]]
 // KEPT-LABEL:  @in_parts
 // KEPT-NOT:    iter_args

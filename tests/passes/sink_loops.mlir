@@ -33,6 +33,7 @@ func.func @nest(%x: !all, %n: index) {
 func.func @not_marked(%x: memref<200xf32>, %n: index) {
   %c0 = arith.constant 0 : index
   %c1 = arith.constant 1 : index
+  // REMARK: .mlir:[[# @LINE + 1]]:3: remark: the trips of this loop run in series, with launches on at most 1 of 4 vector cores; write the ops on whole tensors
   scf.for %i = %c0 to %n step %c1 {
     linalg.add ins(%x, %x : memref<200xf32>, memref<200xf32>) outs(%x : memref<200xf32>)
   }
@@ -44,6 +45,7 @@ func.func @not_marked(%x: memref<200xf32>, %n: index) {
 // CHECK:       scf.for %i
 // CHECK-COUNT-2: asc.launch
 // REMARK:      remark: each trip of this loop has its own launches: it also holds asc.launch
+// REMARK-NEXT: remark: the trips of this loop run in series
 // REMARK-NOT:  remark
 func.func @two_launches(%n: index) {
   %c0 = arith.constant 0 : index
@@ -52,5 +54,15 @@ func.func @two_launches(%n: index) {
     asc.launch %first to %c1 {}
     asc.launch %second to %c1 {}
   } {asc.independent}
+  return
+}
+
+// Each trip has work for all cores, so there is nothing to say.
+func.func @busy(%x: memref<?xf32>, %n: index) {
+  %c0 = arith.constant 0 : index
+  %c1 = arith.constant 1 : index
+  scf.for %i = %c0 to %n step %c1 {
+    linalg.add ins(%x, %x : memref<?xf32>, memref<?xf32>) outs(%x : memref<?xf32>)
+  }
   return
 }

@@ -12,6 +12,10 @@ func.func @f(%x: !f, %y: !f, %a: !h, %b: !h, %t: index) -> (!f, !f) {
 %c0 = arith.constant 0 : index  %c1 = arith.constant 1 : index  %c16 = arith.constant 16 : index
 %m = tensor.dim %x, %c0 : !f  %n = tensor.dim %x, %c1 : !f  %k = tensor.dim %a, %c1 : !h
 """
+TO_TILES = (
+    "asc-generalize,asc-fuse,asc-bufferize{carried=false},asc-tile-mixed,asc-bufferize,"
+    "asc-tile-matmul,asc-tile,asc-sink-loops,asc-vectorize,asc-insert-sync,asc-insert-barriers"
+)
 SHAPES = {"x": [20, 24], "y": [20, 24], "a": [20, 24], "b": [24, 24]}
 
 
@@ -26,8 +30,8 @@ def loop(body):
 return %r#0, %r#1 : !f, !f""")
 
 
-def assert_right(module, trips=(2,)):
-    assert_equivalent(module, "asc-compile", {"t": trips}, shapes=SHAPES)
+def assert_right(module, trips=(2,), pipeline=TO_TILES):
+    assert_equivalent(module, pipeline, {"t": trips}, shapes=SHAPES)
 
 
 def test_a_product_tiled_along_m_n_and_k_is_updated_in_place():
@@ -94,3 +98,41 @@ scf.yield %all, %kept : !f, !f""",
 )
 def test_an_insertion_may_overlap_what_it_reads(body):
     assert_right(loop(body))
+
+
+def rows_loop(read, write, height=1):
+    """Trip i of 8 doubles some rows of the carried tensor, and puts them back."""
+    index, part = "affine.apply affine_map<(i) -> ({})>(%i)", f"tensor<{height}x?xf32>"
+    return kernel(f"""%c8 = arith.constant 8 : index
+%r = scf.for %i = %c0 to %c8 step %c1 iter_args(%p = %x) -> (!f) {{
+%from = {index.format(read)}  %to = {index.format(write)}
+%old = tensor.extract_slice %p[%from, 0] [{height}, %n] [1, 1] : !f to {part}
+%new = arith.addf %old, %old : {part}
+%all = tensor.insert_slice %new into %p[%to, 0] [{height}, %n] [1, 1] : {part} into !f
+scf.yield %all : !f }}
+return %r, %y : !f, !f""")
+
+
+@pytest.mark.parametrize(
+    ("read", "write", "height", "is_independent"),
+    [
+        ("i * 2", "i * 2", 2, True),
+        ("i * 2 + 1", "i * 2", 1, True),
+        ("i + 8", "7 - i", 1, True),
+        ("i", "i", 2, False),
+        ("i", "i + 1", 1, False),
+        ("i + 1", "i", 1, False),
+        ("i + 8", "i mod 7", 1, False),
+    ],
+)
+def test_trips_are_independent_if_they_keep_to_their_slices(read, write, height, is_independent):
+    module = api.compile(rows_loop(read, write, height), "asc-generalize,asc-bufferize").module
+    (loop,) = ops_named(module, "scf.for")
+    assert ("asc.independent" in loop.attributes) == is_independent
+
+
+def test_independent_trips_share_one_launch():
+    module = rows_loop("i * 2", "i * 2", 2)
+    assert_right(module, pipeline="asc-compile")
+    launches = ops_named(api.compile(module, TO_TILES).module, "asc.launch")
+    assert all(launch.parent_op().name == "func.func" for launch in launches)
