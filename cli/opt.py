@@ -15,7 +15,7 @@ from xdsl.utils.exceptions import ArgSpecParseError, ShrinkException
 from xdsl.xdsl_opt_main import xDSLOptMain
 
 from ..api.compiling import apply_pass, parse_passes, with_checks
-from ..api.importing import AscendC
+from ..api.importing import AscendC, is_ascendc
 from ..api.plugins import with_plugins
 from ..dialects.diagnostics import InputError, Position
 from ..frontend.mlir import installed_plugins, read_file, read_stream, verify
@@ -116,7 +116,8 @@ class OptMain(xDSLOptMain):
         if self.args.input_file in (None, "-"):
             name, text = "<stdin>", read_stream(sys.stdin.buffer, "<stdin>")
         else:
-            name, text = self.args.input_file, read_file(self.args.input_file)
+            name = self.args.input_file
+            text = "" if is_ascendc(name) else read_file(name)  # The importer reads its own.
         try:
             outputs = [self._process(chunk, name, line) for chunk, line in self._chunks(text)]
         except ShrinkException:

@@ -25,6 +25,21 @@ from .values import UNWRITTEN, if_any, joined
 from .vector_compute import Instruction
 
 
+def _stamped(
+    machine: Machine, op: Operation, poison: Array, verb: str, describe: Callable[[int], str]
+) -> Array:
+    """One origin for each unwritten unit lets a finding name the very one that reached a result."""
+    if not (unwritten := poison == UNWRITTEN).any():
+        return poison
+    stamp = machine.new_poison(
+        op,
+        "uninitialised",
+        unwritten,
+        lambda byte: f"this copy {verb} {describe(byte)}, which nothing has written",
+    )
+    return np.where(unwritten, stamp, poison)
+
+
 def _added(
     machine: Machine, op: Operation, target: Buffer, units: Array, data: Array, poison: Array | None
 ) -> tuple[Array, Array | None]:
@@ -32,15 +47,7 @@ def _added(
     old, stain = (
         gather(each, units, unit_bytes) for each in (target.memory.data, target.memory.poison)
     )
-    if (unwritten := stain == UNWRITTEN).any():
-        describe = partial(target.name_byte, units, unit_bytes)
-        stamp = machine.new_poison(
-            op,
-            "uninitialised",
-            unwritten,
-            lambda byte: f"this copy adds to {describe(byte)}, which nothing has written",
-        )
-        stain = np.where(unwritten, stamp, stain)
+    stain = _stamped(machine, op, stain, "adds to", partial(target.name_byte, units, unit_bytes))
     total = data.view(target.dtype) + old.view(target.dtype)
     return total.view(np.uint8), joined((poison, if_any(stain)))
 
@@ -58,15 +65,8 @@ def move(
     if origin.memory is target.memory and np.isin(read, written).any():
         machine.fault(op, "overlap", "this copy writes bytes that it also reads")
     poison = if_any(gather(origin.memory.poison, read, unit_bytes))
-    if poison is not None and (unwritten := poison == UNWRITTEN).any():
-        # One origin for each unit lets a finding name the very one that reached a result.
-        stamp = machine.new_poison(
-            op,
-            "uninitialised",
-            unwritten,
-            lambda byte: f"this copy reads {describe(byte)}, which nothing has written",
-        )
-        poison = np.where(unwritten, stamp, poison)
+    if poison is not None:
+        poison = _stamped(machine, op, poison, "reads", describe)
     data, number = gather(origin.memory.data, read, unit_bytes), machine.number_access(op)
     if "atomic" in op.properties:
         data, poison = _added(machine, op, target, written, data, poison)

@@ -2,7 +2,7 @@
 
 import pytest
 
-from support import EXAMPLES, assert_equivalent, columns, executions, kernel
+from support import EXAMPLES, assert_equivalent, columns, executions, kernel, ops_named
 from xasc import api
 from xasc.passes import prune_tail
 
@@ -71,3 +71,21 @@ def test_running_out_of_budget_leaves_the_function_as_it_was(budget, monkeypatch
     compiled = api.compile(source.module, "asc-prune-tail")
     assert str(compiled) == str(source)
     assert "too intricate" in compiled.remarks[-1].message
+
+
+def test_the_limits_of_i64_stay_out_of_its_conditions():
+    """Negating the least i64 would give a constant that no index holds."""
+    module = kernel(
+        f"{columns('x', 8)} {{asc.scratch}}, {columns('y', 8)}, %a: i64, %b: i64",
+        """scf.for %i = %c0 to %m step %c1 {
+          scf.for %j = %c0 to %n step %c1 {
+            %v = ascv.load %x[%c0:, %j] : !reg
+            ascv.store %v, %y[%c0:, %i], %all
+          }
+        }""",
+        before="%m = arith.index_cast %a : i64 to index\n%n = arith.index_cast %b : i64 to index",
+    )
+    pruned = api.compile(module, "asc-prune-tail").module
+    assert ops_named(pruned, "arith.select")
+    assert max(abs(op.value.value.data) for op in ops_named(pruned, "arith.constant")) <= 8
+    assert_equivalent(module, "asc-prune-tail", {"a": [-1, 0, 8], "b": [-1, 0, 3]})
