@@ -1,14 +1,19 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint bench clean golden
+.PHONY: demo test lit pytest lint bench clean golden
 
 demo: .venv/installed
 	@$(BIN)/python examples/demo.py
 
-test: .venv/installed
+test: lit pytest
+
+lit: .venv/installed
 	$(BIN)/lit -sv tests
-	$(BIN)/pytest -q --numprocesses auto --maxprocesses 4
+
+# With worksteal, neighbouring tests run in one process and share what they compile.
+pytest: .venv/installed
+	$(BIN)/pytest -q --numprocesses auto --maxprocesses 4 --dist worksteal
 
 lint: .venv/installed-lint
 	$(BIN)/ruff check

@@ -1,6 +1,7 @@
 """What both commands share: exit statuses, and writing a file whole or not at all."""
 
 import argparse
+import gc
 import os
 import signal
 import sys
@@ -62,7 +63,13 @@ def write_whole(name: str, data: bytes) -> None:
         raise InputError(Position(name), f"can't write it: {error.strerror}") from None
 
 
+def collect_garbage_rarely() -> None:
+    """IR is many small objects that live long. At Python's default, scanning them takes 7%."""
+    gc.set_threshold(100_000)
+
+
 def exit_status_of(command: Callable[[], int]) -> int:
+    collect_garbage_rarely()
     try:
         status = command()
         sys.stdout.flush()

@@ -1,6 +1,12 @@
 import os
 
+import compile_cache
+import pytest
 from hypothesis import HealthCheck, settings
+
+from xasc.cli.common import collect_garbage_rarely
+
+collect_garbage_rarely()
 
 # XASC_FUZZ=2000 pytest tests/test_generated_*.py makes a long run on fresh programs.
 long_run = int(os.environ.get("XASC_FUZZ", "0"))
@@ -13,3 +19,12 @@ settings.register_profile(
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("xasc")
+
+
+@pytest.fixture(autouse=True)
+def compile_each_program_once(request):
+    """Not in a test that patches something, which may change what the passes do."""
+    with pytest.MonkeyPatch.context() as patch:
+        for user in () if "monkeypatch" in request.fixturenames else compile_cache.USERS:
+            patch.setattr(user, "compile", compile_cache.compile_once)
+        yield

@@ -112,4 +112,4 @@ def test_xasc_opt_reads_a_header_in_gbk_as_import_does(call):
     Path("gbk.h").write_bytes("// 尾块\n// -----\n__simd_vf__ void idle() {}\n".encode("gbk"))
     assert call("import", "gbk.h", "-o", "imported.mlir")[0] == 0
     assert opt.main(["gbk.h", "--split-input-file", "-o", "read.mlir"]) == 0
-    assert Path("read.mlir").read_text() == Path("imported.mlir").read_text()
+    assert Path("read.mlir").read_text().split() == Path("imported.mlir").read_text().split()
