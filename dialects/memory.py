@@ -15,10 +15,13 @@ from xdsl.dialects.builtin import (
     NoneAttr,
     StridedLayoutAttr,
     StringAttr,
+    TensorType,
+    UnitAttr,
 )
 from xdsl.ir import Attribute, BlockArgument, ParametrizedAttribute, SSAValue
 from xdsl.irdl import irdl_attr_definition
 from xdsl.utils.exceptions import VerifyException
+from xdsl.utils.hints import isa
 
 from .layout import UNBOUNDED, Layout, LayoutAttr
 
@@ -27,6 +30,9 @@ NAME_ATTR = "asc.name"
 
 SCRATCH_ATTR = "asc.scratch"
 """On a buffer argument: the caller does not read it after the call."""
+
+BYPASS_L2_ATTR = "asc.bypass_l2"
+"""On a buffer argument in GM: its copies go past L2, and leave nothing there."""
 
 GLOBAL_MEMORY = "gm"
 SCALE_TYPE = Float8E8M0FNUType()
@@ -161,6 +167,25 @@ def argument_attr(value: SSAValue, name: str) -> Attribute | None:
     if function is None or function.arg_attrs is None:
         return None
     return function.arg_attrs.data[cast(BlockArgument, value).index].data.get(name)
+
+
+def bypasses_l2(buffer: SSAValue) -> bool:
+    return argument_attr(buffer, BYPASS_L2_ATTR) is not None
+
+
+def verify_l2_hints(function: func.FuncOp) -> None:
+    types = function.function_type.inputs
+    for position, (type_, marks) in enumerate(zip(types, function.arg_attrs or (), strict=False)):
+        if (hint := marks.data.get(BYPASS_L2_ATTR)) is None:
+            continue
+        is_global = isinstance(type_, TensorType) or (
+            isa(type_, MemRefType) and not isinstance(type_.memory_space, SpaceAttribute)
+        )
+        if not is_global or hint != UnitAttr():
+            raise VerifyException(
+                f"{BYPASS_L2_ATTR} takes no value, and marks a tensor or a buffer in global "
+                f"memory; argument {position} is {type_}"
+            )
 
 
 def name_of(value: SSAValue) -> str:

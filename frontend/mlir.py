@@ -14,7 +14,7 @@ from xdsl.utils.hints import isa
 from ..dialects.asc import chip_of
 from ..dialects.diagnostics import InputError, Position
 from ..dialects.layout import LayoutAttr
-from ..dialects.memory import is_buffer, memref_type, verify_layout
+from ..dialects.memory import is_buffer, memref_type, verify_l2_hints, verify_layout
 from .parser import first_line, parse
 from .stock_ops import completed, verify_op
 
@@ -57,6 +57,7 @@ def read_file(path: str | Path) -> str:
 def _verify_layouts(op: Operation) -> None:
     """Stock ops that make a buffer know nothing of our layouts."""
     if isinstance(op, func.FuncOp):
+        verify_l2_hints(op)
         buffers = op.args if op.body.blocks else ()
     else:
         buffers = (

@@ -13,7 +13,7 @@ from ..analysis.expr import Expr
 from ..analysis.structure import vector_functions_in
 from ..dialects import asc
 from ..dialects.diagnostics import InputError
-from ..dialects.memory import GLOBAL_MEMORY, name_of, space_of, width_bytes
+from ..dialects.memory import GLOBAL_MEMORY, bypasses_l2, name_of, space_of, width_bytes
 from ..dialects.stock import element_of
 from ..targets.chips import VECTOR_CORES_PER_CUBE
 from .ascendc_calls import CallWriter
@@ -80,6 +80,9 @@ class KernelWriter(CallWriter):
                 Line(f"GlobalTensor<{element}> {variable};", variable),
                 Line(f"{variable}.SetGlobalBuffer({pointer});", variable),
             )
+            if bypasses_l2(buffer):
+                hint = f"{variable}.SetL2CacheHint(CacheMode::CACHE_MODE_DISABLE);"
+                self.prologue.append(Line(hint, variable))
             self._tensors[buffer] = variable, element, width_bytes(element_of(buffer))
         return self._tensors[buffer]
 

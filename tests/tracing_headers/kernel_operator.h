@@ -27,6 +27,7 @@ using fp8_e5m2_t = NarrowFloat<uint8_t, 1>;
 using fp8_e8m0_t = NarrowFloat<uint8_t, 2>;
 using fp4x2_e2m1_t = NarrowFloat<uint8_t, 3>;
 
+enum class CacheMode { CACHE_MODE_DISABLE };
 enum { PIPE_S, PIPE_V, PIPE_M, PIPE_MTE1, PIPE_MTE2, PIPE_MTE3, PIPE_FIX, PIPE_ALL };
 enum { EVENT_ID0, EVENT_ID1, EVENT_ID2, EVENT_ID3, EVENT_ID4, EVENT_ID5, EVENT_ID6, EVENT_ID7 };
 enum class QuantMode_t { NoQuant, F322F16, F322BF16 };
@@ -68,6 +69,7 @@ struct Tensor {
     Tensor() = default;
     Tensor(TPosition, uint32_t address, uint32_t) : at(address) {}
     void SetGlobalBuffer(T* pointer) { data = pointer; }
+    void SetL2CacheHint(CacheMode) {}
     void* GetPhyAddr() const { return nullptr; }
     T GetValue(int64_t index) const { return data ? data[index] : T(); }
     void SetValue(int64_t, T) const {}
