@@ -29,7 +29,9 @@ class Value:
     __sub__ = _operator("subi", 0)
     __rsub__ = _operator("subi", -1, swap=True)
     __floordiv__ = _operator("divui", 1)
-    __mod__ = _operator("remui", 0)
+
+    def __mod__(self, other: int) -> "Number":
+        return 0 if other == 1 else self.kernel.value("arith.remui {}, {} : index", self, other)
 
 
 Number = int | Value
