@@ -53,6 +53,12 @@ def ancestors(op: Operation) -> Iterator[Operation]:
         yield (op := parent)
 
 
+def ops_after(op: Operation) -> Iterator[Operation]:
+    """Those that follow it in its block."""
+    while op.next_op is not None:
+        yield (op := op.next_op)
+
+
 def function_around(op: Operation) -> func.FuncOp:
     return next(each for each in ancestors(op) if isinstance(each, func.FuncOp))
 

@@ -10,7 +10,7 @@ from xdsl.ir import Attribute, Block, Operation, SSAValue
 
 from ..analysis.buffers import Placement
 from ..analysis.expr import Expr
-from ..analysis.structure import vector_functions_in
+from ..analysis.structure import ops_after, vector_functions_in
 from ..dialects import asc
 from ..dialects.diagnostics import InputError
 from ..dialects.memory import GLOBAL_MEMORY, bypasses_l2, name_of, space_of, width_bytes
@@ -65,7 +65,7 @@ class KernelWriter(CallWriter):
         }
         self._delayed: dict[Operation, list[Operation]] = {}
         for data, scales in self._scales.items():
-            between = takewhile(lambda op, last=scales: op is not last, _following(data))
+            between = takewhile(lambda op, last=scales: op is not last, ops_after(data))
             self._delayed[scales] = [data, *filter(_reports_loads, between)]
 
     def from_outside(self, value: SSAValue) -> Text:
@@ -218,11 +218,6 @@ class KernelWriter(CallWriter):
         kind = "__mix__(1, 2)" if launch.is_mixed else "__cube__" if launch.cube else "__vector__"
         name = self.variables.new_global(f"{self.program.name.rstrip('_')}_kernel")
         return self.finish(f"__global__ {kind}", name)
-
-
-def _following(op: Operation) -> list[Operation]:
-    ops = list(op.parent.ops) if op.parent else []
-    return ops[ops.index(op) + 1 :]
 
 
 def _reports_loads(op: Operation) -> bool:

@@ -69,6 +69,18 @@ class Sizer:
         except ValueError as error:
             raise TooLargeError(str(error)) from None
 
+    def _in_one_step(
+        self, chip: Chip, product: Product, asked: BaseTiles, most: Mapping[str, int | None]
+    ) -> BaseTiles | None:
+        """A product that takes turns with others needs no loop, if its share of L0 holds it."""
+        depth = self.most[product.summed]
+        if asked.k or asked.l1_k or not depth or product.scales or len(self._products) < 2:
+            return None
+        try:
+            return self._base_tiles(chip, product, replace(asked, k=align_up(depth, _UNIT)), most)
+        except TooLargeError:
+            return None
+
     def _product_tiles(self, product: Product, steps: Mapping[int, int]) -> BaseTiles:
         """The products share the cube's memories evenly."""
         spaces = {
@@ -79,9 +91,10 @@ class Sizer:
         m, n = (steps[self.roles.free_axis(product, side)] for side in (0, 1))
         asked, most = replace(self.asked, m=m, n=n), {BATCH: None, M: None, N: None}
         is_sent = not all(each.window for each in product.factors)
+        asked = replace(asked, l1_k=0) if is_sent else asked
         try:
-            tiles = self._base_tiles(
-                chip, product, replace(asked, l1_k=0) if is_sent else asked, most
+            tiles = self._in_one_step(chip, product, asked, most) or self._base_tiles(
+                chip, product, asked, most
             )
         except TooLargeError as excess:
             raise TooLargeError(f"in the share of %{product.result.name}, {excess}") from None

@@ -15,17 +15,22 @@ from ..analysis.formulas import (
     Formula,
     counter,
     in_order,
+    reads_in,
     rewritten,
     scalar,
 )
 from ..analysis.nests import Fold, Nest, Output
+from ..analysis.subscripts import Subscript, loops_of
 from ..dialects import ascv
 from ..passes.emitter import Emitter
-from .lanes import Lanes
+from .lanes import Lanes, whole_buffer
 from .selection import contracted, is_unsigned, reduce_kind
 from .vector_writer import Values, VectorWriter, stem_of
 
 Step = Callable[[Values], Values]
+
+_LIGHT_FORMULAS = 8
+"""A trip with more keeps the units busy while the next loop is entered."""
 
 
 class NestWriter:
@@ -78,7 +83,10 @@ class NestWriter:
         outer = [loop for loop in lanes.order if self._reduced.get(loop, 1) and loop != lane]
         inside = self._merge_groups if lanes.merged else self._accumulate
         if lane is not None and not lanes.merged and self._reduced.get(lane, 1):
-            inside = partial(self._along if lanes.span else self._along_lanes, lane, inside)
+            if outer and self._has_two_registers(lane):
+                inside = partial(self._both_registers, lane)
+            else:
+                inside = partial(self._along if lanes.span else self._along_lanes, lane, inside)
         for loop in reversed(outer):
             inside = partial(self._along, loop, inside)
         inside()
@@ -134,6 +142,34 @@ class NestWriter:
             else ceil_div(count, lanes)
         )
         self._repeat(trips, "i", loop, ZERO, lanes * step, (), body)
+
+    def _has_two_registers(self, loop: int) -> bool:
+        """Whether a row takes at most two, with so little work that an idle one costs less than
+        entering a loop. Each buffer must reach to the second even where the row does not."""
+        indices, here, lanes = self._indices, self._writer.here, self._writer.lanes
+        if self._reductions or len(in_order(self._values.values())) > _LIGHT_FORMULAS:
+            return False
+        if not lanes < (indices.bounds(self._extents[loop], here)[1] or 0) <= 2 * lanes:
+            return False
+        outputs = (Access(each.init, each.index) for each in self._pointwise)
+        for access in (*reads_in(self._values.values()), *outputs):
+            if loop not in loops_of(access.index):
+                continue
+            if Subscript.of(loop) not in access.index:
+                return False
+            second = [Expr.of(lanes * (each == Subscript.of(loop))) for each in access.index]
+            buffer, index, _ = whole_buffer(indices, access.source, second)
+            places = zip(index, indices.shape(buffer), strict=True)
+            if not all(indices.at_most(at + 1, extent, here) for at, extent in places):
+                return False
+        return True
+
+    def _both_registers(self, loop: int) -> None:
+        """In place of a loop of one or two trips. Their masks are then the same in every row."""
+        writer, extent = self._writer, self._extents[loop]
+        for first in (0, writer.lanes):
+            with writer.at({loop: Expr.of(first)}):
+                self._point((), self._indices.maximum(extent - first, ZERO, writer.here))
 
     def _point(self, carried: Values, count: Expr, valid: SSAValue | None = None) -> Values:
         """One trip of the nest's body on `count` lanes. Those not `valid` keep what they carry."""

@@ -11,7 +11,7 @@
 A logical copy gets what its instructions will need. Flags that are there already stay, and count.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import takewhile
 
@@ -24,7 +24,7 @@ from ..analysis.expr import Expr
 from ..analysis.flag_lint import broken_flags
 from ..analysis.indices import Indices
 from ..analysis.lifetimes import loops_around
-from ..analysis.structure import is_called
+from ..analysis.structure import is_called, ops_after
 from ..analysis.task_graph import VECTOR_UNIT, Sync, TaskGraph, joins_cores, scopes_of, unit_of
 from ..dialects import asc
 from ..dialects.diagnostics import kernel_error, remark
@@ -69,7 +69,7 @@ def _insert(
 def _fence_small_products(emitter: Emitter, op: asc.ProductOperation) -> None:
     """Only a large product is complete in time for the next."""
     indices, after = emitter.indices, op.next_op
-    beyond = takewhile(lambda each: not isinstance(each, asc.ProductOperation), _following(op))
+    beyond = takewhile(lambda each: not isinstance(each, asc.ProductOperation), ops_after(op))
     fences = (inner for each in beyond for inner in each.walk())
     if any(isinstance(each, asc.PipeBarrierOp) and each.pipe.data == op.pipe for each in fences):
         return
@@ -91,11 +91,6 @@ def _fence_small_products(emitter: Emitter, op: asc.ProductOperation) -> None:
         insert_before(after, test, "is_small")
         insert_before(after, scf.IfOp(test, [], [after := scf.YieldOp()], Region()))
     insert_before(after, asc.PipeBarrierOp(op.pipe)).location = op.location
-
-
-def _following(op: Operation) -> Iterator[Operation]:
-    while op.next_op is not None:
-        yield (op := op.next_op)
 
 
 @dataclass(frozen=True)
