@@ -4,8 +4,8 @@ From each piece of work, a search of the task graph carries along who knows that
 a bit for each pipe and flag. Reaching conflicting work on a pipe that does not know is a hazard.
 """
 
-from collections.abc import Hashable, Iterator, Mapping, Sequence
-from functools import cache
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from functools import cache, partial
 from heapq import heappop, heappush
 from itertools import count
 from typing import NamedTuple, TypeAlias
@@ -28,17 +28,20 @@ class Hazard(NamedTuple):
 
 
 class _Step(NamedTuple):
-    """A set, wait or barrier in given phases, in bits. An unknown flag has none."""
+    """A task, set, wait or barrier in given phases, in bits. An unknown flag has none."""
 
-    sync: Sync
+    what: Task | Sync
     kind: str
     pipe: int
     flag: int
     holds: int
     """The pipes that go on only after it, if that is more than its own."""
+    node: Node
 
 
-_Means: TypeAlias = int | Sync
+_Run: TypeAlias = tuple[list[_Step], Sequence[tuple[Node, Operation | None]]]
+"""The steps along a stretch with no choice, and the edges from its end."""
+_Means: TypeAlias = int | Task | Sync
 """The bit of a flag, or a barrier."""
 
 
@@ -98,7 +101,7 @@ class PipeOrder:
         for node in self.graph.nodes.get(self.graph.gap(sync.place), ()):
             id_ = None if sync.kind == "barrier" else node.value_of(sync.id)
             flag = 0 if id_ is None else self._bit((id_pool(sync.pipes), id_))
-            steps[node] = _Step(sync, sync.kind, pipe, flag, holds)
+            steps[node] = _Step(sync, sync.kind, pipe, flag, holds, node)
         return steps
 
     def _origins_of(self, source: Task | Sync) -> list[list[Node]]:
@@ -117,7 +120,7 @@ class PipeOrder:
         self,
         source: Task | Sync,
         origins: list[Node],
-        steps: Mapping[Node, list[_Step]],
+        runs: Callable[[Node], _Run],
         with_flags: Mapping[int, int],
         used: set[_Means],
     ) -> Iterator[Hazard]:
@@ -132,51 +135,58 @@ class PipeOrder:
             used.add(reused)
         loops = owners(source)
         heights: dict[Operation | None, int] = {op: n + 1 for n, op in enumerate(loops)}
-        carriers, order = [None, *loops], count()
+        carriers, order = [None, *loops], count(len(origins))
         # Knowledge only grows along a path, so the paths that know least come first.
-        pending = [(0, next(order), origin, 0, 0) for origin in origins]
+        pending = [(0, number, origin, 0, 0) for number, origin in enumerate(origins)]
         seen: dict[tuple[Node, int], list[int]] = {}
+        reached: set[tuple[Node, int]] = set()
         while pending:
             _, number, first, known, height = heappop(pending)
-            if number >= len(origins):
+            run, edges = runs(first)
+            if number < len(origins):
+                start = self._steps(source)[first] if isinstance(source, Sync) else None
+                run = run[run.index(start) if start else 1 :]
+            else:
                 # A visit that knew no more has found all that this one would.
                 earlier, unknown = seen.setdefault((first, height), []), ~known
-                if 0 in [other & unknown for other in earlier]:
+                if 0 in map(unknown.__and__, earlier):
                     continue
                 earlier.append(known)
-            run = self._runs(first)
-            for node in run:
-                here, is_origin = steps.get(node, ()), node is first and number < len(origins)
-                if is_origin and isinstance(source, Sync):
-                    here = here[here.index(self._steps(source)[node]) :]
-                for sync, kind, pipe, flag, holds in here:
-                    if kind == "set":
-                        if flag == reused and not known & pipe:
-                            yield Hazard(source, sync, _around(carriers[height], sync))
-                        if (known | own) & pipe:
-                            known |= flag
-                    elif kind == "wait":
-                        if known & flag:
-                            if not known & pipe:
-                                used.add(flag)
-                            known = known & ~flag | with_flags[pipe]
-                        if holds and (known | own) & pipe:
-                            known |= with_flags[holds]
-                            used.add(sync)
-                    elif (known | own) & pipe:
-                        known |= with_flags[pipe]
-                        used.add(sync)
-                if (
-                    not is_origin
-                    and (task := node.what) in rivals
-                    and not known & self._bits[task.pipe]
-                ):
-                    carrier = _around(carriers[height], task)
-                    if self._meet(origins[0], node, carrier):
-                        yield Hazard(source, task, carrier)
-            for following, loop in run[-1].edges if needed & ~known else ():
+            for what, kind, pipe, flag, holds, node in run:
+                if kind == "task":
+                    if what in rivals and not known & pipe and (node, height) not in reached:
+                        reached.add((node, height))
+                        carrier = _around(carriers[height], what)
+                        if self._meet(origins[0], node, carrier):
+                            yield Hazard(source, what, carrier)
+                elif kind == "set":
+                    if flag == reused and not known & pipe:
+                        yield Hazard(source, what, _around(carriers[height], what))
+                    if (known | own) & pipe:
+                        known |= flag
+                elif kind == "wait":
+                    if known & flag:
+                        if not known & pipe:
+                            used.add(flag)
+                        known = known & ~flag | with_flags[pipe]
+                    if holds and (known | own) & pipe:
+                        known |= with_flags[holds]
+                        used.add(what)
+                elif (known | own) & pipe:
+                    known |= with_flags[pipe]
+                    used.add(what)
+            for following, loop in edges if needed & ~known else ():
                 outermost = height if loop is None else max(height, heights.get(loop, 0))
                 heappush(pending, (known.bit_count(), next(order), following, known, outermost))
+
+    def _run_from(self, steps: Mapping[Node, list[_Step]], first: Node) -> _Run:
+        nodes, run = self._runs(first), list[_Step]()
+        for node in nodes:
+            if isinstance(task := node.what, Task):
+                run.append(_Step(task, "task", self._bit(task.pipe), 0, 0, node))
+            else:
+                run += steps.get(node, ())
+        return run, nodes[-1].edges
 
     def hazards(
         self, added: Sequence[Sync], sources: Sequence[Task | Sync] | None = None
@@ -193,6 +203,7 @@ class PipeOrder:
                 members.setdefault(step.flag, set()).add(sync)
             members[sync] = {sync}
         with_flags = _with_flags([step for own in steps.values() for step in own])
+        runs = cache(partial(self._run_from, steps))
         if sources is None:
             sources = [*(sync for sync in added if sync.kind == "wait"), *self.graph.tasks]
         for source in sources:
@@ -202,7 +213,7 @@ class PipeOrder:
                 if proof is not None and all(members.get(k) == v for k, v in proof.items()):
                     continue
                 is_safe, used = True, set[_Means]()
-                for hazard in self._search(source, origins, steps, with_flags, used):
+                for hazard in self._search(source, origins, runs, with_flags, used):
                     is_safe = False
                     yield hazard
                 if is_safe:

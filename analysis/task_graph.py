@@ -1,6 +1,7 @@
 """The program of one core as a graph, with a node for each statement in each phase of its loops."""
 
 from bisect import bisect_left
+from collections import Counter
 from collections.abc import Container, Sequence
 from dataclasses import dataclass, field
 from fractions import Fraction
@@ -141,6 +142,8 @@ class TaskGraph:
         self.phases = cache(self._phases)
         self.nodes: dict[Task | Gap, list[Node]] = {}
         self._link(scope.body.block, ())
+        nodes = (node for own in self.nodes.values() for node in own)
+        self._ways_in = Counter(edge.node for node in nodes for edge in node.edges)
 
     def _phases(self, loop: scf.ForOp) -> Phases:
         return phases_of(self.indices, loop, self.rotating)
@@ -223,11 +226,11 @@ class TaskGraph:
             end.edges += _Edge(after), *(_Edge(again, op) for again, _ in runs if not is_branch)
 
     def straight_run(self, node: Node) -> list[Node]:
-        """The node, and those that follow it within its block with no choice on the way."""
+        """The node, and those that follow it where no paths part or meet."""
         run = [node]
-        while len(edges := run[-1].edges) == 1 and (
-            isinstance(run[-1].what, Task) or isinstance(edges[0].node.what, Task)
-        ):
+        while len(edges := run[-1].edges) == 1 and edges[0].repeats is None:
+            if self._ways_in[edges[0].node] > 1:
+                break
             run.append(edges[0].node)
         return run
 
