@@ -9,6 +9,8 @@ becomes
     for c in n/2*2..n:  m = max(m, load(c))
 
 Loops that load nothing, hold a barrier, or load `ways` registers from one buffer already, stay.
+So do those that carry nothing and rewrite a row of several registers in each trip: their trips
+overlap as they are, and jammed rows would store to the same banks one after another.
 
 First, an outer loop whose trips load the same registers, such as the weights of a norm, is jammed
 into its inner loops, where its copies share those loads.
@@ -24,6 +26,7 @@ from ..analysis.footprints import Footprints
 from ..analysis.indices import Indices
 from ..analysis.structure import (
     Loop,
+    accesses_in,
     carried_by,
     columns_per_trip,
     counter_of,
@@ -45,6 +48,11 @@ from .jam import (
     reorderable_reductions,
 )
 from .outer_jam import jam_outer, shares_loads
+
+
+def _rewrites_rows(loop: Loop) -> bool:
+    stored = [op.buffer for op in accesses_in(loop) if op.is_store]
+    return not loop.results and columns_per_trip(loop) > 1 and len(set(stored)) < len(stored)
 
 
 @dataclass(frozen=True)
@@ -73,6 +81,7 @@ class UnrollJamPass(FunctionPass):
                     continue
                 if (
                     not self._is_short(indices, loop)
+                    and not _rewrites_rows(loop)
                     and (ways := self._ways(footprints, budget, loop)) > 1
                 ):
                     self._unroll(footprints, emitter, loop, ways)
