@@ -4,11 +4,12 @@ import argparse
 import csv
 from dataclasses import replace
 from functools import cache
-from math import log, log1p
 from pathlib import Path
 from statistics import geometric_mean, mean
 
+import numpy as np
 from experiments import elementwise, matmuls, vector_banks, vector_softmax, vector_story
+from fitting import Constant, Fit
 
 from xasc import api
 from xasc.frontend.mlir import entry_function
@@ -18,13 +19,15 @@ from xasc.timing.vector import VectorModel
 
 TIMING = VECTOR_TIMINGS["ascend950"]
 CLOCK_MHZ = 1650
-FITTED = {"release_cycles": 1, "call_cycles": 2, "loop_entry_cycles": 0.25, "barrier_cycles": 2}
-"""Each constant, and the step in which the fit moves it."""
+FITTED = (
+    Constant("release_cycles", 10, 12),
+    Constant("call_cycles", 35, 20),
+    Constant("loop_entry_cycles", 2, 4),
+    Constant("barrier_cycles", 10, 12),
+)
 CORES = {"add_950.case1": 1, "add_950": 64, "gelu": 64, "nd2nz_950": 64, "mm_relu": 56}
 """Over which a `vec_time` is a mean."""
 _TICKS = "time_1000_runs"
-_ROBUST_ERROR = 0.08
-"""A row that is further off than this counts less and less, so that a miss bends nothing."""
 
 
 def family_of(row_id):
@@ -84,39 +87,35 @@ def rows(timing):
     return [{"id": i, "measured": _measured()[i], "modelled": x} for i, x in figures.items()]
 
 
-@cache
 def _figures(constants):
-    timing = replace(TIMING, **dict(zip(FITTED, constants, strict=True)))
-    return {row["id"]: row["modelled"] for row in rows(timing)}
+    return [row["modelled"] for row in rows(replace(TIMING, **constants))]
 
 
-def fit(without=None):
-    """Steps one constant at a time while that helps the rows of all other families."""
+def _weights(without=None):
+    """Each family counts the same, however many rows it has."""
+    families = list(map(family_of, _calls()))
+    return np.array([(family != without) / families.count(family) for family in families])
 
-    def loss(constants):
-        return sum(
-            log1p((log(figure / _measured()[row_id]) / _ROBUST_ERROR) ** 2)
-            for row_id, figure in _figures(constants).items()
-            if family_of(row_id) != without
-        )
 
-    best = tuple(getattr(TIMING, name) for name in FITTED)
-    while True:
-        near = [
-            (*best[:position], best[position] + change, *best[position + 1 :])
-            for position, step in enumerate(FITTED.values())
-            for change in (step, -step, 2 * step, -2 * step)
-            if best[position] + change >= 0
-        ]
-        if (better := min((best, *near), key=loss)) == best:
-            return best
-        best = better
+def _fit():
+    return Fit(FITTED, [_measured()[row_id] for row_id in _calls()], _figures)
+
+
+def fitted():
+    fit, constants = _fit(), {each.name: each.prior for each in FITTED}
+    for _ in range(3):
+        constants = fit.improve(constants, fit.slopes(constants), _weights(), 2)
+    return constants
 
 
 def left_out():
     """Each row, as modelled with constants that are fitted without its family."""
-    fits = {family: fit(family) for family in dict.fromkeys(map(family_of, _calls()))}
-    return {row_id: _figures(fits[family_of(row_id)])[row_id] for row_id in _calls()}
+    fit, constants = _fit(), {each.name: getattr(TIMING, each.name) for each in FITTED}
+    slopes, found = fit.slopes(constants), {}
+    for family in dict.fromkeys(map(family_of, _calls())):
+        figures = _figures(fit.improve(constants, slopes, _weights(family), 2))
+        found |= {i: x for i, x in zip(_calls(), figures, strict=True) if family_of(i) == family}
+    return found
 
 
 def main():
@@ -125,7 +124,7 @@ def main():
     parser.add_argument("--leave-out", action="store_true", help="refit without each family")
     options = parser.parse_args()
     if options.fit:
-        print(dict(zip(FITTED, fit(), strict=True)))
+        print(*(f"{name} = {value:.3g}" for name, value in fitted().items()), sep="\n")
         return
     unseen, errors = left_out() if options.leave_out else {}, {}
     for row in rows(TIMING):
@@ -134,7 +133,9 @@ def main():
             abs(unseen.get(row_id, modelled) / measured - 1)
         )
         last = f" {unseen[row_id] / measured - 1:+7.1%}" if unseen else ""
-        print(f"{row_id:44} {measured:12,.6g} {modelled:12,.6g} {modelled / measured - 1:+7.1%}{last}")
+        print(
+            f"{row_id:44} {measured:12,.6g} {modelled:12,.6g} {modelled / measured - 1:+7.1%}{last}"
+        )
     for experiment, each in errors.items():
         print(f"{experiment}: mean error {mean(each):.1%}{' if left out' * options.leave_out}")
 

@@ -20,6 +20,7 @@ class InstructionCost:
     dual: bool = True
     """Whether two can issue in one cycle."""
     unit: str = "lanes"
+    ub_ports: int = 1
 
 
 @dataclass(frozen=True)
@@ -74,13 +75,13 @@ def _single(latency: int, occupancy: int = 1) -> InstructionCost:
 # Occupancy is from PERF and dual issue from ISSUE. Latency is from STORY or VFSIM, unless assumed.
 _COSTS_950 = {
     **_each("load_align, load_unalign, load_unalign_pre, load_mask", InstructionCost(9)),
-    **_each("load_align downsample, load_deinterleave", InstructionCost(9, dual=False)),
+    **_each("load_align downsample, load_deinterleave", InstructionCost(9, 1, False, ub_ports=2)),
     "load_blocks": InstructionCost(9, 2, dual=False),
     "gather": InstructionCost(27, 2, dual=False),
     "gather_blocks": InstructionCost(21, 2, dual=False),
     **_each("store_align, store_mask", InstructionCost(9, dual=False)),
-    # PERF gives 2 cycles, but the vendor's ND to NZ loop takes less than that on silicon.
-    "store_blocks": InstructionCost(9, dual=False),
+    # PERF gives 2 cycles, but a trip of the ND to NZ loop takes less on silicon. Assumed: 2 ports.
+    "store_blocks": InstructionCost(9, dual=False, ub_ports=2),
     "store_interleave": InstructionCost(12, dual=False),
     **_each("store_unalign, store_mask_unalign", InstructionCost(8, dual=False)),
     "store_unalign_post": InstructionCost(8, dual=False),
@@ -159,10 +160,10 @@ ASCEND_950_VECTOR = VectorTiming(
     longest_short_latency=8,
     store_forwarding_cycles=2,
     # Fitted by benchmarks/vector_calibration.py.
-    release_cycles=12,
-    call_cycles=18,
-    loop_entry_cycles=4.5,
-    barrier_cycles=7,
+    release_cycles=14.6,
+    call_cycles=15.4,
+    loop_entry_cycles=4.2,
+    barrier_cycles=6.6,
     # Assumed.
     dispatch_width=6,
     least_trip_cycles=1,

@@ -10,7 +10,10 @@ from ..targets.vector_timing import InstructionCost, VectorTiming
 from .vector_banks import Touch
 from .vector_steps import Access, Barrier, Handover, Instruction, Slots
 
-_GROWTH_CYCLES = 1024
+_MARGIN_CYCLES = 512
+"""More than any one instruction takes."""
+_STORE, _PAIRED_LOAD, _SINGLE_LOAD, _BANK_SHIFT = 1, 2, 4, 3
+"""The bits of an access in UB's timetable: its kind, then its banks."""
 
 
 @dataclass(slots=True)
@@ -33,20 +36,33 @@ class Core:
         self.issued = 0
         self.touches: dict[tuple[Instruction, int, int], int] = defaultdict(int)
         """How often each access began in each bank, at each stride."""
-        self._nothing = _Value()
-        self._values = [self._nothing] * len(scalars)
+        self._values = [_Value()] * len(scalars)
         self._owned = [False] * len(scalars)
+        """Whether each slot keeps a physical register."""
         self._queue = [0] * timing.queue_entries
         self._free = [0.0] * timing.physical_registers
-        self._written = 0.0
-        self._ports = [bytearray() for _ in range(timing.compute_ports)]
-        self._unit_cycles: dict[tuple[str, int], bytearray] = defaultdict(bytearray)
-        self._ub: dict[int, tuple[int, int]] = {}
-        """For each cycle, the ports that are taken and the bits that no other access may have."""
-        self._next_load = 0
-        self._gates = [0.0, 0.0]
+        """Both are heaps of the cycles at which one comes free."""
+        self._gates = [0, 0]
         self._finished = [0, 0]
         """Both are for loads, then for stores."""
+        # A timetable has a byte for each cycle, which is set once that is taken.
+        self._horizon = -1
+        self._ports = [bytearray() for _ in range(timing.compute_ports)]
+        self._units = {
+            cost.unit: [bytearray() for _ in self._ports] for cost in timing.costs.values()
+        }
+        self._writes = bytearray()
+        """This one has a byte for each write port."""
+        self._ub_full = bytearray()
+        self._ub: dict[int, tuple[int, int]] = {}
+        """For each cycle, the ports that are taken and the bits of the accesses that have them."""
+
+    def _extend_timetables(self, cycle: int) -> None:
+        self._horizon, tables = cycle + _MARGIN_CYCLES, [*self._ports, self._ub_full]
+        more = bytes(self._horizon + _MARGIN_CYCLES - len(self._ub_full))
+        for table in (*tables, *(table for unit in self._units.values() for table in unit)):
+            table += more
+        self._writes += more * self.timing.register_writes
 
     def issue(self, step: Instruction) -> None:
         timing, values, cost, access = self.timing, self._values, step.cost, step.access
@@ -54,31 +70,38 @@ class Core:
         if self._queue[0] > dispatch:
             dispatch = self._queue[0]
         for _, is_vector in step.results:
-            if is_vector:
-                free = heappop(self._free) if self._free else 0.0
-                dispatch = max(dispatch, free, self._written)
-                self._written = dispatch + 1 / timing.register_writes
+            if is_vector and self._free and (free := heappop(self._free)) > dispatch:
+                dispatch = free
         self.dispatch = dispatch + 1 / timing.dispatch_width
-        ready, is_store = int(dispatch), access is not None and access.is_store
+        ready = (
+            int(dispatch) if access is None else max(int(dispatch), self._gates[access.is_store])
+        )
+        is_store = access is not None and access.is_store
         for slot in step.sources:
-            arrives = values[slot].ready_to_store if is_store else values[slot].ready
-            if arrives > ready:
+            if (arrives := values[slot].ready_to_store if is_store else values[slot].ready) > ready:
                 ready = arrives
+        if ready > self._horizon or self.end > self._horizon:
+            self._extend_timetables(max(ready, self.end))
         if access is None:
             cycle = self._compute(cost, ready)
             end = cycle + cost.latency
         else:
-            cycle, end = self._reach_ub(step, access, ready, ready > dispatch)
+            cycle, end = self._reach_ub(step, access, ready)
         heapreplace(self._queue, cycle)
         for slot in step.sources:
             if cycle > values[slot].last_use:
                 values[slot].last_use = cycle
         early = timing.forwarding_cycles[cost.latency > timing.longest_short_latency]
         for slot, is_vector in step.results:
+            if is_vector:
+                place = self._writes.find(0, end * timing.register_writes)
+                self._writes[place], end = 1, place // timing.register_writes
             if self._owned[slot]:
                 self._drop((slot,))
             values[slot] = _Value(end - early, end - timing.store_forwarding_cycles, cycle, 1)
             self._owned[slot] = is_vector
+        for slot in step.streams:
+            values[slot] = _Value(cycle + 1, cycle + 1)
         if step.dying:
             self._drop(step.dying)
         self.issued += 1
@@ -97,16 +120,12 @@ class Core:
 
     def _compute(self, cost: InstructionCost, ready: int) -> int:
         ports, occupancy = self._ports, cost.occupancy
-        if (needed := max(ready, self.end) + occupancy + 1) > len(ports[0]):
-            for port in ports:
-                port += bytes(needed + _GROWTH_CYCLES - len(port))
-        best, chosen = needed, 0
+        best, chosen = len(ports[0]), 0
         # An instruction that issues singly has only the first port, so the others prefer the last.
         for number in range(len(ports) - 1 if cost.dual else 0, -1, -1):
             cycle = ports[number].find(0, ready)
             if occupancy > 1:
-                unit, idle = self._unit_cycles[cost.unit, number], bytes(occupancy)
-                unit += bytes(len(ports[0]) + occupancy - len(unit)) if len(unit) < needed else b""
+                unit, idle = self._units[cost.unit][number], bytes(occupancy)
                 while (start := unit.find(idle, cycle)) != cycle:
                     cycle = ports[number].find(0, start)
             if cycle < best:
@@ -115,7 +134,7 @@ class Core:
                     break
         ports[chosen][best] = 1
         if occupancy > 1:
-            self._unit_cycles[cost.unit, chosen][best : best + occupancy] = b"\1" * occupancy
+            self._units[cost.unit][chosen][best : best + occupancy] = b"\1" * occupancy
         return best
 
     def _touch(self, step: Instruction, access: Access) -> Touch:
@@ -127,32 +146,38 @@ class Core:
             touch = access.touches[place] = access.footprint.touch(*place)
         return touch
 
-    def _reach_ub(
-        self, step: Instruction, access: Access, ready: int, waits: bool
-    ) -> tuple[int, int]:
+    def _reach_ub(self, step: Instruction, access: Access, ready: int) -> tuple[int, int]:
         """When the access issues, and when it retires."""
-        touch, cost, ub = self._touch(step, access), step.cost, self._ub
-        is_store, ports, banks = access.is_store, self.timing.ub_ports, self.timing.banks.banks
-        bits = touch.bank_bits if self._has_conflicts and not access.merges else 0
-        cycles, width = cost.occupancy, 1
-        if touch.conflict_cycles and self._has_conflicts:
-            cycles, width = cycles + touch.conflict_cycles, ports
-        if not cost.dual:
-            bits |= 1 << banks + is_store
-        cycle = max(ready, int(self._gates[is_store]), 0 if is_store else self._next_load) - 1
-        first = None
+        touch, cost, ub, ports = (
+            self._touch(step, access),
+            step.cost,
+            self._ub,
+            self.timing.ub_ports,
+        )
+        cycles, width, bits = cost.occupancy, cost.ub_ports, 0
+        if self._has_conflicts and not access.merges:
+            bits = touch.bank_bits << _BANK_SHIFT
+            if touch.conflict_cycles:
+                cycles, width = cycles + touch.conflict_cycles, ports
+        if access.is_store:
+            bits, clashes = bits | _STORE, bits | _STORE | _PAIRED_LOAD
+        elif access.is_paired:
+            bits, clashes = bits | _PAIRED_LOAD, bits | _STORE
+        else:
+            clashes = bits = bits if cost.dual else bits | _SINGLE_LOAD
+        cycle, first = ready - 1, -1
         while cycles:
-            cycle += 1
+            cycle = self._ub_full.find(0, cycle + 1)
             taken, held = ub.get(cycle, (0, 0))
-            if taken + width <= ports and not held & bits:
-                ub[cycle] = taken + width, held | bits
-                first, cycles = cycle if first is None else first, cycles - 1
-        assert first is not None
-        if not (is_store or waits):  # Loads keep their order, but pass one that lacks an operand.
-            self._next_load = first
+            if taken + width <= ports and not held & clashes:
+                ub[cycle], self._ub_full[cycle] = (
+                    (taken + width, held | bits),
+                    taken + width == ports,
+                )
+                first, cycles = cycle if first < 0 else first, cycles - 1
         end = cycle + 1 - cost.occupancy + cost.latency
-        if end > self._finished[is_store]:
-            self._finished[is_store] = end
+        if end > self._finished[access.is_store]:
+            self._finished[access.is_store] = end
         return first, end
 
     def hand_over(self, step: Handover) -> None:
@@ -168,7 +193,7 @@ class Core:
 
     def barrier(self, step: Barrier) -> None:
         opens = max(self.dispatch, self._finished[step.after_stores]) + self.timing.barrier_cycles
-        self._gates[step.holds_stores] = max(self._gates[step.holds_stores], opens)
+        self._gates[step.holds_stores] = max(self._gates[step.holds_stores], int(opens))
 
     def jump(self, scalar_cycles: float) -> None:
         """The scalar unit goes on once every instruction before has issued."""

@@ -1,6 +1,7 @@
 """Turns a vector function into steps, once for all its calls."""
 
 from collections.abc import Iterator, Sequence
+from itertools import pairwise
 
 from xdsl.dialects import arith, scf
 from xdsl.ir import Block, Operation, SSAValue
@@ -40,6 +41,15 @@ def _is_emulated_division(op: Operation) -> bool:
     if not any(word in op.name for word in ("div", "rem")):
         return False
     return (integer_constant(op.operands[1]) or 0).bit_count() != 1
+
+
+def _pair_loads(instructions: Sequence[Instruction]) -> None:
+    for first, second in pairwise(instructions):
+        a, b = first.access, second.access
+        if a and b and first.cost.dual and second.cost.dual and not (a.is_store or b.is_store):
+            b.merges = (a.buffer, a.offset) == (b.buffer, b.offset) and not second.is_spill
+            if not (b.merges or a.is_paired):
+                a.is_paired = b.is_paired = True
 
 
 class Program:
@@ -88,6 +98,7 @@ class Program:
                 is_slow = _is_emulated_division(op)
                 scalar_cycles += timing.scalar_division_cycles if is_slow else timing.scalar_cycles
             steps += self._steps(op, targets)
+        _pair_loads([step for step in steps if isinstance(step, Instruction)])
         return Body(owner, steps, scalar_cycles)
 
     def _steps(self, op: Operation, targets: Sequence[SSAValue]) -> Iterator[Step]:
@@ -148,14 +159,8 @@ class Program:
 
     def _access(self, op: ascv.ByteAccessOperation) -> Access:
         stride = _ONE if op.stride is None else self.slot(op.stride)
-        footprint, earlier = Footprint(op, self._timing.banks), op.prev_op
-        access = Access(op.is_store, footprint, self.slot(op.buffer), self.slot(op.offset), stride)
-        access.merges = (
-            isinstance(op, ascv.LoadAlignOp)
-            and isinstance(earlier, ascv.LoadAlignOp)
-            and tuple(earlier.operands) == tuple(op.operands)
-        )
-        return access
+        footprint = Footprint(op, self._timing.banks)
+        return Access(op.is_store, footprint, self.slot(op.buffer), self.slot(op.offset), stride)
 
     def _spill_access(
         self, op: Operation, sources: Slots, results: tuple[tuple[int, bool], ...]
@@ -177,9 +182,13 @@ class Program:
             result = self._new_slot()
             yield Instruction(op, cost, (*sources, *link), ((result, True),), dying=link)
             link = (result,)
-        results = tuple((self.slot(value), _is_vector(value)) for value in held(op.results))
+        streams = [value for value in op.results if isinstance(value.type, ascv.StreamType)]
+        results = tuple((self.slot(v), _is_vector(v)) for v in held(op.results) if v not in streams)
         access = self._access(op) if isinstance(op, ascv.ByteAccessOperation) else None
-        yield Instruction(op, last, (*sources, *link), results, access, (*dying, *link))
+        sources, dying = (*sources, *link), (*dying, *link)
+        yield Instruction(
+            op, last, sources, results, access, dying, streams=self._slots_of(streams)
+        )
         for value in (value for value in op.results if value in spilled):
             store = self._spill_access(op, (self.slot(value),), ())
             store.dying = store.sources

@@ -116,7 +116,7 @@ class Report:
                     units = timing.compute_ports if cost.dual else 1
                     busy[f"the {cost.unit} units"] += held / units if cost.unit != "lanes" else 0
                     continue
-                busy["the ports of UB"] += held / timing.ub_ports
+                busy["the ports of UB"] += held * cost.ub_ports / timing.ub_ports
                 if step.access.is_store:
                     busy["the store port"] += held
                 else:

@@ -21,6 +21,8 @@ class Access:
     stride: int
     touches: dict[tuple[int, int], Touch] = field(default_factory=dict[tuple[int, int], Touch])
     """By the bank of the first block, and the stride."""
+    is_paired: bool = False
+    """Whether it is a load next to another. Those issue together, and leave no port for a store."""
     merges: bool = False
     """Whether the load before it reads the same bytes."""
 
@@ -35,6 +37,8 @@ class Instruction:
     access: Access | None = None
     dying: Slots = ()
     is_spill: bool = False
+    streams: Slots = ()
+    """Results that are unaligned registers: the next step can follow in the next cycle."""
 
 
 @dataclass(slots=True, eq=False)

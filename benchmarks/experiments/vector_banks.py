@@ -46,7 +46,9 @@ def gather_and_scatter():
 
     def trip(i):
         index = k.value("ascv.bitcast {} : !ascv.reg<ui32>", k.load(i * REGISTER_BYTES))
-        found = k.value("ascv.gather %ub + {} index {}, {} : !ascv.reg<f32>", TABLE_AT, index, every)
+        found = k.value(
+            "ascv.gather %ub + {} index {}, {} : !ascv.reg<f32>", TABLE_AT, index, every
+        )
         more = k.compute("adds", found, k.number(1), every)
         k.op("ascv.scatter {}, %ub + {} index {}, {}", more, TABLE_AT, index, every)
 

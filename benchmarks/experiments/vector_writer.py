@@ -66,7 +66,7 @@ class VectorKernel(Kernel):
     def unrolled(
         self, trips: int, ways: int, body: Callable[..., Sequence[Number]], *carried: Number
     ) -> Sequence[Number]:
-        """As `#pragma unroll` leaves a loop whose count is an argument: with a loop for the rest."""
+        """As `#pragma unroll` leaves a loop whose count is an argument: another does the rest."""
 
         def copies(counter: Value, *values: Number) -> Sequence[Number]:
             for copy in range(ways):
