@@ -11,6 +11,7 @@ from .importing import AscendC
 if TYPE_CHECKING:
     from .checking import Case, CheckReport, check
     from .linting import LintReport, lint
+    from .profiling import ProfileReport, profile
     from .running import RunResult, run
 
 __all__ = [
@@ -21,12 +22,14 @@ __all__ = [
     "Diagnostic",
     "InputError",
     "LintReport",
+    "ProfileReport",
     "RunResult",
     "check",
     "compile",
     "lint",
     "load",
     "parse_module",
+    "profile",
     "run",
 ]
 
@@ -34,6 +37,7 @@ __all__ = [
 _LAZY = {
     "checking": ("Case", "CheckReport", "check"),
     "linting": ("LintReport", "lint"),
+    "profiling": ("ProfileReport", "profile"),
     "running": ("RunResult", "run"),
 }
 

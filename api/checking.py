@@ -27,7 +27,7 @@ from .comparing import Tolerance, compare, with_reference_error
 from .compiling import Passes, Source, apply_pass, compile, load_entry, module_around, parse_passes
 from .importing import AscendC
 from .inputs import Inputs, Params, Shapes
-from .oracle import Oracle
+from .oracle import find_oracle
 
 MAX_CASES = 1_000_000
 _WIDE_TOLERANCE = 0.05
@@ -255,13 +255,6 @@ def _mismatch(
     return Diagnostic.at(writer, "error", "mismatch", message), error
 
 
-def _find_oracle(source: Source, oracle: str | Path | Literal[False] | None) -> Oracle | None:
-    if oracle is None and not isinstance(source, ModuleOp):
-        beside = Path(source.path if isinstance(source, AscendC) else source).with_suffix(".py")
-        return Oracle(beside) if beside.is_file() else None
-    return Oracle(Path(oracle)) if oracle else None
-
-
 def check(
     source: Source,
     passes: Passes = "",
@@ -290,7 +283,7 @@ def check(
         raise InputError(None, f"the sweep has {count:,} cases; it takes from 1 to {MAX_CASES:,}")
     cases = [dict(zip(sweep, values, strict=True)) for values in product(*sweep.values())]
     pipeline, function = parse_passes(passes), load_entry(source, entry)
-    module, found = module_around(function), _find_oracle(source, oracle)
+    module, found = module_around(function), find_oracle(source, oracle)
     against_source = found is None and bool(pipeline)
     inputs = Inputs(found, arguments or {}, shapes or {}, seed)
     checker = _Checker(function, inputs, against_source, rtol, atol)

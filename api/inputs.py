@@ -3,12 +3,13 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from math import prod
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 from xdsl.dialects.builtin import DYNAMIC_INDEX
 
 from ..dialects.diagnostics import InputError
+from ..interpreter.arguments import Signature
 from ..interpreter.engine import Engine
 from ..interpreter.memory import MAX_BUFFER_BYTES
 from ..interpreter.numerics import is_float
@@ -18,6 +19,10 @@ Params = dict[str, Any]
 Shapes = dict[str, Sequence[int]]
 
 
+class Signed(Protocol):
+    signature: Signature
+
+
 @dataclass(frozen=True)
 class Inputs:
     oracle: Oracle | None
@@ -25,7 +30,7 @@ class Inputs:
     shapes: Mapping[str, Sequence[int | str]]
     seed: int
 
-    def shapes_for(self, engine: Engine, params: Params) -> Shapes:
+    def shapes_for(self, engine: Signed, params: Params) -> Shapes:
         def extent(entry: int | str) -> int:
             value = params.get(entry) if isinstance(entry, str) else entry
             if not isinstance(value, int) or value < 0:
@@ -41,28 +46,37 @@ class Inputs:
 
     def values_for(self, engine: Engine, params: Params, shapes: Shapes) -> dict[str, Any]:
         """An oracle's values come rounded to the kernel's types, and widened again."""
-        # A case gets the same data whatever sweep it is part of, so a failure can be run alone.
-        rng = np.random.default_rng([self.seed, *repr(sorted(params.items())).encode()])
-        signature = engine.signature
         if self.oracle is None:
-            return self._random(engine, rng, params, shapes)
-        given = signature.by_name(self.arguments.items())
-        if both := sorted(given.keys() & params.keys()):
-            raise InputError(None, f"{both[0]} is given both as an argument and as a parameter")
-        values = self.oracle.inputs(rng, params) | given
+            return self._random(engine, params, shapes)
+        signature, values = engine.signature, self.from_oracle(engine.signature, params)
         for name in values.keys() & signature.dtypes.keys():
             converted = signature.convert(name, values[name])
             wide = converted.astype(np.float64) if is_float(converted.dtype) else converted
             values[name] = wide if np.ndim(wide) else wide.item()
         return values
 
-    def _random(
-        self, engine: Engine, rng: np.random.Generator, params: Params, shapes: Shapes
-    ) -> dict[str, Any]:
-        signature = engine.signature
+    def from_oracle(self, signature: Signature, params: Params) -> dict[str, Any]:
+        assert self.oracle is not None
+        given = signature.by_name(self.arguments.items())
+        if both := sorted(given.keys() & params.keys()):
+            raise InputError(None, f"{both[0]} is given both as an argument and as a parameter")
+        return self.oracle.inputs(self._generator(params), params) | given
+
+    def stated(self, signature: Signature, params: Params) -> dict[str, Any]:
+        """The arguments that are given outright, or by a parameter of their name."""
         extents = {entry for shape in self.shapes.values() for entry in shape}
         scalars = [(k, v) for k, v in params.items() if k in signature.names or k not in extents]
-        values = signature.by_name([*scalars, *self.arguments.items()])
+        if self.oracle:  # Its other parameters are its own.
+            scalars = [(k, v) for k, v in scalars if k in signature.value_shapes]
+        return signature.by_name([*scalars, *self.arguments.items()])
+
+    def _generator(self, params: Params) -> np.random.Generator:
+        # A case gets the same data whatever sweep it is part of, so a failure can be run alone.
+        return np.random.default_rng([self.seed, *repr(sorted(params.items())).encode()])
+
+    def _random(self, engine: Engine, params: Params, shapes: Shapes) -> dict[str, Any]:
+        signature, rng = engine.signature, self._generator(params)
+        values = self.stated(signature, params)
         for name, shape in signature.value_shapes.items():
             if (
                 name not in values

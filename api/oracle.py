@@ -4,12 +4,15 @@ import inspect
 import runpy
 from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Any, cast
+from typing import Any, Literal, cast
 
 import numpy as np
+from xdsl.dialects.builtin import ModuleOp
 
 from ..dialects.diagnostics import InputError, Position
 from ..interpreter.numerics import real_array
+from .compiling import Source
+from .importing import AscendC
 from .user_code import beside, guarded
 
 
@@ -51,5 +54,16 @@ class Oracle:
                 raise self.error(f"reference returns {name} as no array of real numbers")
         return outputs
 
+    @property
+    def has_shapes(self) -> bool:
+        return "shapes" in self._names
+
     def shapes(self, params: Mapping[str, Any]) -> dict[str, Any]:
-        return self._call("shapes", **params) if "shapes" in self._names else {}
+        return self._call("shapes", **params) if self.has_shapes else {}
+
+
+def find_oracle(source: Source, oracle: str | Path | Literal[False] | None) -> Oracle | None:
+    if oracle is None and not isinstance(source, ModuleOp):
+        beside = Path(source.path if isinstance(source, AscendC) else source).with_suffix(".py")
+        return Oracle(beside) if beside.is_file() else None
+    return Oracle(Path(oracle)) if oracle else None

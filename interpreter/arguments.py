@@ -98,21 +98,32 @@ class Signature:
                 f"%{name} must be {shape_text(expected)}, and is given as {shape_text(given)}"
             )
 
+    def known_shapes(
+        self, arrays: Mapping[str, Array], shapes: Mapping[str, Sequence[int]]
+    ) -> dict[str, tuple[int, ...]]:
+        """Of the buffers and tensors that are given an array or a shape, which must fit."""
+        known = {name: tuple(shape) for name, shape in self.by_name(shapes.items()).items()}
+        for name, static_shape in self.array_shapes.items():
+            if name in self.pointers:
+                continue
+            if name in arrays and arrays[name].ndim:
+                self._check_shape(name, arrays[name].shape, known.get(name, static_shape))
+                known[name] = arrays[name].shape
+            if name in known:
+                self._check_shape(name, known[name], static_shape)
+        return known
+
     def bind(
         self, arguments: Mapping[str, Any], shapes: Mapping[str, Sequence[int]]
     ) -> dict[str, Any]:
         """A NumPy value for each scalar, a `Tensor`, or a `BufferArgument`."""
         given = {k: self.convert(k, v) for k, v in self.by_name(arguments.items()).items()}
-        known = {name: tuple(shape) for name, shape in self.by_name(shapes.items()).items()}
+        known = self.known_shapes(given, shapes)
         self._flatten_pointers(given, known)
         extents: dict[str, list[int]] = {}
         for name, static_shape in self.array_shapes.items():
             layout = self.buffers[name].layout if name in self.buffers else None
-            if name in given and given[name].ndim:
-                self._check_shape(name, given[name].shape, known.get(name, static_shape))
-                known[name] = given[name].shape
             if name in known:
-                self._check_shape(name, known[name], static_shape)
                 pairs = zip(known[name], static_shape, strict=True)
                 extents[name] = [extent for extent, static in pairs if static == DYNAMIC_INDEX]
                 for symbol, extent in zip(
@@ -155,6 +166,8 @@ class Signature:
                     f"%{name} is a pointer: give it an array, or a size with --shape {name}=..."
                 )
             known[name] = (prod(known.get(name, (0,))),)
+            if name in given and given[name].ndim:
+                self._check_shape(name, given[name].shape, known[name])
             total_bytes += known[name][0] * self.dtypes[name].itemsize
         if total_bytes > (room := asc.chip_of(self._function).spaces["ub"].size_bytes):
             raise self._error(f"the arrays take {total_bytes:,} B, and UB has {room:,} B")

@@ -1,0 +1,121 @@
+"""How fast the pipes and memories of each chip are. Times are in cycles of the core clock.
+
+A figure is *published* (docs/timing.md names the sources), *fitted* by benchmarks/calibration.py,
+or *assumed*.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from .chips import ASCEND_950, KIB
+
+MIB = KIB * KIB
+
+
+@dataclass(frozen=True)
+class Route:
+    """The way from one memory to another, for one core alone."""
+
+    bytes_per_cycle: float
+    call_cycles: float = 0
+    """What each call adds to the time for which it holds its pipe."""
+    row_cycles: float = 0
+    """What each run of adjacent bytes adds."""
+    least_cycles: float = 0
+    """The least time for which a call holds its pipe."""
+    latency_cycles: float = 0
+    """From when the pipe is free again until the data is there."""
+    floor_cycles: float = 0
+    """The least time from the start of a call until its data is there."""
+
+
+@dataclass(frozen=True)
+class Rates:
+    clock_mhz: float
+    launch_cycles: float
+    routes: Mapping[tuple[str, str], Route]
+
+    hbm_bytes_per_cycle: float
+    """Of the whole chip, as is that of L2."""
+    l2_bytes_per_cycle: float
+    l2_bytes: int
+    """How much of L2 behaves as one cache that evicts what was used longest ago."""
+    request_bytes: int
+    """GM is moved in aligned requests of this size."""
+    miss_cycles: float
+    write_back_cost: float
+    """How many bytes HBM could read in the time that it takes to write one."""
+    hbm_row_bytes: float
+    """What HBM loses at each run of adjacent bytes."""
+    contention_cycles: float
+    """What a request to HBM waits for each other AI core that makes it at the same time."""
+
+    l1_bytes_per_cycle: float
+    l1_conflict_cycles: float
+    """What a read and a write lose each time that they meet in one bank."""
+
+    cube_depths: Mapping[str, int]
+    """The K that the cube covers in a cycle, on a result of 16 by 16, by element type."""
+    mmad_call_cycles: float
+    mmad_latency_cycles: float
+    fixpipe_elements_per_cycle: float
+    unit_flag_cycles: float
+    """How far an Mmad and a Fixpipe that overlap by unit flags stay apart."""
+
+    flag_cycles: float
+    cross_flag_cycles: float
+    queue_depth: int
+    scalar_op_cycles: float
+    issue_cycles: float
+    """What the scalar unit spends to queue a copy, a product or a vector function."""
+    scalar_access_cycles: float
+    scalar_gm_cycles: float
+
+
+# The 950PR_9589.
+_ASCEND_950 = Rates(
+    clock_mhz=1650,
+    launch_cycles=2500,  # Fitted.
+    routes={
+        # Published: the peaks and floors of the vendor's tables of bandwidth against size, and 39
+        # cycles from one short copy to the next, which is assumed to hold on all four.
+        ("gm", "ub"): Route(61, least_cycles=39, floor_cycles=217),
+        ("gm", "l1"): Route(121, least_cycles=39, floor_cycles=139),
+        ("ub", "gm"): Route(47, least_cycles=39, floor_cycles=278),
+        ("l0c", "gm"): Route(94, least_cycles=39, floor_cycles=136),
+        # Published rates. The overheads of loads follow from the busy times of two matmuls.
+        ("l1", "l0a"): Route(256, call_cycles=2, latency_cycles=73),
+        ("l1", "l0b"): Route(256, call_cycles=2, latency_cycles=73),
+        ("l1", "l0a_mx"): Route(32, call_cycles=22, latency_cycles=73),
+        ("l1", "l0b_mx"): Route(32, call_cycles=22, latency_cycles=73),
+        # Published rates; the rest is assumed.
+        ("l0c", "ub"): Route(128, call_cycles=2, latency_cycles=73),
+        ("ub", "l1"): Route(128, call_cycles=2, row_cycles=1, latency_cycles=73),
+        # Assumed: a register each cycle, in a vector function.
+        ("ub", "ub"): Route(256, call_cycles=35, row_cycles=1),
+    },
+    hbm_bytes_per_cycle=988,  # Published: 1.63 TB/s.
+    l2_bytes_per_cycle=3150,  # Published: 5.2 TB/s.
+    l2_bytes=104 * MIB,  # Fitted, of 128 MiB.
+    request_bytes=128,  # Published as the alignment to aim for.
+    miss_cycles=500,  # Fitted.
+    write_back_cost=1.3,  # Fitted.
+    hbm_row_bytes=20,  # Fitted.
+    contention_cycles=0.29,  # Fitted.
+    l1_bytes_per_cycle=256,  # Published.
+    l1_conflict_cycles=1,  # Assumed.
+    cube_depths={"f16": 16, "bf16": 16, "f32": 1, "i8": 32, "fp8": 32, "fp4": 64},  # Published.
+    mmad_call_cycles=1,  # Published: 0 to 10 in a running matmul, and 23 alone.
+    mmad_latency_cycles=22,
+    fixpipe_elements_per_cycle=64,  # Published.
+    unit_flag_cycles=32,  # Assumed.
+    flag_cycles=10,  # Assumed.
+    cross_flag_cycles=100,  # Fitted.
+    queue_depth=32,  # Assumed, as published for the A2.
+    scalar_op_cycles=1,  # Assumed.
+    issue_cycles=6,  # Fitted.
+    scalar_access_cycles=8,  # Fitted.
+    scalar_gm_cycles=217,  # Assumed: the floor of a copy.
+)
+
+RATES = {ASCEND_950.name: _ASCEND_950}

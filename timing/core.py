@@ -1,0 +1,189 @@
+"""The event model of one core, or of a cube core with its two vector cores.
+
+Steps are timed in program order, each from the clocks of its pipe and its flags. One that waits for
+a flag that is set later in the text is held back, with all behind it on its pipe.
+"""
+
+from collections import defaultdict, deque
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass, field
+
+from xdsl.ir import Operation
+
+from ..dialects.diagnostics import InputError
+from ..targets.chips import SCALAR_PIPE
+from ..targets.rates import Rates
+from .results import Span
+from .work import Work
+
+_REMEMBERED = 16
+"""How many of its latest transfers a channel or a pipe keeps, for later ones to run into."""
+
+
+class Channel:
+    """One core's share of HBM or of L2. A transfer takes the gaps that earlier ones left."""
+
+    def __init__(self) -> None:
+        self.taken: list[tuple[float, float]] = []
+
+    def reserve(self, start: float, cycles: float) -> float:
+        """When the transfer ends."""
+        taken, first = self.taken, len(self.taken)
+        while first and taken[first - 1][1] >= start:
+            first -= 1
+        last, begin, end = first, start, start + cycles
+        while last < len(taken) and taken[last][0] <= end:
+            begin = min(begin, taken[last][0])
+            end += taken[last][1] - max(taken[last][0], start)
+            last += 1
+        taken[first:last] = [(begin, end)]
+        del taken[:-_REMEMBERED]
+        return end
+
+
+@dataclass(slots=True, eq=False)
+class Pipe:
+    core: str
+    name: str
+    queue: deque[float]
+    """When each of its latest instructions left the queue."""
+    ready: float = 0
+    """When it can start the next instruction."""
+    done: float = 0
+    """When all that it has started is complete."""
+    held: deque[tuple[Work, float]] = field(default_factory=deque[tuple[Work, float]])
+    latest: deque[tuple[Work, float, float]] = field(
+        default_factory=lambda: deque[tuple[Work, float, float]](maxlen=_REMEMBERED)
+    )
+    """Its work in memory that other pipes use at the same time, with start and end."""
+    op_cycles: defaultdict[Operation, float] = field(default_factory=lambda: defaultdict(float))
+
+
+class Core:
+    def __init__(
+        self,
+        rates: Rates,
+        units: Sequence[tuple[str, Sequence[str]]],
+        sharers: int = 1,
+        departures: Sequence[tuple[float, int]] = (),
+        spans: list[Span] | None = None,
+    ):
+        """`units` gives the name and pipes of each. `sharers` cores divide the bandwidth, until
+        `departures` says that some have ended."""
+        self._rates, self.sharers, self.departures = rates, sharers, deque(sorted(departures))
+        self.units = [
+            {name: Pipe(core, name, deque([0.0], rates.queue_depth)) for name in pipes}
+            for core, pipes in units
+        ]
+        self.pipes = [pipe for unit in self.units for pipe in unit.values()]
+        self.flags: defaultdict[Hashable, deque[float]] = defaultdict(deque)
+        self.channels = self._l2, self._hbm = Channel(), Channel()
+        self.spans, self.held_count = spans, 0
+
+    @property
+    def end_cycles(self) -> float:
+        return max(max(pipe.done, pipe.ready) for pipe in self.pipes)
+
+    def issue(self, unit: int, work: Work) -> None:
+        scalar = self.units[unit][SCALAR_PIPE]
+        if scalar.held or not self._queue(unit, work):
+            scalar.held.append((work, 0))
+            self.held_count += 1
+        elif work.sets and self.held_count:
+            self._release()
+
+    def check_end(self) -> None:
+        for work, _ in (pipe.held[0] for pipe in self.pipes if pipe.held):
+            if work.waits:
+                raise InputError(work.op, "this waits for a flag that is never set [deadlock]")
+
+    def _queue(self, unit: int, work: Work) -> bool:
+        """The scalar unit's part. False if it has to wait."""
+        pipes = self.units[unit]
+        scalar, pipe = pipes[SCALAR_PIPE], pipes[work.pipe]
+        now = scalar.ready + work.issue_cycles
+        if pipe is scalar:
+            if work.drains:
+                if any(each.held for each in pipes.values() if each is not scalar):
+                    return False
+                now = max(now, *(max(each.done, each.ready) for each in pipes.values()))
+            if not self._start(pipe, work, now):
+                return False
+        else:
+            scalar.ready = now = max(now, pipe.queue[0])
+            if pipe.held or not self._start(pipe, work, now):
+                pipe.held.append((work, now))
+                self.held_count += 1
+        scalar.op_cycles[work.op] += work.issue_cycles
+        return True
+
+    def _release(self) -> None:
+        progress = True
+        while progress:
+            progress = False
+            for unit, pipes in enumerate(self.units):
+                for pipe in pipes.values():
+                    while pipe.held and (
+                        self._queue(unit, pipe.held[0][0])
+                        if pipe.name == SCALAR_PIPE
+                        else self._start(pipe, *pipe.held[0])
+                    ):
+                        pipe.held.popleft()
+                        self.held_count, progress = self.held_count - 1, True
+
+    def _start(self, pipe: Pipe, work: Work, issued: float) -> bool:
+        """False if it waits for a flag that has not been set."""
+        start = max(issued, pipe.ready, pipe.done if work.drains else 0)
+        if work.waits:
+            flags = [self.flags[each] for each in work.waits]
+            if not all(flags):
+                return False
+            start = max(start, *[flag.popleft() for flag in flags])
+        for flag in work.sets:
+            self.flags[flag].append(max(start, pipe.done) + work.latency_cycles)
+        pipe.ready = self._run(pipe, work, start) if work.cycles else start
+        pipe.queue.append(start)
+        return True
+
+    def _run(self, pipe: Pipe, work: Work, start: float) -> float:
+        """When the pipe is free again."""
+        end = start + work.cycles
+        if work.shared:
+            start, end = self._meet_others(pipe, work, start, end)
+        if work.moved_bytes:
+            while self.departures and self.departures[0][0] <= start:
+                self.sharers -= self.departures.popleft()[1]
+            served = start
+            if work.l2_cycles:
+                served = self._l2.reserve(served, work.l2_cycles * self.sharers)
+            if work.hbm_cycles:
+                served = self._hbm.reserve(served, work.hbm_cycles * self.sharers)
+            end = max(end, served)
+        if work.shared:
+            pipe.latest.append((work, start, end))
+        busy_from = max(start, pipe.done)
+        pipe.done = max(pipe.done, max(end, start + work.floor_cycles) + work.latency_cycles)
+        pipe.op_cycles[work.op] += pipe.done - busy_from
+        if self.spans is not None and (work.detail or work.pipe != SCALAR_PIPE):
+            self.spans.append(
+                Span(pipe.core, pipe.name, busy_from, pipe.done, work.op, work.detail)
+            )
+        return end
+
+    def _meet_others(self, pipe: Pipe, work: Work, start: float, end: float) -> tuple[float, float]:
+        """Under unit flags, each of Mmad and Fixpipe trails the other. In a bank of L1, whichever
+        comes later in the program pays for the collisions."""
+        lag, lost, own = self._rates.unit_flag_cycles, 0.0, work.shared
+        for other in self.pipes:
+            for earlier, begin, finish in reversed(other.latest) if other is not pipe else ():
+                if finish < start or bool(earlier.l1_cycles) != bool(work.l1_cycles):
+                    break
+                if earlier.shared.start >= own.stop or own.start >= earlier.shared.stop:
+                    continue
+                if work.l1_cycles:
+                    overlap = max(min(end, finish) - max(start, begin), 0)
+                    lost += overlap * earlier.l1_cycles / (finish - begin)
+                else:
+                    start = max(start, begin + lag)
+                    end = max(end, start + work.cycles, finish + lag)
+        return start, end + lost * work.l1_cycles / work.cycles * self._rates.l1_conflict_cycles

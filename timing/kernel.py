@@ -1,0 +1,163 @@
+"""The modelled time of a whole function."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from xdsl.dialects import func
+from xdsl.ir import Operation, SSAValue
+
+from ..analysis.buffers import place_buffers
+from ..analysis.overflows import overflows
+from ..analysis.structure import vector_functions_in
+from ..dialects import asc
+from ..dialects.diagnostics import InputError
+from ..targets.chips import MATRIX_PIPE, SCALAR_PIPE, VECTOR_CORES_PER_CUBE, VECTOR_PIPE
+from ..targets.rates import RATES, Rates
+from ..targets.vector_timing import VECTOR_TIMINGS
+from .cache import CacheModel
+from .core import Core
+from .launches import Launcher, LaunchTime, op_cycles_of, pipe_label, units_of
+from .operands import gm_side
+from .replay import Replay
+from .results import Cost, Limit, Span, Timing
+from .runs import Given, Runs, check_limits
+from .trace import Node, Tracer, node_counts, verify_level
+from .vector import VectorModel
+from .verdict import verdict
+from .work import Pricer
+
+MAX_SPANS = 20_000
+
+
+class KernelModel:
+    """A function at the instruction level, ready to be timed at any sizes."""
+
+    def __init__(self, function: func.FuncOp):
+        if len(function.body.blocks) != 1:
+            raise InputError(function, "the timing model follows structured control flow only")
+        verify_level(function.body.block)
+        self.function, self.chip = function, asc.chip_of(function)
+        timing, placements = VECTOR_TIMINGS[self.chip.name], place_buffers(function)
+        self.vector_models: dict[Operation, VectorModel] = {
+            vf: VectorModel(vf, timing) for vf in vector_functions_in(function)
+        }
+        for overflow in overflows(function, placements):
+            raise InputError(overflow.position, overflow.message)
+        self._placements = {each.buffer: each for each in placements}
+
+    def workload(
+        self, values: Mapping[SSAValue, Any], shapes: Mapping[SSAValue, tuple[int, ...]]
+    ) -> "Workload":
+        """Only the arguments on which the time depends need be there."""
+        for op in self.function.body.block.ops:
+            if isinstance(op, asc.AssumeOp) and op.value in values:
+                check_limits(op, op.value, values[op.value])
+        runs = Runs(Given(values, shapes, self._placements), self.function.body.block)
+        try:
+            with np.errstate(all="ignore"):
+                return Workload(self, runs)
+        except RecursionError:
+            raise InputError(self.function, "a chain of scalars is too long to follow") from None
+
+
+class Workload:
+    """What a function does at given sizes. It can be timed with any rates."""
+
+    def __init__(self, model: KernelModel, runs: Runs):
+        self._model, self._rates = model, RATES[model.chip.name]
+        self._root = Tracer(model.vector_models).trace(runs)
+        self._counts = node_counts(self._root)
+        self._cache = CacheModel(runs, self._counts, self._rates.request_bytes)
+
+    def time(
+        self, rates: Rates | None = None, *, timeline: bool = False, skips: bool = True
+    ) -> Timing:
+        """Without `skips`, every trip of every loop is timed."""
+        rates, model, chip = rates or self._rates, self._model, self._model.chip
+        pricer = Pricer(rates, self._cache.traffic(rates.l2_bytes), model.vector_models)
+        cycles, launches, spans = self._run(pricer, timeline, skips)
+        has_cubes = any(is_cube for each in launches for is_cube, _, _ in each[0].op_cycles)
+        costs, busy = Counter[tuple[Operation, str]](), Counter[str]()
+        for launch, times in launches:
+            for (is_cube, pipe, op), op_cycles in launch.op_cycles.items():
+                label = pipe_label(is_cube, pipe, chip, has_cubes)
+                costs.update({(op, label): times * op_cycles})
+                busy.update({label: times * op_cycles})
+        steps = [(node, count) for node, count in self._counts.items() if node.kind == "step"]
+        works = [(pricer.work(node, 0), count) for node, count in steps]
+        calls = Counter[tuple[Operation, int]]()
+        vector_times = {}
+        for node, count in steps:
+            if node.op in model.vector_models:
+                time = model.vector_models[node.op].time(node.numbers)
+                vector_times[id(time)] = time
+                calls[node.op, id(time)] += count
+        gm_bytes = sum(work.moved_bytes * count for work, count in works)
+        hbm_bytes = sum(work.hbm_bytes * count for work, count in works)
+        vector_cores = chip.vector_cores if len(launches) > 1 else 1
+        peaks = {
+            "cube": sum(w.peak_cycles * n for w, n in works) / max(chip.cube_cores, 1),
+            "vector": sum(w.cycles * n for w, n in works if w.pipe == VECTOR_PIPE) / vector_cores,
+            "HBM": hbm_bytes / rates.hbm_bytes_per_cycle,
+            "L2": gm_bytes / rates.l2_bytes_per_cycle,
+        }
+        limits = [Limit(name, least / cycles) for name, least in peaks.items() if least]
+        timing = Timing(
+            cycles,
+            rates.clock_mhz,
+            {pipe: time for pipe, time in busy.items() if time},
+            sorted(limits, key=lambda limit: -limit.share),
+            "",
+            [Cost(op, pipe, time) for (op, pipe), time in costs.most_common() if time],
+            [(op, vector_times[key], count) for (op, key), count in calls.items()],
+            gm_bytes,
+            hbm_bytes,
+            spans,
+        )
+        return replace(timing, bound=verdict(timing, launches, works, chip, rates))
+
+    def _run(
+        self, pricer: Pricer, timeline: bool, skips: bool
+    ) -> tuple[float, list[tuple[LaunchTime, int]], list[Span]]:
+        """The time; each different launch with its count, after the code outside them; spans."""
+        chip, rates, function = self._model.chip, pricer.rates, self._model.function
+        launcher, spans = Launcher(chip, pricer, timeline, skips), list[Span]()
+        host = Core(rates, units_of(chip, None, 0), spans=spans if timeline else None)
+        scalar = host.units[0][SCALAR_PIPE]
+
+        def launch(node: Node) -> None:
+            time, start = launcher.time(node), host.end_cycles + rates.launch_cycles
+            if len(spans) < MAX_SPANS:
+                spans.extend(_shifted(span, start) for span in time.spans)
+            scalar.ready = start + time.cycles
+
+        nodes = [
+            node for node in self._counts if node.kind == "cores" and isinstance(node.op, asc.LaunchOp)
+        ]
+        if not nodes and any(gm_side(node.op) is not None for node in self._counts):
+            scalar.ready = rates.launch_cycles  # It is a kernel on one core, not a step of one.
+        start = scalar.ready
+        Replay(host, pricer, launch, skips).run(self._root)
+        host.check_end()
+        own, op_cycles = host.end_cycles - start, op_cycles_of(host, False)
+        launches = [(launcher.time(node), self._counts[node]) for node in nodes]
+        own -= sum((time.cycles + rates.launch_cycles) * count for time, count in launches)
+        outside = LaunchTime(function, own, 1, own, op_cycles, op_cycles, ())
+        return host.end_cycles, [(outside, 1), *launches], _cut(spans, host.end_cycles, function)
+
+
+def _shifted(span: Span, cycles: float) -> Span:
+    start, end = span.start_cycles + cycles, span.end_cycles + cycles
+    return Span(span.core, span.pipe, start, end, span.op, span.detail)
+
+
+def _cut(spans: Sequence[Span], end_cycles: float, function: func.FuncOp) -> list[Span]:
+    """The first `MAX_SPANS`, and one on each pipe that stands for the rest."""
+    ordered, rest = sorted(spans, key=lambda span: span.start_cycles), dict[Any, Span]()
+    for span in ordered[MAX_SPANS:]:
+        summary = replace(span, end_cycles=end_cycles, op=function, detail="the rest, not shown")
+        rest.setdefault((span.core, span.pipe), summary)
+    return [*ordered[:MAX_SPANS], *rest.values()]

@@ -1,0 +1,139 @@
+"""Running a trace on the event model, and skipping the trips of a loop once they have settled."""
+
+from collections import deque
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass
+from functools import cache
+
+from xdsl.ir import Operation
+
+from ..dialects import asc
+from ..dialects.diagnostics import InputError
+from ..targets.chips import SCALAR_PIPE
+from .core import Core
+from .results import Span
+from .trace import Node
+from .work import Pricer, Work
+
+MAX_STEPS = 2**22
+"""That are timed one by one, on one core."""
+_MOST_PERIODS = 12
+"""If the clocks still advance unevenly after so many, their means over the latter half count."""
+_TOLERANCE = 1e-3
+
+
+@dataclass(frozen=True)
+class _State:
+    ready: list[float]
+    done: list[float]
+    flags: dict[Hashable, tuple[float, ...]]
+    op_cycles: list[dict[Operation, float]]
+    channels: list[float]
+    sharers: int
+
+    @staticmethod
+    def of(core: Core) -> "_State":
+        return _State(
+            [pipe.ready for pipe in core.pipes],
+            [pipe.done for pipe in core.pipes],
+            {flag: tuple(times) for flag, times in core.flags.items() if times},
+            [dict(pipe.op_cycles) for pipe in core.pipes],
+            [channel.taken[-1][1] if channel.taken else 0 for channel in core.channels],
+            core.sharers,
+        )
+
+    def is_like(self, other: "_State") -> bool:
+        counts = [{flag: len(times) for flag, times in s.flags.items()} for s in (self, other)]
+        return self.sharers == other.sharers and counts[0] == counts[1]
+
+
+def _has_settled(states: list[_State]) -> bool:
+    """Whether every pipe that works has advanced by the same time in each of the last periods."""
+    steps = [
+        after - before
+        for earlier, later in zip(states[-3:-1], states[-2:], strict=True)
+        for before, after in zip(earlier.ready + earlier.done, later.ready + later.done, strict=True)
+        if after != before
+    ]
+    return not steps or max(steps) - min(steps) <= _TOLERANCE * max(steps)
+
+
+class Replay:
+    def __init__(
+        self,
+        core: Core,
+        pricer: Pricer,
+        launch: Callable[[Node], None] | None = None,
+        skips: bool = True,
+    ):
+        """Without `skips`, every trip is timed."""
+        self._core, self._launch, self._skips, self._steps = core, launch, skips, 0
+        self._pricer, self._work = pricer, cache(self._price)
+
+    def _price(self, node: Node, unit: int) -> Work:
+        if node.kind == "step":
+            return self._pricer.work(node, unit)
+        return Work(node.op, SCALAR_PIPE, node.numbers[0] * self._pricer.rates.scalar_op_cycles)
+
+    def run(self, node: Node, unit: int = 0) -> None:
+        if node.kind == "repeat":
+            self._repeat(node, unit)
+        elif node.kind != "cores":
+            self._core.issue(unit, self._work(node, unit))
+            self._steps += 1
+            for part in node.parts:
+                self.run(part, unit)
+        elif isinstance(node.op, asc.VectorCoresOp):
+            for number, part in enumerate(node.parts, start=1):
+                self.run(part, number)
+        elif self._launch is not None:
+            self._launch(node)
+
+    def _repeat(self, node: Node, unit: int) -> None:
+        core, left, states = self._core, node.numbers[0], list[_State]()
+        while left:
+            for part in node.parts:
+                self.run(part, unit)
+            left -= 1
+            if self._steps > MAX_STEPS:
+                message = f"the timing model times at most {MAX_STEPS:,} steps singly"
+                hint = "; write each set of a flag before its wait" if core.held_count else ""
+                raise InputError(node.op, f"{message}, and this loop does not settle{hint}")
+            if left < 2 or core.held_count or not self._skips:
+                states.clear()
+                continue
+            state = _State.of(core)
+            states = [*states, state] if states and state.is_like(states[-1]) else [state]
+            if len(states) > _MOST_PERIODS or (len(states) > 2 and _has_settled(states)):
+                periods = _MOST_PERIODS // 2 if len(states) > _MOST_PERIODS else 2
+                # The last period is timed again, which brings a pipe that ran ahead back in line.
+                left -= self._skip(node, states[-1 - periods], state, periods, left - 1)
+                states.clear()
+
+    def _skip(self, node: Node, old: _State, new: _State, periods: int, most: int) -> int:
+        """Carry each clock on at the pace of the last `periods`, and say for how many."""
+        core, skipped = self._core, most
+        pace = max(b - a for a, b in zip(old.ready, new.ready, strict=True)) / periods
+        if core.departures and pace:  # From then on there is more bandwidth.
+            skipped = max(min(most, int((core.departures[0][0] - core.end_cycles) / pace)), 0)
+        factor, trips = skipped / periods, skipped * node.trips // node.numbers[0]
+        for index, pipe in enumerate(core.pipes):
+            shift, busy = factor * (new.ready[index] - old.ready[index]), 0.0
+            before, pipe.ready = pipe.done, pipe.ready + shift
+            pipe.done += factor * (new.done[index] - old.done[index])
+            pipe.queue = deque((time + shift for time in pipe.queue), pipe.queue.maxlen)
+            moved = [(work, start + shift, end + shift) for work, start, end in pipe.latest]
+            pipe.latest = deque(moved, pipe.latest.maxlen)
+            for op, cycles in new.op_cycles[index].items():
+                pipe.op_cycles[op] += (more := factor * (cycles - old.op_cycles[index].get(op, 0)))
+                busy += more
+            if core.spans is not None and pipe.done > before:
+                detail = f"{trips:,} more trips, busy {busy / (pipe.done - before):.0%}"
+                core.spans.append(Span(pipe.core, pipe.name, before, pipe.done, node.op, detail))
+        for flag, times in new.flags.items():
+            pairs = zip(old.flags[flag], times, strict=True)
+            core.flags[flag] = deque(after + factor * (after - before) for before, after in pairs)
+        for channel, before, after in zip(core.channels, old.channels, new.channels, strict=True):
+            shift = factor * (after - before)
+            channel.taken = [(start + shift, end + shift) for start, end in channel.taken]
+        return skipped
