@@ -140,6 +140,8 @@ class Workload:
         if not nodes and any(gm_side(node.op) is not None for node in self._counts):
             scalar.ready = rates.launch_cycles  # It is a kernel on one core, not a step of one.
         start = scalar.ready
+        if nodes:  # The host computes the scalars around the launches.
+            pricer = replace(pricer, rates=replace(rates, scalar_op_cycles=0))
         Replay(host, pricer, launch, skips).run(self._root)
         host.check_end()
         own, op_cycles = host.end_cycles - start, op_cycles_of(host, False)
