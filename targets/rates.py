@@ -45,6 +45,8 @@ class Rates:
     miss_cycles: float
     write_back_cost: float
     """How many bytes HBM could read in the time that it takes to write one."""
+    backlog_cycles: float
+    """How far HBM may fall behind with writing before a copy into GM has to wait."""
     hbm_row_bytes: float
     """What HBM loses at each run of adjacent bytes."""
     contention_cycles: float
@@ -100,6 +102,7 @@ _ASCEND_950 = Rates(
     request_bytes=128,  # Published as the alignment to aim for.
     miss_cycles=500,  # Fitted.
     write_back_cost=1.3,  # Fitted.
+    backlog_cycles=4000,  # Assumed.
     hbm_row_bytes=20,  # Fitted.
     contention_cycles=0.29,  # Fitted.
     l1_bytes_per_cycle=256,  # Published.

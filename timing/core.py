@@ -78,6 +78,8 @@ class Core:
         self.pipes = [pipe for unit in self.units for pipe in unit.values()]
         self.flags: defaultdict[Hashable, deque[float]] = defaultdict(deque)
         self.channels = self._l2, self._hbm = Channel(), Channel()
+        self.backlog = 0.0
+        """When HBM will have caught up with what this core has written."""
         self.spans, self.held_count = spans, 0
 
     @property
@@ -151,14 +153,7 @@ class Core:
         if work.shared:
             start, end = self._meet_others(pipe, work, start, end)
         if work.moved_bytes:
-            while self.departures and self.departures[0][0] <= start:
-                self.sharers -= self.departures.popleft()[1]
-            served = start
-            if work.l2_cycles:
-                served = self._l2.reserve(served, work.l2_cycles * self.sharers)
-            if work.hbm_cycles:
-                served = self._hbm.reserve(served, work.hbm_cycles * self.sharers)
-            end = max(end, served)
+            end = max(end, self._transfer(work, start))
         if work.shared:
             pipe.latest.append((work, start, end))
         busy_from = max(start, pipe.done)
@@ -169,6 +164,19 @@ class Core:
                 Span(pipe.core, pipe.name, busy_from, pipe.done, work.op, work.detail)
             )
         return end
+
+    def _transfer(self, work: Work, start: float) -> float:
+        """When L2 and HBM have served it. A write waits for HBM only if that is far behind."""
+        while self.departures and self.departures[0][0] <= start:
+            self.sharers -= self.departures.popleft()[1]
+        served, hbm_cycles = start, work.hbm_cycles * self.sharers
+        if work.l2_cycles:
+            served = self._l2.reserve(start, work.l2_cycles * self.sharers)
+        if work.is_write:
+            self.backlog = max(self.backlog, start) + hbm_cycles
+            return max(served, self.backlog - self._rates.backlog_cycles)
+        self.backlog += hbm_cycles
+        return self._hbm.reserve(served, hbm_cycles) if hbm_cycles else served
 
     def _meet_others(self, pipe: Pipe, work: Work, start: float, end: float) -> tuple[float, float]:
         """Under unit flags, each of Mmad and Fixpipe trails the other. In a bank of L1, whichever

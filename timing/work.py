@@ -39,6 +39,7 @@ class Work:
     """With the whole chip's bandwidth, as is `l2_cycles`."""
     moved_bytes: int = 0
     hbm_bytes: float = 0
+    is_write: bool = False
     peak_cycles: float = 0
     """The least in which the cube could do its arithmetic."""
     shared: range = field(default=range(0))
@@ -144,6 +145,7 @@ class Pricer:
             hbm_cycles=hbm_cost_bytes / rates.hbm_bytes_per_cycle,
             moved_bytes=size_bytes if GLOBAL_MEMORY in op.path else 0,
             hbm_bytes=fetched_bytes + written_bytes,
+            is_write=is_write,
             shared=range(start, end),
             l1_cycles=size_bytes / rates.l1_bytes_per_cycle if "l1" in op.path else 0,
             detail=f"{rows:,} x {length:,} B" if rows > 1 else f"{length:,} B",
