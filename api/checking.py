@@ -25,7 +25,6 @@ from ..interpreter.values import UNWRITTEN
 from .bounding import Bounder
 from .comparing import Tolerance, compare, with_reference_error
 from .compiling import Passes, Source, apply_pass, compile, load_entry, module_around, parse_passes
-from .importing import AscendC
 from .inputs import Inputs, Params, Shapes
 from .oracle import find_oracle
 

@@ -116,7 +116,7 @@ _ASCEND_950 = Rates(
     cross_flag_cycles=100,  # Fitted.
     queue_depth=32,  # Assumed, as published for the A2.
     scalar_op_cycles=1,  # Assumed.
-    issue_cycles=6,  # Fitted.
+    issue_cycles=12,  # From the published busy times of the scalar unit.
     scalar_access_cycles=8,  # Fitted.
     scalar_gm_cycles=217,  # Assumed: the floor of a copy.
 )

@@ -5,7 +5,7 @@ copies that touch the samples are put in order, and a cache of the samples is ru
 """
 
 from collections import Counter, OrderedDict
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import cache
 from typing import Any
@@ -71,9 +71,12 @@ class CacheModel:
         self._reach_bytes: dict[SSAValue, int] = {}
         self._touches: list[tuple[Array, Array, Array]] = []
         """When, which sample, and by which op."""
-        self._calls_in = cache(lambda op: sum(self._calls[inner] for inner in op.walk()))
+        self._calls_in = cache(self._count_calls)
         self._walk(runs, np.zeros(1), np.ones(1), share)
         self.traffic = cache(self._traffic)
+
+    def _count_calls(self, op: Operation) -> int:
+        return sum(self._calls[inner] for inner in op.walk())
 
     def _walk(self, runs: Runs, starts: Array, lengths: Array, share: float) -> None:
         """Each run has a stretch of a clock that goes from 0 to 1."""
@@ -137,7 +140,8 @@ class CacheModel:
         writes = [gm_side(op) == 1 for op in self._ops]
         bypasses = [bypasses_l2(_buffer(op)) for op in self._ops]
         held, used_bytes = OrderedDict[int, tuple[int, bool]](), 0
-        for name, site in zip(names.tolist(), sites.tolist(), strict=True):
+        touches: Iterable[tuple[int, int]] = zip(names.tolist(), sites.tolist(), strict=True)
+        for name, site in touches:
             misses.append((entry := held.pop(name, None)) is None)
             if bypasses[site]:
                 continue

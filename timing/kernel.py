@@ -14,7 +14,7 @@ from ..analysis.overflows import overflows
 from ..analysis.structure import vector_functions_in
 from ..dialects import asc
 from ..dialects.diagnostics import InputError
-from ..targets.chips import MATRIX_PIPE, SCALAR_PIPE, VECTOR_CORES_PER_CUBE, VECTOR_PIPE
+from ..targets.chips import SCALAR_PIPE, VECTOR_PIPE, Chip
 from ..targets.rates import RATES, Rates
 from ..targets.vector_timing import VECTOR_TIMINGS
 from .cache import CacheModel
@@ -22,7 +22,7 @@ from .core import Core
 from .launches import Launcher, LaunchTime, op_cycles_of, pipe_label, units_of
 from .operands import gm_side
 from .replay import Replay
-from .results import Cost, Limit, Span, Timing
+from .results import Cost, Limit, Span, Timing, VectorTime
 from .runs import Given, Runs, check_limits
 from .trace import Node, Tracer, node_counts, verify_level
 from .vector import VectorModel
@@ -76,48 +76,41 @@ class Workload:
         self, rates: Rates | None = None, *, timeline: bool = False, skips: bool = True
     ) -> Timing:
         """Without `skips`, every trip of every loop is timed."""
-        rates, model, chip = rates or self._rates, self._model, self._model.chip
-        pricer = Pricer(rates, self._cache.traffic(rates.l2_bytes), model.vector_models)
+        rates, chip = rates or self._rates, self._model.chip
+        pricer = Pricer(rates, self._cache.traffic(rates.l2_bytes), self._model.vector_models)
         cycles, launches, spans = self._run(pricer, timeline, skips)
-        has_cubes = any(is_cube for each in launches for is_cube, _, _ in each[0].op_cycles)
-        costs, busy = Counter[tuple[Operation, str]](), Counter[str]()
-        for launch, times in launches:
-            for (is_cube, pipe, op), op_cycles in launch.op_cycles.items():
-                label = pipe_label(is_cube, pipe, chip, has_cubes)
-                costs.update({(op, label): times * op_cycles})
-                busy.update({label: times * op_cycles})
-        steps = [(node, count) for node, count in self._counts.items() if node.kind == "step"]
-        works = [(pricer.work(node, 0), count) for node, count in steps]
-        calls = Counter[tuple[Operation, int]]()
-        vector_times = {}
-        for node, count in steps:
-            if node.op in model.vector_models:
-                time = model.vector_models[node.op].time(node.numbers)
-                vector_times[id(time)] = time
-                calls[node.op, id(time)] += count
+        works = [
+            (pricer.work(node, 0), n) for node, n in self._counts.items() if node.kind == "step"
+        ]
+        costs, busy = _costs(launches, chip), dict[str, float]()
+        for cost in costs:
+            busy[cost.pipe] = busy.get(cost.pipe, 0) + cost.cycles
         gm_bytes = sum(work.moved_bytes * count for work, count in works)
         hbm_bytes = sum(work.hbm_bytes * count for work, count in works)
         vector_cores = chip.vector_cores if len(launches) > 1 else 1
-        peaks = {
+        least_cycles = {
             "cube": sum(w.peak_cycles * n for w, n in works) / max(chip.cube_cores, 1),
             "vector": sum(w.cycles * n for w, n in works if w.pipe == VECTOR_PIPE) / vector_cores,
             "HBM": hbm_bytes / rates.hbm_bytes_per_cycle,
             "L2": gm_bytes / rates.l2_bytes_per_cycle,
         }
-        limits = [Limit(name, least / cycles) for name, least in peaks.items() if least]
+        limits = [Limit(name, least / cycles) for name, least in least_cycles.items() if least]
+        limits.sort(key=lambda limit: -limit.share)
+        calls = self._vector_calls()
         timing = Timing(
-            cycles,
-            rates.clock_mhz,
-            {pipe: time for pipe, time in busy.items() if time},
-            sorted(limits, key=lambda limit: -limit.share),
-            "",
-            [Cost(op, pipe, time) for (op, pipe), time in costs.most_common() if time],
-            [(op, vector_times[key], count) for (op, key), count in calls.items()],
-            gm_bytes,
-            hbm_bytes,
-            spans,
+            cycles, rates.clock_mhz, busy, limits, "", costs, calls, gm_bytes, hbm_bytes, spans
         )
         return replace(timing, bound=verdict(timing, launches, works, chip, rates))
+
+    def _vector_calls(self) -> list[tuple[Operation, VectorTime, int]]:
+        """Calls that differ only where it does not matter share one result, and count as one."""
+        calls: dict[int, tuple[Operation, VectorTime, int]] = {}
+        for node, count in self._counts.items():
+            if (model := self._model.vector_models.get(node.op)) is not None:
+                time = model.time(node.numbers)
+                before = calls[id(time)][2] if id(time) in calls else 0
+                calls[id(time)] = node.op, time, before + count
+        return list(calls.values())
 
     def _run(
         self, pricer: Pricer, timeline: bool, skips: bool
@@ -135,7 +128,9 @@ class Workload:
             scalar.ready = start + time.cycles
 
         nodes = [
-            node for node in self._counts if node.kind == "cores" and isinstance(node.op, asc.LaunchOp)
+            node
+            for node in self._counts
+            if node.kind == "cores" and isinstance(node.op, asc.LaunchOp)
         ]
         if not nodes and any(gm_side(node.op) is not None for node in self._counts):
             scalar.ready = rates.launch_cycles  # It is a kernel on one core, not a step of one.
@@ -149,6 +144,15 @@ class Workload:
         own -= sum((time.cycles + rates.launch_cycles) * count for time, count in launches)
         outside = LaunchTime(function, own, 1, own, op_cycles, op_cycles, ())
         return host.end_cycles, [(outside, 1), *launches], _cut(spans, host.end_cycles, function)
+
+
+def _costs(launches: Sequence[tuple[LaunchTime, int]], chip: Chip) -> list[Cost]:
+    has_cubes = any(is_cube for launch, _ in launches for is_cube, _, _ in launch.op_cycles)
+    totals = Counter[tuple[Operation, str]]()
+    for launch, count in launches:
+        for (is_cube, pipe, op), cycles in launch.op_cycles.items():
+            totals.update({(op, pipe_label(is_cube, pipe, chip, has_cubes)): count * cycles})
+    return [Cost(op, pipe, cycles) for (op, pipe), cycles in totals.most_common() if cycles]
 
 
 def _shifted(span: Span, cycles: float) -> Span:

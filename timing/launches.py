@@ -65,7 +65,9 @@ class Launcher:
         """The time that it would take if nothing overlapped. It only ranks the cores."""
         if node.kind == "step":
             work = self._pricer.work(node, 0)
-            return max(work.cycles, (work.l2_cycles + work.hbm_cycles) * sharers) + work.issue_cycles
+            return (
+                max(work.cycles, (work.l2_cycles + work.hbm_cycles) * sharers) + work.issue_cycles
+            )
         times = node.numbers[0] if node.kind == "repeat" else 1
         return times * sum(self._load(part, sharers) for part in node.parts)
 

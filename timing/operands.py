@@ -55,8 +55,8 @@ def rows_of(op: asc.CopyInstruction, value: Lookup) -> Rows:
     count, length, pitch = _rows(op, value)
     count, length = np.maximum(count, 0), np.maximum(length, 0)
     is_dense = length == pitch
-    length = np.where(is_dense, count * length, length)[()]
-    return Rows(np.where(is_dense, 1, count)[()] * (length > 0), length, pitch)
+    merged = 1 + (count - 1) * is_dense
+    return Rows(count // np.maximum(merged, 1) * (length > 0), length * merged, pitch)
 
 
 def _l0c_bytes(pitch_rows: Any, columns: Any) -> Any:

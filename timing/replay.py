@@ -54,7 +54,9 @@ def _has_settled(states: list[_State]) -> bool:
     steps = [
         after - before
         for earlier, later in zip(states[-3:-1], states[-2:], strict=True)
-        for before, after in zip(earlier.ready + earlier.done, later.ready + later.done, strict=True)
+        for before, after in zip(
+            earlier.ready + earlier.done, later.ready + later.done, strict=True
+        )
         if after != before
     ]
     return not steps or max(steps) - min(steps) <= _TOLERANCE * max(steps)

@@ -242,13 +242,17 @@ class Runs:
 
     def _element(self, op: memref.LoadOp) -> Any:
         buffer, name = op.memref, name_of(op.memref)
-        if function_of(buffer) is None or any(_writes(use.operation, buffer) for use in buffer.uses):
+        if function_of(buffer) is None or any(
+            _writes(use.operation, buffer) for use in buffer.uses
+        ):
             message = f"the time depends on what the kernel puts in %{name}"
             raise InputError(op, f"{message}, and the timing model moves no data")
         contents, index = self._argument(buffer), tuple(self[each] for each in op.indices)
         if not contents.ndim:
             return contents
-        if any(np.any((at < 0) | (at >= end)) for at, end in zip(index, contents.shape, strict=True)):
+        if any(
+            np.any((at < 0) | (at >= end)) for at, end in zip(index, contents.shape, strict=True)
+        ):
             raise InputError(op, f"this load leaves %{name}, whose shape is {list(contents.shape)}")
         return contents[index]
 

@@ -148,10 +148,10 @@ class Tracer:
         self._nodes: list[Node] = []
         self._ids: dict[tuple[Any, ...], int] = {}
         self._trips = 0
-        self._outer_values = cache(self._find_outer_values)
+        self._outer_values, self._folded = cache(self._find_outer_values), cache(self._fold)
 
     def trace(self, runs: Runs) -> Node:
-        return self._nodes[self._block(runs)[0]]
+        return self._nodes[int(self._block(runs)[0])]
 
     def _id(self, kind: Any, op: Operation, numbers: Sequence[int], parts: Sequence[int]) -> int:
         if (key := (kind, op, tuple(numbers), tuple(parts))) not in self._ids:
@@ -223,11 +223,10 @@ class Tracer:
             raise InputError(loop, f"{message}, not counting loops that repeat one another")
         trips = np.concatenate([counts[:0], *(self._block(r) for r, _ in runs.trips(loop, counts))])
         starts = np.cumsum(counts) - counts
-        folded = cache(lambda ids: self._fold(loop, np.frombuffer(ids, np.int64).tolist()))
-        each_run = (trips[starts[row] :][: counts[row]].tobytes() for row in firsts)
-        return np.array(list(map(folded, each_run)))[sets]
+        each_run = (tuple(trips[starts[row] :][: counts[row]].tolist()) for row in firsts)
+        return np.array([self._folded(loop, ids) for ids in each_run])[sets]
 
-    def _fold(self, loop: scf.ForOp, items: list[int]) -> int:
+    def _fold(self, loop: scf.ForOp, items: Sequence[int]) -> int:
         """A fold can bring out a longer period, as of rows that each end in a shorter tile."""
         folded, start = list[int](), 0
         while start < len(items):
@@ -255,5 +254,7 @@ def core_counts(runs: Runs, op: asc.LaunchOp | asc.VectorCoresOp) -> Array:
     kind, most = ("cube", chip.cube_cores) if op.cube else ("vector", chip.vector_cores)
     for count in (counts.min(), counts.max()):
         if not 0 <= count <= most:
-            raise InputError(op, f"this launches {count} cores, and the chip has {most} {kind} cores")
+            raise InputError(
+                op, f"this launches {count} cores, and the chip has {most} {kind} cores"
+            )
     return counts

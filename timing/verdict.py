@@ -7,7 +7,7 @@ from xdsl.ir import Operation
 
 from ..dialects import asc
 from ..dialects.diagnostics import Position
-from ..targets.chips import MATRIX_PIPE, SCALAR_PIPE, VECTOR_PIPE, Chip
+from ..targets.chips import MATRIX_PIPE, SCALAR_PIPE, Chip
 from ..targets.rates import Rates
 from .launches import LaunchTime, pipe_label
 from .results import Timing

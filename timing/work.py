@@ -126,7 +126,10 @@ class Pricer:
         cycles = max(cycles + route.call_cycles + rows * route.row_cycles, route.least_cycles)
         requests = requested_bytes / rates.request_bytes
         cycles = max(cycles, requests * traffic.rivals * rates.contention_cycles)
-        fetched_bytes, written_bytes = size_bytes * traffic.missed, size_bytes * traffic.written_back
+        fetched_bytes, written_bytes = (
+            size_bytes * traffic.missed,
+            size_bytes * traffic.written_back,
+        )
         hbm_cost_bytes = (
             fetched_bytes
             + rows * traffic.missed * rates.hbm_row_bytes
@@ -160,4 +163,4 @@ def _cross_flags(op: asc.CrossFlagOperation, id_: int, unit: int) -> list[Hashab
         cores, id_ = [1 + id_ // SECOND_CORE_FLAG_OFFSET], id_ % SECOND_CORE_FLAG_OFFSET
     else:
         cores = range(1, 1 + VECTOR_CORES_PER_CUBE)
-    return [(core, op.IS_SET == bool(unit), op.single is None, id_) for core in cores]
+    return [(core, bool(unit) == op.IS_SET, op.single is None, id_) for core in cores]

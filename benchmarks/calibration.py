@@ -1,0 +1,184 @@
+"""The timing model against the published experiments on Ascend 950.
+
+With no option it prints the tables of docs/calibration.md.
+"""
+
+import argparse
+import csv
+import json
+from dataclasses import replace
+from itertools import combinations
+from pathlib import Path
+from statistics import mean, median
+
+import numpy as np
+import vector_calibration
+from experiments import copies, elementwise, fa_tail, falite, matmuls
+from fitting import Constant, Fit
+
+from xasc import api
+from xasc.api.profiling import Profiler
+from xasc.frontend.mlir import entry_function
+from xasc.targets.rates import MIB, RATES
+from xasc.targets.vector_timing import VECTOR_TIMINGS
+
+CHIP = "ascend950"
+FITTED = (
+    Constant("launch_cycles", 1650, 1000),
+    Constant("l2_bytes", 128 * MIB, 16 * MIB),
+    Constant("miss_cycles", 500, 100),
+    Constant("write_back_cost", 1, 0.15),
+    Constant("hbm_row_bytes", 0, 16),
+    Constant("contention_cycles", 0.25, 0.1),
+    Constant("mmad_call_cycles", 5, 5),
+    Constant("flag_cycles", 10, 30),
+    Constant("cross_flag_cycles", 100, 100),
+    Constant("scalar_access_cycles", 4, 4),
+)
+LEFT_OUT = {
+    f"fa_tail.{layout}{keys}": "below HBM's floor"
+    for layout in ("old", "new")
+    for keys in (32, 64, 128)
+}
+"""Beside the rows that the table flags. docs/calibration.md gives the reasons."""
+
+
+def measurements():
+    with Path(__file__).with_name("measurements.csv").open(newline="") as file:
+        return list(csv.DictReader(file))
+
+
+class Kernels:
+    """Every rebuilt kernel, traced once."""
+
+    def __init__(self):
+        rows = measurements()
+        self.values = {row["id"]: float(row["value"]) for row in rows}
+        cases = [
+            case for m in (copies, elementwise, matmuls, falite, fa_tail) for case in m.cases()
+        ]
+        flagged = {row["id"].removesuffix(".kernel_time") for row in rows if row["flag"]}
+        self.left_out = LEFT_OUT | {c.name: "flagged" for c in cases if c.name in flagged}
+        self.workloads = {case.name: self._workload(case) for case in cases}
+        self.scored = [name for name in self.workloads if name not in self.left_out]
+
+    @staticmethod
+    def _workload(case):
+        module = api.compile(api.parse_module(case.source()), case.passes).module
+        return Profiler(entry_function(module), None, case.arguments, case.shapes).workload({})
+
+    def measured(self, name):
+        return self.values[f"{name}.kernel_time"]
+
+    def modelled(self, names, constants=None):
+        rates = replace(RATES[CHIP], **(constants or {}))
+        return [self.workloads[name].time(rates).time_us for name in names]
+
+    def _fit(self):
+        measured = list(map(self.measured, self.scored))
+        return Fit(FITTED, measured, lambda constants: self.modelled(self.scored, constants))
+
+    def fitted(self):
+        fit, constants = self._fit(), {each.name: each.prior for each in FITTED}
+        for _ in range(3):
+            constants = fit.improve(constants, fit.slopes(constants), np.ones(len(self.scored)), 2)
+        return constants
+
+    def unseen(self):
+        """Each row, as modelled with constants that are fitted without its experiment."""
+        fit, constants = (
+            self._fit(),
+            {each.name: getattr(RATES[CHIP], each.name) for each in FITTED},
+        )
+        slopes, found = fit.slopes(constants), {}
+        for experiment in dict.fromkeys(map(experiment_of, self.scored)):
+            weights = np.array([experiment_of(name) != experiment for name in self.scored], float)
+            names = [name for name in self.scored if experiment_of(name) == experiment]
+            times = self.modelled(names, fit.improve(constants, slopes, weights, 2))
+            found |= zip(names, times, strict=True)
+        return found
+
+
+def experiment_of(name):
+    return name.split(".")[0]
+
+
+def comparable_pairs(names):
+    """Variants of one experiment that do the same work."""
+
+    def task(name):
+        experiment, variant = name.split(".")[:2]
+        sizes = {"fa_tail": variant[3:], "falite": variant.endswith("_32k")}
+        return experiment, sizes.get(experiment), name == "mm_relu.relu"
+
+    return [(a, b) for a, b in combinations(names, 2) if task(a) == task(b)]
+
+
+def order_line(measured, modelled):
+    pairs = [
+        (a, b)
+        for a, b in comparable_pairs(measured)
+        if max(measured[a], measured[b]) > 1.1 * min(measured[a], measured[b])
+        and experiment_of(a) != "mm1k"
+    ]
+    wrong = [
+        f"{a} and {b}"
+        for a, b in pairs
+        if (measured[a] - measured[b]) * (modelled[a] - modelled[b]) <= 0
+    ]
+    return f"{len(pairs) - len(wrong)} of {len(pairs)} pairs in the right order" + "".join(
+        f"; not {pair}" for pair in wrong
+    )
+
+
+def summary(measured, modelled):
+    errors = [abs(modelled[name] / measured[name] - 1) for name in modelled]
+    close = sum(error <= 0.2 for error in errors)
+    return (
+        f"{len(errors)} rows, median error {median(errors):.1%}, mean {mean(errors):.1%}, "
+        f"{close} within 20% ({close / len(errors):.0%})"
+    )
+
+
+def print_table(measured, modelled, unseen, notes):
+    print("| Row | Measured | Modelled | Error | Error if left out |\n|---|--:|--:|--:|--:|")
+    for name, value in measured.items():
+        last = notes.get(name) or (f"{unseen[name] / value - 1:+.1%}" if name in unseen else "")
+        error = modelled[name] / value - 1
+        shown = f"**{error:+.1%}**" if abs(error) > 0.2 else f"{error:+.1%}"
+        print(f"| {name} | {value:,.5g} | {modelled[name]:,.5g} | {shown} | {last} |")
+    print()
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--json", action="store_true", help="print the scored rows")
+    parser.add_argument("--fit", action="store_true", help="print the constants that fit best")
+    parser.add_argument("--leave-out", action="store_true", help="refit without each experiment")
+    options, kernels = parser.parse_args(), Kernels()
+    if options.fit:
+        for name, value in kernels.fitted().items():
+            print(f"{name} = {value:.4g}")
+        return
+    names = list(kernels.workloads)
+    measured = {name: kernels.measured(name) for name in names}
+    modelled = dict(zip(names, kernels.modelled(names), strict=True))
+    vector_rows = vector_calibration.rows(VECTOR_TIMINGS[CHIP])
+    if options.json:
+        rows = [
+            {"id": f"{name}.kernel_time", "measured": measured[name], "modelled": modelled[name]}
+            for name in kernels.scored
+        ]
+        print(json.dumps([*rows, *vector_rows], indent=1))
+        return
+    unseen = kernels.unseen() if options.leave_out else {}
+    print_table(measured, modelled, unseen, kernels.left_out)
+    print("scored:", summary(measured, {name: modelled[name] for name in kernels.scored}))
+    print("with those that are left out:", summary(measured, modelled))
+    if unseen:
+        print("each experiment unseen:", summary(measured, unseen))
+    print(order_line(measured, modelled))
+
+
+if __name__ == "__main__":
+    main()
