@@ -71,8 +71,9 @@ class Core:
         """`units` gives the name and pipes of each. `sharers` cores divide the bandwidth, until
         `departures` says that some have ended."""
         self._rates, self.sharers, self.departures = rates, sharers, deque(sorted(departures))
+        depth = rates.queue_depth
         self.units = [
-            {name: Pipe(core, name, deque([0.0], rates.queue_depth)) for name in pipes}
+            {name: Pipe(core, name, deque([0.0] * depth, depth)) for name in pipes}
             for core, pipes in units
         ]
         self.pipes = [pipe for unit in self.units for pipe in unit.values()]

@@ -69,8 +69,8 @@ class Workload:
     def __init__(self, model: KernelModel, runs: Runs):
         self._model, self._rates = model, RATES[model.chip.name]
         self._root = Tracer(model.vector_models).trace(runs)
-        self._counts = node_counts(self._root)
-        self._cache = CacheModel(runs, self._counts, self._rates.request_bytes)
+        self.counts = node_counts(self._root)
+        self._cache = CacheModel(runs, self.counts, self._rates.request_bytes)
 
     def time(
         self, rates: Rates | None = None, *, timeline: bool = False, skips: bool = True
@@ -80,7 +80,7 @@ class Workload:
         pricer = Pricer(rates, self._cache.traffic(rates.l2_bytes), self._model.vector_models)
         cycles, launches, spans = self._run(pricer, timeline, skips)
         works = [
-            (pricer.work(node, 0), n) for node, n in self._counts.items() if node.kind == "step"
+            (pricer.work(node, 0), n) for node, n in self.counts.items() if node.kind == "step"
         ]
         costs, busy = _costs(launches, chip), dict[str, float]()
         for cost in costs:
@@ -105,7 +105,7 @@ class Workload:
     def _vector_calls(self) -> list[tuple[Operation, VectorTime, int]]:
         """Calls that differ only where it does not matter share one result, and count as one."""
         calls: dict[int, tuple[Operation, VectorTime, int]] = {}
-        for node, count in self._counts.items():
+        for node, count in self.counts.items():
             if (model := self._model.vector_models.get(node.op)) is not None:
                 time = model.time(node.numbers)
                 before = calls[id(time)][2] if id(time) in calls else 0
@@ -129,10 +129,10 @@ class Workload:
 
         nodes = [
             node
-            for node in self._counts
+            for node in self.counts
             if node.kind == "cores" and isinstance(node.op, asc.LaunchOp)
         ]
-        if not nodes and any(gm_side(node.op) is not None for node in self._counts):
+        if not nodes and any(gm_side(node.op) is not None for node in self.counts):
             scalar.ready = rates.launch_cycles  # It is a kernel on one core, not a step of one.
         start = scalar.ready
         if nodes:  # The host computes the scalars around the launches.
@@ -140,7 +140,7 @@ class Workload:
         Replay(host, pricer, launch, skips).run(self._root)
         host.check_end()
         own, op_cycles = host.end_cycles - start, op_cycles_of(host, False)
-        launches = [(launcher.time(node), self._counts[node]) for node in nodes]
+        launches = [(launcher.time(node), self.counts[node]) for node in nodes]
         own -= sum((time.cycles + rates.launch_cycles) * count for time, count in launches)
         outside = LaunchTime(function, own, 1, own, op_cycles, op_cycles, ())
         return host.end_cycles, [(outside, 1), *launches], _cut(spans, host.end_cycles, function)
