@@ -34,7 +34,9 @@ def program(body, arguments="%x: memref<?xf16>, %y: memref<?xf16>"):
     """`%c12` is the index 12. The body starts on line 2."""
     numbers = sorted(set(re.findall(r"%c(\d+)\b", body)))
     constants = " ".join(f"%c{each} = arith.constant {each} : index" for each in numbers)
-    return api.parse_module(f"func.func @kernel({arguments}) {{ {constants}\n{body}\nfunc.return }}")
+    return api.parse_module(
+        f"func.func @kernel({arguments}) {{ {constants}\n{body}\nfunc.return }}"
+    )
 
 
 def workload(module, **arguments):

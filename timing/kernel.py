@@ -44,7 +44,9 @@ class KernelModel:
         self.vector_models: dict[Operation, VectorModel] = {
             vf: VectorModel(vf, timing) for vf in vector_functions_in(function)
         }
-        for overflow in overflows(function, placements):
+        spaces = self.chip.spaces  # A kernel that never spills may take the reserve of UB too.
+        if any(each.end_bytes > spaces[each.space].size_bytes for each in placements):
+            overflow = overflows(function, placements)[0]
             raise InputError(overflow.position, overflow.message)
         self._placements = {each.buffer: each for each in placements}
 

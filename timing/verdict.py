@@ -77,7 +77,8 @@ def verdict(
     share = f"{min(cycles / launch.cycles, 1):.0%} of the time"
     text = f"Bound by {cause}: pipe {label} is busy {share}"
     if cycles < _SATURATED * launch.cycles:
-        text = f"Bound by waits between pipes: the busiest, {label}, works {share}, held by {cause}"
+        text = f"Bound by pipes that take turns: the busiest, {label}, works {share}"
+        text += f" and is held by {cause}"
     if isinstance(launch.op, asc.LaunchOp):
         most = chip.cube_cores if launch.op.cube else chip.vector_cores
         working = launch.cores * launch.mean_cycles / launch.cycles

@@ -1,7 +1,6 @@
 """Each mechanism of the event model, against a figure worked out by hand."""
 
 import pytest
-
 from timing_harness import KIB, ROUND, alloc, copy, launch, lines, loop, timed
 
 from xasc.api import InputError
@@ -46,7 +45,9 @@ def test_a_wait_that_nothing_sets_is_refused_by_line():
 )
 def test_short_copies_pay_their_latency_only_when_waited_for(between, cycles):
     body = lines(alloc("ub"), loop(10, lines(copy("%x", "%ub", 128), between)))
-    assert timed(body, routes=routes(least_cycles=40, floor_cycles=200)).cycles == pytest.approx(cycles)
+    assert timed(body, routes=routes(least_cycles=40, floor_cycles=200)).cycles == pytest.approx(
+        cycles
+    )
 
 
 @pytest.mark.parametrize(("slots", "per_trip"), [(1, 150), (2, 100)])
@@ -62,7 +63,7 @@ def test_double_buffering_hides_the_shorter_copy(slots, per_trip):
     primed = [flag("set", "mte3 -> mte2", f"%c{slot}") for slot in range(slots)]
     timing = timed(lines(alloc("ub"), *primed, loop(100_000, trip)))
     assert timing.cycles == pytest.approx(100_000 * per_trip, abs=51)
-    assert ("waits between pipes" in timing.bound) == (slots == 1)
+    assert ("pipes that take turns" in timing.bound) == (slots == 1)
     assert len(timing.spans) < 100, "the trips are skipped"
     assert max(span.end_cycles for span in timing.spans) == pytest.approx(timing.cycles)
 
@@ -112,7 +113,9 @@ def test_unit_flags_overlap_the_product_with_its_way_out():
     flagged = lines(mmad(), hand_over("m -> fix"), fixpipe(), hand_over("fix -> m"))
     unit = lines(mmad(options="unit_flag %last"), fixpipe(options="unit_flag"))
     last = "%last = arith.constant true"
-    cycles = [timed(launch(1, lines(CUBE, last, loop(100, b)), "cube")).cycles for b in (flagged, unit)]
+    cycles = [
+        timed(launch(1, lines(CUBE, last, loop(100, b)), "cube")).cycles for b in (flagged, unit)
+    ]
     assert cycles == pytest.approx([100 * (256 + 512), 100 * 512], rel=0.01)
 
 

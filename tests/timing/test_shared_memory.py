@@ -3,7 +3,6 @@
 from dataclasses import replace
 
 import pytest
-
 from timing_harness import (
     KIB,
     MIB,
@@ -52,7 +51,9 @@ def test_only_what_fits_in_l2_is_found_there_again(size_bytes, fetches):
     timing = timed(sweep(size_bytes, passes=4), **SHARED)
     assert timing.gm_bytes == 4 * size_bytes
     assert timing.hbm_bytes == pytest.approx(fetches * size_bytes)
-    assert timing.cycles == pytest.approx(size_bytes * (fetches / 512 + (4 - fetches) / 2048), rel=0.05)
+    assert timing.cycles == pytest.approx(
+        size_bytes * (fetches / 512 + (4 - fetches) / 2048), rel=0.05
+    )
 
 
 def test_bytes_that_all_cores_read_are_fetched_once():

@@ -6,10 +6,9 @@ from random import Random
 import numpy as np
 import pytest
 from pipe_generators import piped_kernel, synchronised
-
-from support import EXAMPLES, compiled_example
 from timing_harness import ROUND, alloc, copy, launch, lines, loop, program, timed, workload
 
+from support import EXAMPLES, compiled_example
 from xasc import api
 from xasc.api import InputError
 from xasc.api.oracle import Oracle
@@ -91,7 +90,9 @@ def test_a_carried_length_is_followed():
 def test_a_length_in_an_argument_is_read_from_its_array():
     load = "%length = memref.load %lengths[%c1] : memref<2xindex>"
     moved = copy("%x", "%ub", 1).replace("length %c1", "length %length")
-    module = program(lines(alloc("ub"), load, moved), "%x: memref<?xf16>, %lengths: memref<2xindex>")
+    module = program(
+        lines(alloc("ub"), load, moved), "%x: memref<?xf16>, %lengths: memref<2xindex>"
+    )
     assert workload(module, lengths=np.array([0, 1280])).time(ROUND).gm_bytes == 1280
     with pytest.raises(InputError, match=r"depends on %lengths: give it with --arg lengths=FILE"):
         workload(module)
