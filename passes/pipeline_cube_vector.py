@@ -23,7 +23,14 @@ from ..analysis.expr import Expr
 from ..analysis.indices import Indices
 from ..analysis.lifetimes import loops_around
 from ..analysis.stages import Stage, is_recomputable, stages_of, uses_within
-from ..analysis.structure import body_ops, counter_of, function_around, is_defined_in, terminator_of
+from ..analysis.structure import (
+    body_ops,
+    counter_of,
+    function_around,
+    is_defined_in,
+    ops_after,
+    terminator_of,
+)
 from ..dialects import asc, ascv
 from ..dialects.diagnostics import remark
 from ..dialects.layout import Layout, LayoutAttr, Size
@@ -31,13 +38,14 @@ from ..dialects.memory import GLOBAL_MEMORY, element_bytes, memref_type, name_of
 from ..dialects.stock import captured_by
 from ..targets.chips import BLOCK_BYTES, CROSS_FLAG_IDS
 from .base import DeclinedError, FunctionPass, check_range
-from .emitter import Emitter, ValueMap, clone_before, insert_before, replace_op
+from .emitter import Emitter, ValueMap, clone_before, insert_before, move_before, replace_op
 from .vector_regions import join_vector_regions
 
 MOST_AHEAD = 5
 """The slots must turn within the cycles that `asc-insert-sync` follows."""
 _IDS_LEFT_FREE = 4
 """For the buffers that `asc-insert-sync` will order."""
+_LOADS = {("l1", "l0a"), ("l1", "l0b")}
 
 
 @dataclass(frozen=True)
@@ -199,10 +207,26 @@ class _Pipeliner:
             for position in _index_positions(user, buffer, ring.axis):
                 index = emitter.indices.expr(user.operands[position]) + slot * ring.step
                 user.operands[position] = emitter.index(index, user, "start")
-        if holders and ring.first_id is not None and (after := holders[-1].next_op):
-            on_cube = not isinstance(holders[0], asc.VectorCoresOp)
-            self._flag(False, on_cube, slot + ring.first_id, holders[0])
-            self._flag(True, on_cube, slot + ring.first_id, after)
+        if not holders or ring.first_id is None:
+            return
+        if len(holders) == 1:
+            self._load_last(holders[0])
+        on_cube = not isinstance(holders[0], asc.VectorCoresOp)
+        self._flag(False, on_cube, slot + ring.first_id, holders[0])
+        self._flag(True, on_cube, slot + ring.first_id, next(ops_after(holders[-1])))
+
+    def _load_last(self, load: Operation) -> None:
+        """The other factor goes to L0 first, while this one is still on its way."""
+        if not isinstance(load, asc.CopyOp) or load.path not in _LOADS:
+            return
+        later = (op for op in ops_after(load) if not isinstance(op, asc.AllocOp))
+        other = next(op for op in later if not is_recomputable(op))
+        if (
+            isinstance(other, asc.CopyOp)
+            and {load.path, other.path} == _LOADS
+            and other.source not in self._buffers.values()
+        ):
+            move_before(next(ops_after(other)), load)
 
 
 def _pipeline(function: func.FuncOp, loop: scf.ForOp, stages: Sequence[Stage], depth: int) -> None:

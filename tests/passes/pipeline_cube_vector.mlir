@@ -21,8 +21,9 @@
 // CHECK-NEXT:      asc.set_cross_flag mte3 %[[SLOT]]
 // CHECK:         arith.subi %turn, %c1
 // CHECK:         scf.if
+// CHECK:           asc.copy %own_l1{{.*}} to %own_l0b
 // CHECK:           asc.wait_cross_flag mte1 %[[SLOT:\w+]]
-// CHECK:           asc.copy %p_l1
+// CHECK-NEXT:      asc.copy %p_l1
 // CHECK:           asc.set_cross_flag mte1 %[[SLOT]]
 // CHECK:         arith.subi %turn, %c2
 // CHECK:         scf.if
