@@ -1,6 +1,6 @@
 """`asc-compile`: a list of small passes. Its options only choose them and pass options on."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 
 from xdsl.passes import ModulePass
 
@@ -33,8 +33,9 @@ from .lower_layouts import LowerLayoutsPass
 from .lower_loops import LowerLoopsPass
 from .pipeline import Pipeline
 from .tile import TilePass
-from .tile_matmul import TileMatmulPass
+from .tile_matmul import CubeTilingPass, TileMatmulPass
 from .tile_mixed import TileMixedPass
+from .unit_flags import UnitFlagsPass
 from .vectorize import VectorizePass
 
 
@@ -48,18 +49,19 @@ class CompilePass(Pipeline):
     prune: bool = True
     pack: Packing = "split"
     ways: int = 4
-    cores: int = 0
+    cores: int = CubeTilingPass.cores
     tile: int = 0
-    depth: int = 2
-    base_m: int = 0
-    base_n: int = 0
-    base_k: int = 0
-    l1_k: int = 0
-    band: int = 4
+    depth: int = CubeTilingPass.depth
+    base_m: int = CubeTilingPass.base_m
+    base_n: int = CubeTilingPass.base_n
+    base_k: int = CubeTilingPass.base_k
+    l1_k: int = CubeTilingPass.l1_k
+    band: int = CubeTilingPass.band
     ratio: int = 0
     banks: bool = True
     mix: bool = True
     ahead: int = 2
+    unit_flags: bool = True
 
     def __post_init__(self) -> None:
         check_range("ways", self.ways, 1, MAX_WAYS)
@@ -69,24 +71,16 @@ class CompilePass(Pipeline):
         # A split is made at the pruned width. The other packings are pruned once they are made.
         prune_first = self.prune and self.pack == "split"
         prune_last = self.prune and not prune_first
-        on_cube = (
-            self.cores,
-            self.depth,
-            self.base_m,
-            self.base_n,
-            self.base_k,
-            self.l1_k,
-            self.band,
-        )
+        on_cube = {each.name: getattr(self, each.name) for each in fields(CubeTilingPass)}
         return [
             SetChipPass(self.chip),
             GeneralizePass(),
             ExpandMathPass(),
             FusePass(),
-            *([BufferizePass(carried=False), TileMixedPass(*on_cube)] if self.mix else []),
+            *([BufferizePass(carried=False), TileMixedPass(**on_cube)] if self.mix else []),
             BufferizePass(),
             *([SplitReductionsPass()] if self.cores != 1 else []),
-            TileMatmulPass(*on_cube),
+            TileMatmulPass(**on_cube),
             TilePass(self.cores, self.tile, self.depth, self.ways),
             SinkLoopsPass(self.cores),
             PadTailPass(),
@@ -105,6 +99,7 @@ class CompilePass(Pipeline):
             *([NestLoopsPass(), PruneTailPass()] if prune_last else []),
             PipelineCubeVectorPass(self.ahead),
             PlanMemoryPass(self.banks),
+            *([UnitFlagsPass()] if self.unit_flags else []),
             InsertSyncPass(),
             InsertBarriersPass(),
             LowerCopiesPass(),

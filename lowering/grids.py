@@ -1,6 +1,6 @@
 """The launch and the loops that share tiles out between cores."""
 
-from collections.abc import Generator, Sequence
+from collections.abc import Generator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 
@@ -8,7 +8,7 @@ from xdsl.dialects import scf
 from xdsl.dialects.builtin import IndexType, UnitAttr
 from xdsl.ir import Block, Operation, Region
 
-from ..analysis.expr import ONE, ZERO, Expr, call, ceil_div, product
+from ..analysis.expr import ONE, ZERO, Expr, ExprLike, call, ceil_div, product
 from ..analysis.structure import counter_of, terminator_of
 from ..dialects import asc
 from ..passes.emitter import Emitter, insert_before
@@ -67,10 +67,35 @@ class Grid:
         with self.loop(rounds, before, "round") as (trip, inside):
             yield trip * self._cores + core, inside
 
-    def span(self, number: Expr, step: int, extent: Expr, before: Operation, name: str) -> Span:
-        is_even = extent.constant is not None and extent.constant % step == 0
-        size = Expr.of(step) if is_even else call("min", Expr.of(step), extent - number * step)
-        return Span(number * step, self.pin(size, 1, step, before, name), step)
+    def span(
+        self, number: Expr, step: ExprLike, extent: Expr, before: Operation, name: str
+    ) -> Span:
+        """A step that is no constant needs a bound."""
+        step, most = Expr.of(step), self._emitter.indices.bounds(Expr.of(step), before)[1]
+        assert most is not None
+        is_even = step == most and extent.constant is not None and extent.constant % most == 0
+        size = step if is_even else call("min", step, extent - number * step)
+        return Span(number * step, self.pin(size, 1, most, before, name), most)
+
+    def quickest(self, times: Mapping[tuple[int, int], Expr], before: Operation) -> list[Expr]:
+        """The sides of the tile with the least time. A tie goes to the earlier."""
+        (first, least), *others = times.items()
+        sides = list(map(Expr.of, first))
+        for (m, n), time in others:
+            loss = Expr.of(self._emitter.index(time - least, before, f"loss_at_{m}x{n}"))
+            sides = [
+                old if old == new else call("select", loss, old, Expr.of(new))
+                for old, new in zip(sides, (m, n), strict=True)
+            ]
+            least = call("min", least, time)
+        pinned: list[Expr] = []
+        for side, name, sizes in zip(
+            sides, ("base_m", "base_n"), zip(*times, strict=True), strict=True
+        ):
+            if side.constant is None:
+                side = Expr.of(self._emitter.index(side, before, name))
+            pinned.append(self.pin(side, min(sizes), max(sizes), before, name))
+        return pinned
 
     def _in_bands(self, number: Expr, rows: Expr, columns: Expr, at: Operation) -> Sequence[Expr]:
         """Tiles count down each band of rows, then across."""
@@ -97,7 +122,7 @@ class Grid:
 
     @contextmanager
     def matrix_tiles(
-        self, batch: Sequence[Expr], sides: Sequence[tuple[Expr, int, str]], before: Operation
+        self, batch: Sequence[Expr], sides: Sequence[tuple[Expr, ExprLike, str]], before: Operation
     ) -> Generator[tuple[list[Expr], list[Span], Operation]]:
         """A launch on the cube cores. Each of two sides is an extent, a tile size and a name.
 

@@ -6,6 +6,7 @@ from xdsl.dialects.builtin import UnitAttr, i8
 from xdsl.ir import Attribute, Operation, SSAValue
 
 from ..analysis.expr import ONE, ZERO, Expr, ceil_div, round_up
+from ..analysis.indices import Indices
 from ..analysis.layouts import SymbolicLayout
 from ..dialects import asc
 from ..dialects.diagnostics import InputError
@@ -177,9 +178,9 @@ def lower_cube_copy(emitter: Emitter, op: asc.CopyOp) -> bool:
     return True
 
 
-def lower_matmul(emitter: Emitter, op: asc.MatmulOp) -> None:
-    indices, buffers = emitter.indices, op.operands[:3]
-    left, right, product = (Fractals.of(indices, each, op) for each in buffers)
+def mmad_extents(indices: Indices, op: asc.ProductOperation) -> tuple[Expr, Expr, Expr]:
+    """The m, n and k of the instruction for an `asc.matmul`."""
+    left, right, product = (Fractals.of(indices, each, op) for each in op.operands[:3])
     _require(
         [each.column_axis for each in (left, right, product)] == [1, 0, 1],
         op,
@@ -196,14 +197,22 @@ def lower_matmul(emitter: Emitter, op: asc.MatmulOp) -> None:
         extent if own.pitch_rows == round_up(extent, FRACTAL_ROWS) else own.pitch_rows
         for extent, own in ((m, left), (n, right))
     )
-    if op.scales:
+    if scales := op.buffers[3:]:
         k *= 2 if element_of(op.left) == i8 else 1
-        pairs = [scale_pairs(SymbolicLayout(indices, each)) for each in op.scales]
+        pairs = [scale_pairs(SymbolicLayout(indices, each)) for each in scales]
         _require(
             pairs == [k // MX_K_GRANULE] * 2, op, "its scales need a Zz layout just as wide as k"
         )
+    return m, n, k
+
+
+def lower_matmul(emitter: Emitter, op: asc.ProductOperation) -> asc.MmadOp:
+    indices, (m, n, k) = emitter.indices, mmad_extents(emitter.indices, op)
     fields = zip((ZERO, ZERO, ZERO, m, n, k), "abcmnk", strict=True)
     values = [emitter.index(field, op, name) for field, name in fields]
-    mmad = insert_before(op, asc.MmadOp.of([*buffers, *values], op.scales, op.accumulate))
+    mmad = insert_before(
+        op, asc.MmadOp.of([*op.buffers[:3], *values], op.buffers[3:], op.accumulate)
+    )
     mmad.no_gemv = None if indices.at_most(2, m, op) else UnitAttr()
     replace_op(op)
+    return mmad

@@ -146,10 +146,16 @@ class MatmulKernel:
 
 
 def launch_matmul(
-    emitter: Emitter, matmul: Contraction, tiles: BaseTiles, grid: Grid, before: Operation
+    emitter: Emitter,
+    matmul: Contraction,
+    extents: Mapping[str, Expr],
+    tiles: BaseTiles,
+    steps: Sequence[Expr],
+    grid: Grid,
+    before: Operation,
 ) -> None:
-    extents = {loop: matmul.extent(loop) for loop in (M, N, K)}
-    batch, sides = matmul.batch_loops, [(extents[M], tiles.m, M), (extents[N], tiles.n, N)]
+    """`tiles` size the buffers. The `steps` along M and N may be smaller, at run time."""
+    batch, sides = matmul.batch_loops, [(extents[M], steps[0], M), (extents[N], steps[1], N)]
     with grid.matrix_tiles(list(map(matmul.extent, batch)), sides, before) as (
         indices,
         (m, n),

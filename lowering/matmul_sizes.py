@@ -1,19 +1,25 @@
 """How large the tiles of a matrix product are."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
 from fractions import Fraction
+from math import gcd
 
+from ..analysis.expr import Expr, ceil_div
 from ..dialects.layout import align_up
 from ..dialects.memory import width_bytes
 from ..targets.chips import FRACTAL_ROWS, MX_GROUP_ELEMENTS, MX_K_GRANULE, Chip
 from .contractions import BATCH, FactorType, K, M, N
 from .fractals import granule_of
 
-_BASE_M, _BASE_N, _BASE_K_BYTES, _STEPS_PER_LOAD = 128, 256, 128, 4
-"""Two of each then fill L0B and L0C, and three quarters of L1."""
-_LEAST_SHARED = 64
-"""No tile gets smaller than this for the sake of idle cores."""
+FILLING_L0C, HALF_OF_L0C = (256, 256), (128, 256)
+"""The first M and N to try. The larger reads a third less from L2, and has one slot."""
+_BASE_K_BYTES, _STEPS_PER_LOAD = 128, 4
+"""Two of each then fill L0A, L0B and L1."""
+_LEAST_SHARED, _LEAST_AT_RUN_TIME = 64, 128
+"""No side gets smaller than this for the sake of idle cores."""
+_BALANCED_SIDE = 192
+"""When all cores read from L2, a square tile of this side loads for as long as it multiplies."""
 _ACCUMULATOR_BYTES = 4
 
 
@@ -63,6 +69,39 @@ def _excesses(
             yield f"with {sizes}, {space.upper()} needs {taken} and has {room:,} B", names
 
 
+def _halvings(
+    tiles: BaseTiles, asked: BaseTiles, granule: int, least: int
+) -> Iterator[tuple[int, int]]:
+    """M and N as they are, and after each halving of the longest that nobody has asked for."""
+    sides = {"m": tiles.m, "n": tiles.n}
+    yield tiles.m, tiles.n
+    while free := [name for name in sides if sides[name] > least and not getattr(asked, name)]:
+        longest = max(free, key=sides.__getitem__)
+        sides[longest] = align_up(sides[longest] // 2, granule)
+        yield sides["m"], sides["n"]
+
+
+def _times(
+    choices: Sequence[tuple[int, int]], extents: Mapping[str, Expr], cores: int
+) -> dict[tuple[int, int], Expr]:
+    """How long the busiest core takes with each M and N, in a unit of no meaning."""
+    costs = {(m, n): max(2 * m * n, _BALANCED_SIDE * (m + n)) for m, n in choices}
+    return {
+        (m, n): ceil_div(extents[BATCH] * ceil_div(extents[M], m) * ceil_div(extents[N], n), cores)
+        * (cost // gcd(*costs.values()))
+        for (m, n), cost in costs.items()
+    }
+
+
+def run_time_choices(
+    tiles: BaseTiles, asked: BaseTiles, factor: FactorType, extents: Mapping[str, Expr], cores: int
+) -> dict[tuple[int, int], Expr]:
+    """The sides that fit the buffers of `tiles`, largest first, and the time that each takes."""
+    choices = list(_halvings(tiles, asked, _Element.of(factor).granule, _LEAST_AT_RUN_TIME))
+    is_chosen = all(extents[loop].constant for loop in (BATCH, M, N))
+    return _times(choices[:1] if is_chosen else choices, extents, cores)
+
+
 def choose_tiles(
     chip: Chip,
     asked: BaseTiles,
@@ -70,6 +109,7 @@ def choose_tiles(
     most: Mapping[str, int | None],
     depth: int,
     cores: int,
+    first: tuple[int, int] = HALF_OF_L0C,
 ) -> BaseTiles:
     """Fill in the sizes that are 0. `most` bounds the extents. Raises `ValueError`."""
     element = _Element.of(factor)
@@ -90,21 +130,16 @@ def choose_tiles(
         is_free = not getattr(asked, name) and smaller < size
         return replace(tiles, **{name: smaller}) if is_free else None
 
-    def idles_cores() -> bool:
-        batch, rows, columns = (most[loop] or 2**62 for loop in (BATCH, M, N))
-        return 2 * batch * -(-rows // tiles.m) * -(-columns // tiles.n) <= cores
-
     k = clipped(asked.k or _BASE_K_BYTES // element.width_bytes, K, k_granule)
     while not asked.k and asked.l1_k % k:
         k -= k_granule
-    m, n = clipped(asked.m or _BASE_M, M), clipped(asked.n or _BASE_N, N)
+    m, n = clipped(asked.m or first[0], M), clipped(asked.n or first[1], N)
     tiles = BaseTiles(m, n, k, clipped(align_up(asked.l1_k or _STEPS_PER_LOAD * k, k), K, k))
-    while idles_cores():
-        sides = sorted("mn", key=lambda name: -getattr(tiles, name))
-        choices = (halved(name) for name in sides if getattr(tiles, name) > _LEAST_SHARED)
-        if (smaller := next(filter(None, choices), None)) is None:
-            break
-        tiles = smaller
+    if all(most[loop] for loop in (BATCH, M, N)):
+        extents = {loop: Expr.of(bound or 0) for loop, bound in most.items()}
+        times = _times(list(_halvings(tiles, asked, granule, _LEAST_SHARED)), extents, cores)
+        m, n = min(times, key=lambda sides: times[sides].constant or 0)
+        tiles = replace(tiles, m=m, n=n)
     while excess := next(_excesses(chip, tiles, element, depth), None):
         if (smaller := next(filter(None, map(halved, excess[1])), None)) is None:
             raise ValueError(excess[0])

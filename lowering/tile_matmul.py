@@ -23,9 +23,9 @@ from ..passes.generics import drop_dead_tensors
 from ..passes.shapes import Shapes
 from ..targets.chips import MAX_MMAD_EXTENT, MAX_NZ_ROWS
 from .contractions import BATCH, ContractionReader, K, M, MatrixProduct, N
-from .grids import MOST_DEPTH, Grid
+from .grids import MOST_DEPTH, MOST_TILES, Grid
 from .matmul_kernel import launch_matmul
-from .matmul_sizes import BaseTiles, choose_tiles
+from .matmul_sizes import FILLING_L0C, BaseTiles, choose_tiles, run_time_choices
 from .signature import bufferize_signature, leave_the_stack
 
 
@@ -65,10 +65,12 @@ class TileMatmulPass(CubeTilingPass):
         if any(extents[loop] == 0 for loop in (BATCH, M, N)):
             return
         most = {loop: indices.bounds(extent, before)[1] for loop, extent in extents.items()}
-        most[K] = (most[K] or 0) * matmul.factors.type.elements_per_column
+        deepest, most[K] = most[K], (most[K] or 0) * matmul.factors.type.elements_per_column
         asked = BaseTiles(self.base_m, self.base_n, self.base_k, self.l1_k)
         try:
-            tiles = choose_tiles(chip, asked, matmul.factors.type, most, self.depth, cores)
+            tiles = choose_tiles(
+                chip, asked, matmul.factors.type, most, self.depth, cores, FILLING_L0C
+            )
         except ValueError as error:
             raise InputError(op, f"can't tile {op.name}: {error}") from None
         location, before.location = before.location, op.location
@@ -84,7 +86,11 @@ class TileMatmulPass(CubeTilingPass):
             if not matmul.adds:
                 reader.fill_with_zeros(matmul.output, otherwise)
         if extents[K] != 0:
-            launch_matmul(emitter, matmul, tiles, Grid(emitter, cores, self.band), end)
+            grid = Grid(emitter, cores, self.band)
+            times = run_time_choices(tiles, asked, matmul.factors.type, extents, cores)
+            if end is not before:  # Analyses know nothing of the test.
+                extents[K] = grid.pin(extents[K], 1, deepest or MOST_TILES, end, "depth")
+            launch_matmul(emitter, matmul, extents, tiles, grid.quickest(times, end), grid, end)
         before.location = location
 
     def rewrite(self, function: func.FuncOp) -> bool:

@@ -92,53 +92,48 @@ class NdToNzOp(CubeCopyOperation):
     FLAGS: ClassVar = ("transposed",)
 
 
+class CubeLoadOperation(CubeCopyOperation):
+    """A window of fractals, from L1 to one of the L0s."""
+
+    src = operand_def(MemRefType)
+    dst = operand_def(MemRefType)
+    source_offset_bytes = operand_def(IndexType)
+    destination_offset_bytes = operand_def(IndexType)
+    first_row_fractals = operand_def(IndexType)
+    first_column_fractals = operand_def(IndexType)
+    row_fractals = operand_def(IndexType)
+    column_fractals = operand_def(IndexType)
+    source_pitch_fractals = operand_def(IndexType)
+    destination_pitch_fractals = operand_def(IndexType)
+
+    FIELDS: ClassVar = ("first_row", "first_column", "rows", "columns", "src_pitch", "dst_pitch")
+
+
 @irdl_op_definition
-class LoadDataOp(CubeCopyOperation):
+class LoadDataOp(CubeLoadOperation):
     """Ascend C's `LoadData` with `LoadData2DParamsV2`: a window of an NZ matrix, or its transpose.
 
     Rows count in sixteens, columns in blocks of 32 B, and pitches in fractals.
     """
 
     name = "asc.load_data"
-    src = operand_def(MemRefType)
-    dst = operand_def(MemRefType)
-    source_offset_bytes = operand_def(IndexType)
-    destination_offset_bytes = operand_def(IndexType)
-    first_row_fractals = operand_def(IndexType)
-    first_column_fractals = operand_def(IndexType)
-    row_fractals = operand_def(IndexType)
-    column_fractals = operand_def(IndexType)
-    source_pitch_fractals = operand_def(IndexType)
-    destination_pitch_fractals = operand_def(IndexType)
     transposed = opt_prop_def(UnitAttr)
 
     PATHS: ClassVar = (("l1", "l0a"), ("l1", "l0b"))
-    FIELDS: ClassVar = ("first_row", "first_column", "rows", "columns", "src_pitch", "dst_pitch")
     FLAGS: ClassVar = ("transposed",)
 
 
 @irdl_op_definition
-class LoadScalesOp(CubeCopyOperation):
+class LoadScalesOp(CubeLoadOperation):
     """The half of Ascend C's MX `LoadData` that `LoadData2DMxParams` describes.
 
     All count fractals of 16 rows by 2 scales, which lie row by row.
     """
 
     name = "asc.load_scales"
-    src = operand_def(MemRefType)
-    dst = operand_def(MemRefType)
-    source_offset_bytes = operand_def(IndexType)
-    destination_offset_bytes = operand_def(IndexType)
-    first_row_fractals = operand_def(IndexType)
-    first_column_fractals = operand_def(IndexType)
-    row_fractals = operand_def(IndexType)
-    column_fractals = operand_def(IndexType)
-    source_pitch_fractals = operand_def(IndexType)
-    destination_pitch_fractals = operand_def(IndexType)
 
     PATHS: ClassVar = (("l1", "l0a_mx"), ("l1", "l0b_mx"))
     ELEMENTS: ClassVar = (SCALE_TYPE,)
-    FIELDS: ClassVar = LoadDataOp.FIELDS
 
 
 @irdl_op_definition
