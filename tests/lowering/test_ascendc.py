@@ -38,7 +38,7 @@ def test_writing_leaves_the_module_as_it_is():
 @needs_compiler
 @pytest.mark.parametrize(
     ("right", "wrong"),
-    [(".kStep = ", ".kStep = 1 + "), ("round % 2", "1"), ("++step", "step += 2")],
+    [(".kStep = ", ".kStep = 1 + "), ("step % 2", "1"), ("++step", "step += 2")],
 )
 def test_a_planted_fault_changes_the_calls(right, wrong, tmp_path):
     module, case = example("matmul")
