@@ -6,7 +6,8 @@ import os
 import signal
 import sys
 import traceback
-from collections.abc import Callable
+from collections.abc import Callable, Generator, Mapping
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from ..api.compiling import PassError
@@ -45,22 +46,39 @@ def source_of(path: str, options: argparse.Namespace) -> str | AscendC:
     return path
 
 
+@contextmanager
+def _writing(name: str) -> Generator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise InputError(Position(name), f"can't write it: {error.strerror}") from None
+
+
+def write_all(files: Mapping[str, bytes]) -> None:
+    """No file appears until all are written."""
+    partials: dict[str, Path] = {}
+    try:
+        for name, data in files.items():
+            with _writing(name):
+                if Path(name).exists() and not Path(name).is_file():  # Such as /dev/null.
+                    Path(name).write_bytes(data)
+                else:
+                    path = Path(os.path.realpath(name))
+                    partials[name] = path.with_name(f".{path.name}.{os.getpid()}")
+                    partials[name].write_bytes(data)
+        for name, partial in partials.items():
+            with _writing(name):
+                partial.replace(os.path.realpath(name))
+    finally:
+        for partial in partials.values():
+            with suppress(OSError):
+                partial.unlink()
+
+
 def write_whole(name: str, data: bytes) -> None:
     if not name:
         raise InputError(None, "-o needs a file name")
-    path = Path(os.path.realpath(name))
-    try:
-        if Path(name).exists() and not Path(name).is_file():  # Such as /dev/null.
-            Path(name).write_bytes(data)
-            return
-        partial = path.with_name(f".{path.name}.{os.getpid()}")
-        try:
-            partial.write_bytes(data)
-            partial.replace(path)
-        finally:
-            partial.unlink(missing_ok=True)
-    except OSError as error:
-        raise InputError(Position(name), f"can't write it: {error.strerror}") from None
+    write_all({name: data})
 
 
 def collect_garbage_rarely() -> None:

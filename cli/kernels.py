@@ -25,7 +25,7 @@ from .importing import specialised
 _SECONDS_BEFORE_PROGRESS = 0.5
 
 
-def _pipeline(options: argparse.Namespace) -> list[ModulePass]:
+def pipeline_of(options: argparse.Namespace) -> list[ModulePass]:
     if len(options.passes) > 1:
         raise InputError(None, "give -p once, with commas between the passes")
     return parse_passes("".join(options.passes), with_plugins(options.plugin))
@@ -46,7 +46,7 @@ def run(options: argparse.Namespace) -> bool:
         raise InputError(None, "--shape takes numbers here, as in 64x256")
     result = api.run(
         source_of(options.file, options),
-        _pipeline(options),
+        pipeline_of(options),
         values.by_name("--arg", options.arg, values.argument),
         shapes={name: list(map(int, shape)) for name, shape in shapes.items()},
         entry=options.entry,
@@ -60,7 +60,7 @@ def run(options: argparse.Namespace) -> bool:
     return result.ok
 
 
-def _progress(cases: Sequence[Params]) -> Iterable[Params]:
+def progress(cases: Sequence[Params]) -> Iterable[Params]:
     if not sys.stderr.isatty():
         return cases
     from tqdm import tqdm
@@ -68,24 +68,35 @@ def _progress(cases: Sequence[Params]) -> Iterable[Params]:
     return tqdm(cases, unit="case", leave=False, delay=_SECONDS_BEFORE_PROGRESS)
 
 
-def check(options: argparse.Namespace) -> bool:
+def sweep_of(options: argparse.Namespace) -> dict[str, list[Any]]:
     sweep = values.by_name("--sweep", options.sweep, values.sweep)
     fixed = values.by_name("--set", options.set, lambda text: [values.parameter(text)])
     if both := sorted(sweep.keys() & fixed.keys()):
         raise InputError(None, f"{both[0]} is both set and swept")
+    return sweep | fixed
+
+
+def inputs_of(options: argparse.Namespace) -> dict[str, Any]:
+    """The keywords that `check`, `profile` and `compare` share."""
+    return {
+        "oracle": False if options.no_oracle else options.oracle,
+        "arguments": values.by_name("--arg", options.arg, values.argument),
+        "shapes": values.by_name("--shape", options.shape, values.shape),
+        "entry": options.entry,
+    }
+
+
+def check(options: argparse.Namespace) -> bool:
     report = api.check(
         source_of(options.file, options),
-        _pipeline(options),
-        sweep | fixed,
-        oracle=False if options.no_oracle else options.oracle,
-        arguments=values.by_name("--arg", options.arg, values.argument),
-        shapes=values.by_name("--shape", options.shape, values.shape),
-        entry=options.entry,
+        pipeline_of(options),
+        sweep_of(options),
+        **inputs_of(options),
         seed=options.seed,
         each_pass=options.each_pass,
         rtol=options.rtol,
         atol=options.atol,
-        progress=_progress,
+        progress=progress,
     )
     render.print_diagnostics(report.remarks)
     render.print_failures(report)
@@ -97,7 +108,7 @@ def check(options: argparse.Namespace) -> bool:
 
 
 def lint(options: argparse.Namespace) -> bool:
-    report = api.lint(specialised(options), _pipeline(options), options.entry)
+    report = api.lint(specialised(options), pipeline_of(options), options.entry)
     render.print_diagnostics(report.remarks)
     if options.json:
         render.print_json({"findings": list(map(render.finding_json, report.findings))})

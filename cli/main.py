@@ -1,7 +1,8 @@
-"""`xasc run`, `xasc check`, `xasc lint` and `xasc import`."""
+"""The options of `xasc` and its commands."""
 
 import argparse
 from collections.abc import Sequence
+from importlib import import_module
 from importlib.metadata import version
 from typing import NoReturn
 
@@ -23,12 +24,14 @@ class _Parser(argparse.ArgumentParser):
 
 def _parser() -> argparse.ArgumentParser:
     parser = _Parser(
-        prog="xasc", description="Run, check, lint and import kernels for Ascend NPUs."
+        prog="xasc", description="Run, check, lint, profile, compare and import kernels for Ascend NPUs."
     )
     parser.add_argument("--version", action="version", version=f"xasc {version('xasc')}")
     commands = parser.add_subparsers(dest="command", required=True)
 
-    def command(name: str, summary: str) -> argparse.ArgumentParser:
+    def command(
+        name: str, summary: str, passes: str = "passes to run first, such as asc-compile"
+    ) -> argparse.ArgumentParser:
         sub = commands.add_parser(name, help=summary, description=summary)
         sub.add_argument("file", metavar="FILE", help="a .mlir file, or Ascend C source")
         sub.add_argument(
@@ -37,7 +40,7 @@ def _parser() -> argparse.ArgumentParser:
             metavar="PIPELINE",
             action="append",
             default=[],
-            help="passes to run first, such as asc-compile",
+            help=passes,
         )
         add_plugin_option(sub)
         add_source_options(sub)
@@ -49,31 +52,49 @@ def _parser() -> argparse.ArgumentParser:
     run = command("run", "Run a kernel in the interpreter.")
     check = command("check", "Check a kernel against its oracle, or against itself uncompiled.")
     lint = command("lint", "Find what would be slow or would crash on the chip.")
-    for sub in (run, check):
+    profile = command("profile", "Model a kernel's time on the chip, and say what bounds it.")
+    compare = command(
+        "compare",
+        "Check several pipelines, and compare their modelled times.",
+        "a pipeline to compare; give -p once for each",
+    )
+    for sub in (run, check, profile, compare):
         repeated(
             sub, "--arg", "NAME=VALUE", "an argument, by name or position: a number or a .npy file"
         )
         repeated(sub, "--shape", "NAME=AxB", "the shape of a dynamic buffer that has no array")
+    for sub in (run, check):
         sub.add_argument("--engine", choices=["reference"], default="reference")
     run.add_argument("-o", "--output", metavar="OUT.npz", help="save results and buffer arguments")
     run.add_argument(
         "--no-sanitize", action="store_true", help="ignore poison and missing barriers"
     )
-    repeated(
-        check, "--sweep", "NAME=1..256|NAME=1,7,64", "values of a parameter; several form a product"
-    )
-    repeated(check, "--set", "NAME=VALUE", "one value of a parameter")
-    check.add_argument("--oracle", metavar="F.py", help="default: the .py file beside FILE")
-    check.add_argument(
-        "--no-oracle", action="store_true", help="compare with the uncompiled file even so"
-    )
+    for sub in (check, profile, compare):
+        repeated(sub, "--set", "NAME=VALUE", "one value of a parameter")
+        sub.add_argument("--oracle", metavar="F.py", help="default: the .py file beside FILE")
+        sub.add_argument("--no-oracle", action="store_true", help="ignore the oracle beside FILE")
+    for sub in (check, compare):
+        form = "NAME=1..256|NAME=1,7,64"
+        repeated(sub, "--sweep", form, "values of a parameter; several form a product")
+        sub.add_argument("--seed", type=int, default=0, help="for the random inputs (default: 0)")
+        sub.add_argument("--rtol", type=float, help="replace the derived relative tolerance")
+        sub.add_argument("--atol", type=float, help="replace the derived absolute tolerance")
     check.add_argument(
         "--each-pass", action="store_true", help="name the pass that breaks the kernel"
     )
-    check.add_argument("--seed", type=int, default=0, help="for the random inputs (default: 0)")
-    check.add_argument("--rtol", type=float, help="replace the derived relative tolerance")
-    check.add_argument("--atol", type=float, help="replace the derived absolute tolerance")
-    for sub in (check, lint):
+    checks = compare.add_mutually_exclusive_group()
+    checks.add_argument(
+        "--check",
+        metavar="NAME=VALUES",
+        action="append",
+        default=[],
+        help="check at these values in place of the timed ones; as in --sweep",
+    )
+    checks.add_argument("--no-check", action="store_true", help="only time the pipelines")
+    profile.add_argument("--trace", metavar="T.json", help="write a trace that Perfetto opens")
+    for sub in (profile, compare):
+        sub.add_argument("--html", metavar="R.html", help="write the report as one offline page")
+    for sub in (check, lint, profile, compare):
         sub.add_argument("--json", action="store_true", help="print the report as JSON")
     summary = "Print an Ascend C vector function as IR, or list those of a file."
     importer = commands.add_parser("import", help=summary, description=summary)
@@ -94,9 +115,10 @@ def main(arguments: Sequence[str] | None = None) -> int:
         if options.command == "import":
             import_(options)
             return EXIT_OK
-        from . import kernels  # Only these commands wait for NumPy and isl to load.
-
-        action = {"run": kernels.run, "check": kernels.check, "lint": kernels.lint}[options.command]
+        # Only these commands wait for NumPy and isl to load, and only two for the timing model.
+        is_timed = options.command in ("profile", "compare")
+        module = import_module(".timed" if is_timed else ".kernels", __package__)
+        action = getattr(module, options.command)
         return EXIT_OK if action(options) else EXIT_WRONG_KERNEL
 
     return exit_status_of(command)

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from ..api.checking import Case, CheckReport
+from ..api.inputs import Params
 from ..api.running import RunResult
 from ..dialects.diagnostics import Diagnostic
 from ..interpreter.arguments import shape_text
@@ -19,9 +20,16 @@ _FAILURES_SHOWN = 3
 _RUNS_SHOWN = 12
 
 
-def print_diagnostics(diagnostics: Iterable[Diagnostic]) -> None:
+def print_diagnostics(diagnostics: Iterable[Diagnostic], prefix: str = "") -> None:
     for diagnostic in diagnostics:
-        print(diagnostic, file=sys.stderr)
+        print(replace(diagnostic, message=prefix + diagnostic.message), file=sys.stderr)
+
+
+def params_json(params: Params) -> Params:
+    """JSON has no infinity."""
+    return {
+        k: str(v) if isinstance(v, float) and not math.isfinite(v) else v for k, v in params.items()
+    }
 
 
 def finding_json(finding: Diagnostic) -> dict[str, Any]:
@@ -37,11 +45,7 @@ def finding_json(finding: Diagnostic) -> dict[str, Any]:
 def _case_json(case: Case) -> dict[str, Any]:
     statistics = case.statistics
     return {
-        # JSON has no infinity.
-        "params": {
-            k: str(v) if isinstance(v, float) and not math.isfinite(v) else v
-            for k, v in case.params.items()
-        },
+        "params": params_json(case.params),
         "ok": case.ok,
         "max_abs_error": case.max_abs_error,
         "vector_instructions": statistics.vector_instructions,
@@ -72,27 +76,24 @@ def check_json(report: CheckReport) -> dict[str, Any]:
     }
 
 
-def _label(case: Case) -> str:
-    return " ".join(f"{name}={value}" for name, value in case.params.items())
+def case_label(params: Params) -> str:
+    return " ".join(f"{name}={value}" for name, value in params.items())
 
 
-def _print_failure(case: Case) -> None:
-    prefix = f"{_label(case)}: " if case.params else ""
-    print_diagnostics(replace(each, message=prefix + each.message) for each in case.findings)
+def print_failures(report: CheckReport, prefix: str = "") -> None:
+    failed = [case for case in report.cases if not case.ok][:_FAILURES_SHOWN]
+    for case in failed or ([report.blame.case] if report.blame else []):
+        label = f"{case_label(case.params)}: " if case.params else ""
+        print_diagnostics(case.findings, prefix + label)
 
 
-def print_failures(report: CheckReport) -> None:
-    for case in [case for case in report.cases if not case.ok][:_FAILURES_SHOWN]:
-        _print_failure(case)
-    if report.blame is not None and all(case.ok for case in report.cases):
-        _print_failure(report.blame.case)
-
-
-def _case_list(cases: Sequence[Case]) -> str:
+def case_list(cases: Sequence[Params]) -> str:
     """`n=1..28,33..60` for one integer parameter, and otherwise the first few cases."""
-    (name, *others), values = cases[0].params, [next(iter(case.params.values())) for case in cases]
+    if not cases[0]:
+        return ""
+    (name, *others), values = cases[0], [next(iter(case.values())) for case in cases]
     if others or not all(type(value) is int for value in values):
-        parts, prefix, separator = [_label(case) for case in cases], "", "; "
+        parts, prefix, separator = list(map(case_label, cases)), "", "; "
     else:
         starts = [i for i, value in enumerate(values) if i == 0 or value != values[i - 1] + 1]
         runs = [
@@ -132,21 +133,25 @@ def _statistics_lines(statistics: Sequence[Statistics]) -> list[str]:
     ]
 
 
-def check_text(report: CheckReport, each_pass: bool) -> str:
-    failed, count = [case for case in report.cases if not case.ok], len(report.cases)
-    against = {
+def against_text(report: CheckReport) -> str:
+    return {
         "oracle": f"against {report.oracle}",
         "uncompiled": "against the uncompiled file",
         "none": "with no oracle and no -p: only the sanitizer ran",
     }[report.reference]
+
+
+def check_text(report: CheckReport, each_pass: bool) -> str:
+    failed, count = [case.params for case in report.cases if not case.ok], len(report.cases)
+    against = against_text(report)
     cases = f"{count:,} case{'s' if count > 1 else ''}"
     if failed:
         lines = [f"FAILED: {len(failed):,} of {cases}, {against}"]
-        lines += [f"failing: {_case_list(failed)}"] if failed[0].params else []
+        lines += [f"failing: {case_list(failed)}"] if failed[0] else []
     else:
         lines = [f"{'ok' if report.ok else 'FAILED midway, ok at the end'}: {cases}, {against}"]
     if (blame := report.blame) is not None:
-        at = f" at {_label(blame.case)}" if blame.case.params else ""
+        at = f" at {case_label(blame.case.params)}" if blame.case.params else ""
         if blame.pass_name is None:
             lines.append(f"the input is wrong{at} before any pass runs")
         else:
