@@ -1,11 +1,13 @@
 """`compare`: check several pipelines on one source, and model their times over a sweep."""
 
 from collections.abc import Generator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from statistics import fmean, geometric_mean
 from typing import Any, Literal
+
+import numpy as np
 
 from ..dialects.diagnostics import Diagnostic, InputError
 from ..frontend.mlir import entry_function
@@ -86,13 +88,15 @@ def _checkable(cases: list[Params], timings: list[list[Timing]], inputs: Inputs)
     if small:
         return small
     others = [{k: v for k, v in params.items() if type(v) is not int} for params in cases]
-    if inputs.oracle is None or others[0] == cases[0] or not inputs.oracle.takes(others[0]):
-        message = (
-            "these sizes are too large for the interpreter to check; "
-            "give smaller ones with --check NAME=VALUE, or use --no-check"
-        )
-        raise InputError(None, message)
-    return list({repr(params): params for params in others}.values())
+    if inputs.oracle is not None and others[0] != cases[0]:
+        with suppress(InputError):  # It may have no defaults.
+            inputs.oracle.inputs(np.random.default_rng(inputs.seed), others[0])
+            return list({repr(params): params for params in others}.values())
+    message = (
+        "these sizes are too large for the interpreter to check; "
+        "give smaller ones with --check NAME=VALUE, or use --no-check"
+    )
+    raise InputError(None, message)
 
 
 @contextmanager

@@ -57,11 +57,16 @@ class Comparison:
     def _varying(self, params: Params, swept: dict[str, list[Any]]) -> Params:
         return {name: params[name] for name in swept} or params
 
+    def _unchecked(self) -> list[Params]:
+        checked = set(map(case_label, self.report.checked))
+        return [case for case in self.report.cases if case_label(case) not in checked]
+
     def verdict(self, contender: Contender) -> str:
         if contender.check is None:
             return "not checked"
         if not (failed := [case.params for case in contender.check.cases if not case.ok]):
-            return "only sanitized" if contender.check.reference == "none" else "correct"
+            verdict = "only sanitized" if contender.check.reference == "none" else "correct"
+            return f"{verdict} where checked" if self._unchecked() else verdict
         return f"FAILED at {case_list(failed)}" if failed[0] else "FAILED"
 
     def coverage(self) -> list[str]:
@@ -71,8 +76,8 @@ class Comparison:
         if not checks:
             return ["NOT checked: every case was only timed"]
         against = against_text(min(checks, key=lambda check: check.reference == "none"))
-        checked = set(map(case_label, report.checked))
-        if not (left := [case for case in report.cases if case_label(case) not in checked]):
+        swept = self.swept()
+        if not (left := [self._varying(case, swept) for case in self._unchecked()]):
             return [f"checked: {counted(len(report.checked), 'case')}, {against}"]
         which = case_list(report.checked) or "the oracle's default sizes"
         return [
@@ -128,7 +133,8 @@ class Comparison:
         for at, case in enumerate(report.cases if swept else ()):
             wins[_letters(report.fastest([at]))].append(self._varying(case, swept))
         for who, cases in sorted(wins.items(), key=lambda item: -len(item[1])):
-            lines.append(f"{who} fastest in {counted(len(cases), 'case')}: {case_list(cases)}")
+            some = f"{counted(len(cases), 'case')}: {case_list(cases)}"
+            lines.append(f"{who} fastest in {some if len(wins) > 1 else 'every case'}")
         return lines
 
     def plots(self) -> tuple[list[Plot], int]:

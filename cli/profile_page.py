@@ -11,7 +11,6 @@ from ..analysis.buffers import Placement, place_buffers
 from ..analysis.structure import ancestors
 from ..api.profiling import ProfileReport
 from ..dialects import asc
-from ..dialects.memory import memref_type
 from ..targets.chips import Space
 from ..timing.results import Timing, VectorTime
 from .pages import page
@@ -20,7 +19,8 @@ from .render import case_label
 from .source_lines import Sources, line_costs
 from .timeline import first_view, is_summary, pipe_kind, pipe_work, rows_of, span_name
 
-_LINES_SHOWN = 20
+_LINES_SHOWN = 16
+_LEAST_SHARE_SHOWN = 0.005
 
 
 @dataclass(frozen=True)
@@ -48,8 +48,8 @@ class MemoryMap:
         return used
 
 
-def memory_maps(function: func.FuncOp) -> dict[Operation, list[MemoryMap]]:
-    """For each launch, and for the function if it has buffers outside them."""
+def memory_maps(function: func.FuncOp, timing: Timing) -> dict[Operation, list[MemoryMap]]:
+    """For each launch that runs, and for the function if it has buffers outside them."""
     scopes = defaultdict[Operation, list[Placement]](list)
     for each in place_buffers(function):
         around = ancestors(each.buffer.owner) if isinstance(each.buffer.owner, Operation) else ()
@@ -61,13 +61,8 @@ def memory_maps(function: func.FuncOp) -> dict[Operation, list[MemoryMap]]:
             if (own := [each for each in buffers if each.space == name])
         ]
         for scope, buffers in scopes.items()
+        if scope is function or any(scope.is_ancestor(cost.op) for cost in timing.costs)
     }
-
-
-def _buffer_type(placement: Placement) -> str:
-    own = memref_type(placement.buffer)
-    extents = (str(extent) if extent >= 0 else "?" for extent in own.get_shape())
-    return "x".join([*extents, str(own.element_type)])
 
 
 def _vector_functions(timing: Timing) -> list[dict[str, Any]]:
@@ -129,7 +124,7 @@ def _timeline(timing: Timing, sources: Sources) -> dict[str, Any]:
 
 
 def profile_page(report: ProfileReport, sources: Sources, pipeline: str) -> bytes:
-    timing = report.timing
+    timing, costs = report.timing, line_costs(report.timing, sources)[:_LINES_SHOWN]
     return page(
         "profile.html",
         file=sources.main,
@@ -143,10 +138,9 @@ def profile_page(report: ProfileReport, sources: Sources, pipeline: str) -> byte
         pipe_kind=pipe_kind,
         pipe_work=pipe_work,
         sources=sources,
-        costs=line_costs(timing, sources)[:_LINES_SHOWN],
+        costs=[each for each in costs if each.cycles >= _LEAST_SHARE_SHOWN * costs[0].cycles],
         timeline=_timeline(timing, sources),
-        maps=memory_maps(report.function),
-        buffer_type=_buffer_type,
+        maps=memory_maps(report.function, timing),
         vector_functions=_vector_functions(timing),
         banks=bank_use(timing),
         lost=lost_shares(timing),

@@ -11,7 +11,8 @@ from .source_lines import Sources, line_costs
 from .timeline import pipe_order, pipe_work
 
 _LINES_SHOWN = 8
-_TEXT_WIDTH = 70
+_TEXT_WIDTH = 56
+_LEAST_LOSS_SHOWN = 0.005
 
 
 def pipes_of(timing: Timing) -> list[tuple[str, float]]:
@@ -42,7 +43,7 @@ def profile_text(report: ProfileReport, sources: Sources) -> str:
         lines.append(f"share of the limit: {limits}")
     if timing.gm_bytes:
         lines.append(f"GM traffic: {size(timing.gm_bytes)}, of which HBM {size(timing.hbm_bytes)}")
-    if lost := lost_shares(timing):
+    if lost := {c: part for c, part in lost_shares(timing).items() if part >= _LEAST_LOSS_SHOWN}:
         causes = ", ".join(f"{share(part)} to {cause}" for cause, part in lost.items())
         lines.append(f"vector functions lose {causes}")
     pipes = [
@@ -55,14 +56,15 @@ def profile_text(report: ProfileReport, sources: Sources) -> str:
             each.pipe,
             figure(each.cycles / clock),
             share(each.cycles, timing.cycles),
-            _cut(each.line.text or ", ".join(each.ops)),
+            each.ops[0].partition(".")[2],
+            _cut(each.line.text),
         ]
         for each in line_costs(timing, sources)[:_LINES_SHOWN]
     ]
     if pipes:
         lines += ["", *table([["pipe", "busy us", "share", ""], *pipes], "<>><")]
-        header = ["line", "pipe", "busy us", "share", "costliest lines"]
-        lines += ["", *table([header, *costs], "><>><")]
+        header = ["line", "pipe", "busy us", "share", "mostly", "source"]
+        lines += ["", "costliest lines:", *table([header, *costs], "><>><<")]
     return "\n".join(lines)
 
 

@@ -6,6 +6,8 @@ from statistics import mean
 
 from xasc import api
 from xasc.analysis.buffers import place_buffers, used_bytes
+from xasc.api.oracle import Oracle
+from xasc.api.profiling import Profiler
 from xasc.frontend.mlir import entry_function
 
 SOURCE = Path(__file__).with_name("softmax_tail.mlir")
@@ -15,6 +17,7 @@ STRATEGIES = {
     "pack=split": "default",
 }
 WIDTHS = range(1, 257)
+TAIL_WIDTHS = range(1, 32)
 SHOWN_WIDTHS = (1, 9, 33, 100, 200, 256)
 
 
@@ -22,12 +25,16 @@ def column(options):
     compiled = api.compile(SOURCE, f"asc-compile{{{options}}}").module
     report = api.check(compiled, sweep={"n": WIDTHS}, oracle=SOURCE.with_suffix(".py"))
     counts = {case.params["n"]: case.statistics for case in report.cases}
-    tail_mean = mean(counts[n].loop_instructions for n in range(1, 32))
+    tail_mean = mean(counts[n].loop_instructions for n in TAIL_WIDTHS)
     buffers = place_buffers(entry_function(compiled))
+    profiler = Profiler(entry_function(compiled), Oracle(report.oracle))
+    cycles = {n: profiler.time({"n": n}).cycles for n in {*SHOWN_WIDTHS, *TAIL_WIDTHS}}
     return report.ok, {
         "": STRATEGIES[options],
         "asc-compile{...}": options,
         "correct for n = 1..256": "yes" if report.ok else "NO",
+        **{f"modelled cycles, n = {n}": f"{cycles[n]:,.0f}" for n in SHOWN_WIDTHS},
+        "modelled cycles, mean of n = 1..31": f"{mean(cycles[n] for n in TAIL_WIDTHS):,.1f}",
         **{
             f"vector instructions, n = {n}": f"{counts[n].vector_instructions:,}"
             for n in SHOWN_WIDTHS

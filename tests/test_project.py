@@ -109,4 +109,4 @@ def test_the_manual_shows_what_its_commands_print(page, tmp_path):
 def test_the_pictures_are_of_todays_layouts(tmp_path):
     assert shell(f"python docs/draw_layouts.py {tmp_path}", ROOT).returncode == 0
     drawn = {path.name: path.read_text() for path in tmp_path.iterdir()}
-    assert drawn == {path.name: path.read_text() for path in (ROOT / "docs").glob("*.svg")}
+    assert drawn == {path.name: path.read_text() for path in (ROOT / "docs").glob("layout-*.svg")}
