@@ -116,7 +116,7 @@ def chrome_trace(timing: Timing, sources: Sources) -> bytes:
         describe("thread", ids, row.pipe + (f" ({row.lane + 1})" if row.lane else ""), thread)
         for span in row.spans:
             start = max(nanoseconds(span.start_cycles), end)
-            end, line = max(nanoseconds(span.end_cycles), start), sources.line_of(span.op)
+            end, line = max(nanoseconds(span.end_cycles), start + 1), sources.line_of(span.op)
             details = {
                 "line": f"{line.file}:{line.number}",
                 "source": line.text,

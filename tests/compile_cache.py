@@ -6,9 +6,9 @@ from io import StringIO
 from xdsl.printer import Printer
 
 from xasc import api
-from xasc.api import checking, compiling, linting, running
+from xasc.api import checking, comparing_pipelines, compiling, linting, profiling, running
 
-USERS = (api, checking, linting, running)
+USERS = (api, checking, comparing_pipelines, linting, profiling, running)
 _KEPT = 64
 _results = OrderedDict()
 
