@@ -10,6 +10,7 @@ from .importing import AscendC
 
 if TYPE_CHECKING:
     from .checking import Case, CheckReport, check
+    from .comparing_pipelines import CompareReport, compare
     from .linting import LintReport, lint
     from .profiling import ProfileReport, profile
     from .running import RunResult, run
@@ -18,6 +19,7 @@ __all__ = [
     "AscendC",
     "Case",
     "CheckReport",
+    "CompareReport",
     "Compiled",
     "Diagnostic",
     "InputError",
@@ -25,6 +27,7 @@ __all__ = [
     "ProfileReport",
     "RunResult",
     "check",
+    "compare",
     "compile",
     "lint",
     "load",
@@ -36,6 +39,7 @@ __all__ = [
 # Imported on first use, so that `xasc-opt` starts without NumPy and isl.
 _LAZY = {
     "checking": ("Case", "CheckReport", "check"),
+    "comparing_pipelines": ("CompareReport", "compare"),
     "linting": ("LintReport", "lint"),
     "profiling": ("ProfileReport", "profile"),
     "running": ("RunResult", "run"),

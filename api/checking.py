@@ -24,7 +24,16 @@ from ..interpreter.numerics import Array, DType, float_info, is_float
 from ..interpreter.values import UNWRITTEN
 from .bounding import Bounder
 from .comparing import Tolerance, compare, with_reference_error
-from .compiling import Passes, Source, apply_pass, compile, load_entry, module_around, parse_passes
+from .compiling import (
+    Compiled,
+    Passes,
+    Source,
+    apply_pass,
+    load_entry,
+    module_around,
+    parse_passes,
+    run_passes,
+)
 from .inputs import Inputs, Params, Shapes
 from .oracle import find_oracle
 
@@ -76,15 +85,21 @@ class CheckReport:
 
 
 @dataclass
-class _Checker:
+class Checker:
+    """Checks what one pipeline makes of `source`."""
+
     source: func.FuncOp
     inputs: Inputs
-    against_source: bool
+    has_passes: bool
     rtol: float | None
     atol: float | None
 
     def __post_init__(self) -> None:
+        for option, value in (("seed", self.inputs.seed), ("rtol", self.rtol), ("atol", self.atol)):
+            if not 0 <= (value or 0) < math.inf:
+                raise InputError(None, f"{option} must be finite and not negative")
         self.oracle = self.inputs.oracle
+        self.against_source = self.oracle is None and self.has_passes
         self._tolerances: dict[str, list[Tolerance]] = {}
         self.elements: dict[str, tuple[int, int]] = {}
         self.written: set[str] = set()
@@ -98,6 +113,14 @@ class _Checker:
     @property
     def tolerances(self) -> dict[str, Tolerance]:
         return {name: Tolerance.over(each) for name, each in self._tolerances.items()}
+
+    def report(self, compiled: Compiled, sweep: Iterable[Params]) -> CheckReport:
+        cases, oracle = list(self.cases(compiled.module, sweep)), self.oracle
+        notes, elements = [*compiled.remarks, *self.warnings()], dict(self.elements)
+        reference = "oracle" if oracle else "uncompiled" if self.against_source else "none"
+        return CheckReport(
+            cases, reference, oracle and oracle.path, self.tolerances, elements, notes
+        )
 
     def cases(self, module: ModuleOp, sweep: Iterable[Params]) -> Iterable[Case]:
         engine = Engine(entry_function(module, self.source.sym_name.data))
@@ -254,6 +277,12 @@ def _mismatch(
     return Diagnostic.at(writer, "error", "mismatch", message), error
 
 
+def sweep_cases(sweep: Mapping[str, Sequence[Any]]) -> list[Params]:
+    if not 0 < (count := math.prod(map(len, sweep.values()))) <= MAX_CASES:
+        raise InputError(None, f"the sweep has {count:,} cases; it takes from 1 to {MAX_CASES:,}")
+    return [dict(zip(sweep, values, strict=True)) for values in product(*sweep.values())]
+
+
 def check(
     source: Source,
     passes: Passes = "",
@@ -274,36 +303,19 @@ def check(
     The reference is `oracle`, by default the `.py` file beside the source. Without one, or with
     `oracle=False`, it is the uncompiled source. An extent in `shapes` may name a swept parameter.
     """
-    sweep = sweep or {}
-    for option, value in (("seed", seed), ("rtol", rtol), ("atol", atol)):
-        if not 0 <= (value or 0) < math.inf:
-            raise InputError(None, f"{option} must be finite and not negative")
-    if not 0 < (count := math.prod(map(len, sweep.values()))) <= MAX_CASES:
-        raise InputError(None, f"the sweep has {count:,} cases; it takes from 1 to {MAX_CASES:,}")
-    cases = [dict(zip(sweep, values, strict=True)) for values in product(*sweep.values())]
+    cases = sweep_cases(sweep or {})
     pipeline, function = parse_passes(passes), load_entry(source, entry)
-    module, found = module_around(function), find_oracle(source, oracle)
-    against_source = found is None and bool(pipeline)
-    inputs = Inputs(found, arguments or {}, shapes or {}, seed)
-    checker = _Checker(function, inputs, against_source, rtol, atol)
-
-    compiled = compile(module, pipeline)
-    results = list(checker.cases(compiled.module, progress(cases)))
-    notes, elements = [*compiled.remarks, *checker.warnings()], dict(checker.elements)
-    blame = None
+    inputs = Inputs(find_oracle(source, oracle), arguments or {}, shapes or {}, seed)
+    module, checker = module_around(function), Checker(function, inputs, bool(pipeline), rtol, atol)
+    report = checker.report(run_passes(module.clone(), pipeline), progress(cases))
     if each_pass:
         stage, context = module.clone(), new_context()
         for position, each in enumerate([None, *pipeline]):
             if each is not None:
                 with collect_remarks():
                     apply_pass(context, stage, each)
-            checked = (
-                results if position == len(pipeline) else checker.cases(stage, progress(cases))
-            )
+            is_last = position == len(pipeline)
+            checked = report.cases if is_last else checker.cases(stage, progress(cases))
             if failed := next((case for case in checked if not case.ok), None):
-                blame = Blame(each and str(each), position, failed)
-                break
-    reference = "oracle" if found else "uncompiled" if against_source else "none"
-    return CheckReport(
-        results, reference, found and found.path, checker.tolerances, elements, notes, blame
-    )
+                return replace(report, blame=Blame(each and str(each), position, failed))
+    return report

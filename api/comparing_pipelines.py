@@ -13,13 +13,13 @@ from ..dialects.diagnostics import Diagnostic, InputError
 from ..frontend.mlir import entry_function
 from ..timing.results import Timing
 from .checking import Checker, CheckReport, Progress, sweep_cases
-from .compiling import Compiled, Passes, Source, compile, load_entry, module_around, parse_passes
+from .compiling import Compiled, Passes, Source, load_entry, module_around, parse_passes, run_passes
 from .inputs import Inputs, Params
 from .oracle import find_oracle
 from .profiling import Profiler
 
 MAX_CHECKED_US = 20
-"""A case whose work takes longer than this at the chip's peak would take the interpreter minutes."""
+"""A case whose work takes longer than this at the chip's peaks is slow to interpret."""
 TIE = 0.001
 """Times that differ by less than this share are equal."""
 
@@ -143,11 +143,12 @@ def compare(
     compiled, timings = list[Compiled](), list[list[Timing] | InputError]()
     for name, passes in zip(names, parsed, strict=True):
         with _naming(name):
-            compiled.append(compile(module_around(function), passes))
+            compiled.append(run_passes(module_around(function).clone(), passes))
         try:
             own = entry_function(compiled[-1].module, function.sym_name.data)
             profiler = Profiler(own, inputs.oracle, arguments, shapes)
-            timings.append([profiler.time(params) for params in progress(cases)])
+            with np.errstate(all="ignore"):
+                timings.append([profiler.time(params) for params in progress(cases)])
         except InputError as error:  # If the kernel is wrong, the check says so better.
             timings.append(error)
     if check is True:

@@ -150,7 +150,13 @@ class Compiled:
 
 
 def compile(source: Source, passes: Passes = "asc-compile") -> Compiled:
-    pipeline, module, context = parse_passes(passes), load(source), new_context()
+    pipeline = parse_passes(passes)
+    return run_passes(load(source), pipeline)
+
+
+def run_passes(module: ModuleOp, pipeline: Sequence[ModulePass]) -> Compiled:
+    """For a module that is verified already, and that the caller gives up."""
+    context = new_context()
     with collect_remarks() as remarks:
         for each, check in with_checks(pipeline):
             apply_pass(context, module, each, check)

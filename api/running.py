@@ -11,7 +11,7 @@ from ..frontend.mlir import entry_function
 from ..interpreter.engine import Engine, Statistics
 from ..interpreter.numerics import Array, is_native
 from ..interpreter.values import UNWRITTEN
-from .compiling import Passes, Source, compile, load_entry, module_around
+from .compiling import Passes, Source, load_entry, module_around, parse_passes, run_passes
 
 
 @dataclass(frozen=True)
@@ -39,7 +39,7 @@ def run(
 ) -> RunResult:
     # Before the passes, since inlining makes a callee look like an entry too.
     function = load_entry(source, entry)
-    compiled = compile(module_around(function), passes)
+    compiled = run_passes(module_around(function), parse_passes(passes))
     engine = Engine(entry_function(compiled.module, function.sym_name.data), sanitize)
     execution = engine.run(arguments or {}, shapes)
     outputs = {

@@ -138,7 +138,7 @@ class Comparison:
         return lines
 
     def plots(self) -> tuple[list[Plot], int]:
-        """Along the parameter with most values, for each setting of the others; how many are cut."""
+        """Along the parameter with most values, by setting of the others; how many are cut."""
         report, swept, times = self.report, self.swept(), self.times()
         if not swept or not times:
             return [], 0
@@ -179,12 +179,18 @@ def compare_text(report: CompareReport) -> str:
     lines = [*table(legend, "<<"), *view.coverage()]
     if report.timed:
         rows = [
-            [label, *(figure(times[at]) if at in times else "wrong" for at in positions), _letters(best)]
+            [
+                label,
+                *(figure(times[at]) if at in times else "wrong" for at in positions),
+                _letters(best),
+            ]
             for label, times, best in view.rows()
         ]
         header = [f"modelled {view.unit}", *map(letter, positions), "fastest"]
         lines += ["", *table([header, *rows], f"<{'>' * len(positions)}<")]
-    return "\n".join(lines + ([""] + standings if (standings := view.standings()) else []))
+    if standings := view.standings():
+        lines += ["", *standings]
+    return "\n".join(lines)
 
 
 def _contender_json(report: CompareReport, position: int) -> dict[str, Any]:

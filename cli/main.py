@@ -24,7 +24,8 @@ class _Parser(argparse.ArgumentParser):
 
 def _parser() -> argparse.ArgumentParser:
     parser = _Parser(
-        prog="xasc", description="Run, check, lint, profile, compare and import kernels for Ascend NPUs."
+        prog="xasc",
+        description="Run, check, lint, profile, compare and import kernels for Ascend NPUs.",
     )
     parser.add_argument("--version", action="version", version=f"xasc {version('xasc')}")
     commands = parser.add_subparsers(dest="command", required=True)

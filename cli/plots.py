@@ -28,7 +28,9 @@ def _linear(values: Sequence[float], low: float, high: float, is_whole: bool = F
     else:
         low, high = step * math.floor(low / step), step * math.ceil(high / step)
     length = high - low or 1
-    marks = [step * n for n in range(math.ceil(low / step - 1e-9), math.floor(high / step + 1e-9) + 1)]
+    marks = [
+        step * n for n in range(math.ceil(low / step - 1e-9), math.floor(high / step + 1e-9) + 1)
+    ]
     return Axis(
         [(value - low) / length for value in values],
         [((mark - low) / length, f"{mark:,.10g}") for mark in marks],
@@ -46,7 +48,9 @@ def _logarithmic(values: Sequence[float]) -> Axis:
 
 def x_axis(values: Sequence[Any]) -> Axis:
     """A short list, such as of doubling sizes, is spaced evenly and labelled with its values."""
-    if len(values) > 2 * _TICKS and all(type(v) in (int, float) and math.isfinite(v) for v in values):
+    if len(values) > 2 * _TICKS and all(
+        type(v) in (int, float) and math.isfinite(v) for v in values
+    ):
         is_whole = all(isinstance(value, int) for value in values)
         return _linear(values, min(values), max(values), is_whole)
     places = [at / max(len(values) - 1, 1) for at in range(len(values))]

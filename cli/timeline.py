@@ -105,10 +105,14 @@ def chrome_trace(timing: Timing, sources: Sources) -> bytes:
 
     def describe(kind: str, ids: dict[str, int], name: str, order: int) -> None:
         events.append({"ph": "M", "name": f"{kind}_name", **ids, "args": {"name": name}})
-        events.append({"ph": "M", "name": f"{kind}_sort_index", **ids, "args": {"sort_index": order}})
+        events.append(
+            {"ph": "M", "name": f"{kind}_sort_index", **ids, "args": {"sort_index": order}}
+        )
 
     rows = rows_of(timing.spans)
-    for thread, row in enumerate(rows, start=len(rows) + 1):  # An id of a process is its main thread.
+    for thread, row in enumerate(
+        rows, start=len(rows) + 1
+    ):  # An id of a process is its main thread.
         if row.core not in processes:
             process = processes[row.core] = len(processes) + 1
             describe("process", {"pid": process}, f"{row.core} (modelled)", process)
@@ -125,6 +129,13 @@ def chrome_trace(timing: Timing, sources: Sources) -> bytes:
             }
             times = {"ts": start / 1000, "dur": (end - start) / 1000}
             events.append(
-                {"ph": "X", "name": span_name(span), "cat": row.pipe, **ids, **times, "args": details}
+                {
+                    "ph": "X",
+                    "name": span_name(span),
+                    "cat": row.pipe,
+                    **ids,
+                    **times,
+                    "args": details,
+                }
             )
     return json.dumps({"traceEvents": events, "displayTimeUnit": "ns"}).encode()

@@ -25,7 +25,9 @@ if __name__ == "__main__":
     if not report.ok:
         sys.exit("a strategy is wrong; xasc check says where")
     series = [
-        Series(f"{each.pipeline}: {STRATEGIES[each.pipeline]}", at, [t.cycles for t in each.timings])
+        Series(
+            f"{each.pipeline}: {STRATEGIES[each.pipeline]}", at, [t.cycles for t in each.timings]
+        )
         for at, each in enumerate(report.contenders)
     ]
     title = "Modelled cycles of one softmax step on the Ascend 950"

@@ -9,7 +9,6 @@ from xdsl.dialects import arith, func, memref
 from xdsl.dialects.builtin import IndexType, IntegerAttr, ModuleOp
 from xdsl.ir import Operation
 from xdsl.universe import Universe
-from xdsl.utils.hints import isa
 
 from ..dialects.asc import chip_of
 from ..dialects.diagnostics import InputError, Position
@@ -83,9 +82,10 @@ def verify(module: ModuleOp) -> None:
         except Exception as error:  # Stock verifiers raise many kinds on malformed ops.
             cause = " ".join(str(error).split()) or first_line(error)
             raise InputError(op, f"{op.name}: {cause}") from None
-        value = op.value if isinstance(op, arith.ConstantOp) else None
-        if isa(value, IntegerAttr[IndexType]) and not -(2**63) <= value.value.data < 2**63:
-            raise InputError(op, "this index does not fit a signed 64-bit integer")
+        if isinstance(op, arith.ConstantOp) and isinstance(op.result.type, IndexType):
+            value = op.value
+            if isinstance(value, IntegerAttr) and not -(2**63) <= value.value.data < 2**63:
+                raise InputError(op, "this index does not fit a signed 64-bit integer")
     chip_of(module)
 
 

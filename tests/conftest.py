@@ -26,5 +26,5 @@ def compile_each_program_once(request):
     """Not in a test that patches something, which may change what the passes do."""
     with pytest.MonkeyPatch.context() as patch:
         for user in () if "monkeypatch" in request.fixturenames else compile_cache.USERS:
-            patch.setattr(user, "compile", compile_cache.compile_once)
+            patch.setattr(user, "run_passes", compile_cache.run_passes_once)
         yield

@@ -71,6 +71,7 @@ def test_the_wheel_works_outside_the_checkout(tmp_path):
     used = shell(
         "python -c 'import xasc.api; print(xasc.api.__file__)'"
         " && xasc check kernels/softmax_tail.mlir -p asc-compile --sweep n=1..4"
+        " && xasc profile kernels/softmax_tail.mlir -p asc-compile --html report.html"
         " && python -m xdsl.tools.xdsl_opt kernels/column_min.mlir -p asc-compile",
         tmp_path,
         venv / "bin",

@@ -222,7 +222,7 @@ def test_each_pipeline_is_compiled_once_and_equals_tie():
         return api.compile(*arguments)
 
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(comparing_pipelines, "compile", counted)
+        patch.setattr(comparing_pipelines, "run_passes", counted)
         report = api.compare(SOFTMAX, [DEFAULT, OLD, "asc-compile{pack=split}"], {"n": [3, 40]})
     assert (len(compiled), report.fastest(), report.speed_up(2)) == (3, [0, 2], 1)
     assert report.speed_up(1) < 1
