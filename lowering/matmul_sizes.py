@@ -16,7 +16,7 @@ FILLING_L0C, HALF_OF_L0C = (256, 256), (128, 256)
 """The first M and N to try. The larger reads a third less from L2, and has one slot."""
 _BASE_K_BYTES, _STEPS_PER_LOAD = 128, 4
 """Two of each then fill L0A, L0B and L1."""
-_LEAST_SHARED, _LEAST_AT_RUN_TIME = 64, 128
+_LEAST_SHARED = 64
 """No side gets smaller than this for the sake of idle cores."""
 _BALANCED_SIDE = 192
 """When all cores read from L2, a square tile of this side loads for as long as it multiplies."""
@@ -69,13 +69,13 @@ def _excesses(
             yield f"with {sizes}, {space.upper()} needs {taken} and has {room:,} B", names
 
 
-def _halvings(
-    tiles: BaseTiles, asked: BaseTiles, granule: int, least: int
-) -> Iterator[tuple[int, int]]:
+def _halvings(tiles: BaseTiles, asked: BaseTiles, granule: int) -> Iterator[tuple[int, int]]:
     """M and N as they are, and after each halving of the longest that nobody has asked for."""
     sides = {"m": tiles.m, "n": tiles.n}
     yield tiles.m, tiles.n
-    while free := [name for name in sides if sides[name] > least and not getattr(asked, name)]:
+    while free := [
+        name for name in sides if sides[name] > _LEAST_SHARED and not getattr(asked, name)
+    ]:
         longest = max(free, key=sides.__getitem__)
         sides[longest] = align_up(sides[longest] // 2, granule)
         yield sides["m"], sides["n"]
@@ -97,7 +97,7 @@ def run_time_choices(
     tiles: BaseTiles, asked: BaseTiles, factor: FactorType, extents: Mapping[str, Expr], cores: int
 ) -> dict[tuple[int, int], Expr]:
     """The sides that fit the buffers of `tiles`, largest first, and the time that each takes."""
-    choices = list(_halvings(tiles, asked, _Element.of(factor).granule, _LEAST_AT_RUN_TIME))
+    choices = list(_halvings(tiles, asked, _Element.of(factor).granule))
     is_chosen = all(extents[loop].constant for loop in (BATCH, M, N))
     return _times(choices[:1] if is_chosen else choices, extents, cores)
 
@@ -137,7 +137,7 @@ def choose_tiles(
     tiles = BaseTiles(m, n, k, clipped(align_up(asked.l1_k or _STEPS_PER_LOAD * k, k), K, k))
     if all(most[loop] for loop in (BATCH, M, N)):
         extents = {loop: Expr.of(bound or 0) for loop, bound in most.items()}
-        times = _times(list(_halvings(tiles, asked, granule, _LEAST_SHARED)), extents, cores)
+        times = _times(list(_halvings(tiles, asked, granule)), extents, cores)
         m, n = min(times, key=lambda sides: times[sides].constant or 0)
         tiles = replace(tiles, m=m, n=n)
     while excess := next(_excesses(chip, tiles, element, depth), None):

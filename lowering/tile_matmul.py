@@ -41,8 +41,8 @@ class CubeTilingPass(FunctionPass, ABC):
     base_k: int = 0
     l1_k: int = 0
     """How much of K one load into L1 brings."""
-    band: int = 4
-    """The rows of tiles that are finished together, so that the cores share what they read."""
+    band: int = 12
+    """The rows of tiles that are finished together. Their part of A should stay in L2."""
 
     def __post_init__(self) -> None:
         check_range("cores", self.cores, 0, 2**16)

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from support import EXAMPLES, assert_equivalent, executions, failures, ops_named
+from support import EXAMPLES, assert_equivalent, compiled_example, executions, failures, ops_named
 from xasc import api
 from xasc.dialects.diagnostics import InputError
 
@@ -232,9 +232,25 @@ def test_the_options_set_how_often_each_instruction_runs():
     assert counts == [2 * 2 * 2, 2 * 8, 2]
 
 
-def test_a_product_may_take_all_of_l0c():
+@pytest.mark.parametrize("static", [True, False])
+def test_tiles_fill_l0c_unless_smaller_ones_keep_more_cores_busy(static):
+    # With four cores: four tiles of 256 by 256; of 128 by 256; of 128 by 128; of 64 by 64.
+    dynamic = None if static else compiled_example("matmul", "asc-compile{cores=4}").module
+    for m, n in [(500, 510), (250, 510), (250, 250), (120, 120)]:
+        module, extents = dynamic, {"m": m, "n": n, "k": 20}
+        given = small_integers(PLAIN, extents)
+        if static:
+            module = api.compile(
+                contraction(PLAIN, "f16", "f32", extents), "asc-compile{cores=4}"
+            ).module
+        run = api.run(module, "", {name: given[name] for name in "ab"})
+        assert (run.findings, executions(run, "asc.fixpipe")) == ([], 4)
+        np.testing.assert_array_equal(run.outputs["result0"], given["a"] @ given["b"])
+
+
+def test_a_ragged_tile_may_follow_one_that_takes_all_of_l0c():
     pipeline = "asc-compile{base_m=256 base_n=256 cores=1}"
-    assert api.check(EXAMPLES / "matmul.mlir", pipeline, {"m": [300], "n": [20], "k": [70]}).ok
+    assert api.check(EXAMPLES / "matmul.mlir", pipeline, {"m": [300], "n": [260], "k": [70]}).ok
 
 
 @pytest.mark.parametrize(
