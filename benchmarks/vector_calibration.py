@@ -27,7 +27,9 @@ FITTED = (
 )
 CORES = {"add_950.case1": 1, "add_950": 64, "gelu": 64, "nd2nz_950": 64, "mm_relu": 56}
 """Over which a `vec_time` is a mean."""
+FLAT = Path(__file__).parent.parent / "examples" / "softmax_flat.mlir"
 _TICKS = "time_1000_runs"
+_UNITS = {"vec_cycles": "cycles", "vec_time": "µs", _TICKS: "ticks"}
 
 
 def family_of(row_id):
@@ -42,7 +44,7 @@ def _measured():
         return {
             row["id"]: float(row["value"])
             for row in csv.DictReader(file)
-            if row["id"].endswith((".vec_cycles", ".vec_time", _TICKS)) and not row["flag"]
+            if row["id"].rpartition(".")[2] in _UNITS and not row["flag"]
         }
 
 
@@ -118,6 +120,43 @@ def left_out():
     return found
 
 
+def flat_and_nest():
+    """A full tile of the softmax step whose loop takes `i >> 3`, as written and once nested."""
+    for passes in ("", "asc-nest-loops,asc-lower-loops"):
+        timing = api.profile(FLAT, passes, {"n": 256}).timing
+        yield sum(time.cycles * count for _, time, count in timing.vector_calls)
+
+
+def _error(figures, row_id):
+    return figures[row_id] / _measured()[row_id] - 1
+
+
+def _number(value):
+    return f"{value:,.{0 if value >= 300 else 2}f}"
+
+
+def print_rows(columns):
+    print(f"| Row | Unit | Measured | Modelled | {' | '.join(columns)} |")
+    print("|---|---|" + "--:|" * (2 + len(columns)))
+    for row_id, modelled in columns["Error"].items():
+        name, _, metric = row_id.rpartition(".")
+        cells = [f"`{name}`", _UNITS[metric], _number(_measured()[row_id]), _number(modelled)]
+        cells += (f"{_error(figures, row_id):+.1%}" for figures in columns.values())
+        print(f"| {' | '.join(cells)} |")
+
+
+def print_means(columns):
+    experiments = {}
+    for row_id in _calls():
+        experiments.setdefault(f"`{row_id.split('.')[0]}`", []).append(row_id)
+    for name, ids in (experiments | {"all": list(_calls())}).items():
+        means = (
+            f"mean {title.lower()} {mean(abs(_error(figures, i)) for i in ids):.1%}"
+            for title, figures in columns.items()
+        )
+        print(f"- {name}, {len(ids)} rows: {', '.join(means)}")
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--fit", action="store_true", help="print the constants that fit best")
@@ -126,18 +165,14 @@ def main():
     if options.fit:
         print(*(f"{name} = {value:.3g}" for name, value in fitted().items()), sep="\n")
         return
-    unseen, errors = left_out() if options.leave_out else {}, {}
-    for row in rows(TIMING):
-        row_id, measured, modelled = row.values()
-        errors.setdefault(row_id.split(".")[0], []).append(
-            abs(unseen.get(row_id, modelled) / measured - 1)
-        )
-        last = f" {unseen[row_id] / measured - 1:+7.1%}" if unseen else ""
-        print(
-            f"{row_id:44} {measured:12,.6g} {modelled:12,.6g} {modelled / measured - 1:+7.1%}{last}"
-        )
-    for experiment, each in errors.items():
-        print(f"{experiment}: mean error {mean(each):.1%}{' if left out' * options.leave_out}")
+    columns = {"Error": {row["id"]: row["modelled"] for row in rows(TIMING)}}
+    if options.leave_out:
+        columns["Error if left out"] = left_out()
+    print_rows(columns)
+    print()
+    print_means(columns)
+    flat, nest = flat_and_nest()
+    print(f"- flat loop: {flat:,.0f} cycles; nest: {nest:,.0f}; ratio {flat / nest:.2f}")
 
 
 if __name__ == "__main__":
