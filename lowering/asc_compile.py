@@ -47,20 +47,20 @@ class CompilePass(Pipeline):
 
     chip: str = DEFAULT_CHIP.name
     prune: bool = True
-    pack: Packing = "split"
-    ways: int = 4
+    pack: Packing = PackStoresPass.pack
+    ways: int = UnrollJamPass.ways
     cores: int = CubeTilingPass.cores
-    tile: int = 0
+    tile: int = TilePass.tile
     depth: int = CubeTilingPass.depth
     base_m: int = CubeTilingPass.base_m
     base_n: int = CubeTilingPass.base_n
     base_k: int = CubeTilingPass.base_k
     l1_k: int = CubeTilingPass.l1_k
     band: int = CubeTilingPass.band
-    ratio: int = 0
-    banks: bool = True
+    ratio: int = BatchCopiesPass.ratio
+    banks: bool = PlanMemoryPass.banks
     mix: bool = True
-    ahead: int = 2
+    ahead: int = PipelineCubeVectorPass.depth
     unit_flags: bool = True
 
     def __post_init__(self) -> None:
@@ -73,7 +73,7 @@ class CompilePass(Pipeline):
         prune_last = self.prune and not prune_first
         on_cube = {each.name: getattr(self, each.name) for each in fields(CubeTilingPass)}
         return [
-            SetChipPass(self.chip),
+            SetChipPass(chip=self.chip),
             GeneralizePass(),
             ExpandMathPass(),
             FusePass(),
@@ -81,24 +81,24 @@ class CompilePass(Pipeline):
             BufferizePass(),
             *([SplitReductionsPass()] if self.cores != 1 else []),
             TileMatmulPass(**on_cube),
-            TilePass(self.cores, self.tile, self.depth, self.ways),
-            SinkLoopsPass(self.cores),
+            TilePass(cores=self.cores, tile=self.tile, depth=self.depth, ways=self.ways),
+            SinkLoopsPass(cores=self.cores),
             PadTailPass(),
             VectorizePass(),
             ForwardStoresPass(),
             NestLoopsPass(),
             *([PruneTailPass(granule=self.ways)] if prune_first else []),
             *(
-                [PackStoresPass(self.pack, self.ways), UnrollJamPass(self.ways)]
+                [PackStoresPass(pack=self.pack, ways=self.ways), UnrollJamPass(ways=self.ways)]
                 if self.ways > 1
                 else []
             ),
-            BatchCopiesPass(self.ratio, "l1", self.depth),
-            MultiBufferPass(self.depth),
+            BatchCopiesPass(ratio=self.ratio, space="l1", depth=self.depth),
+            MultiBufferPass(depth=self.depth),
             PadLayoutPass(),
             *([NestLoopsPass(), PruneTailPass()] if prune_last else []),
-            PipelineCubeVectorPass(self.ahead),
-            PlanMemoryPass(self.banks),
+            PipelineCubeVectorPass(depth=self.ahead),
+            PlanMemoryPass(banks=self.banks),
             *([UnitFlagsPass()] if self.unit_flags else []),
             InsertSyncPass(),
             InsertBarriersPass(),

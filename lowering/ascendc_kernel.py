@@ -10,7 +10,7 @@ from xdsl.ir import Attribute, Block, Operation, SSAValue
 
 from ..analysis.buffers import Placement
 from ..analysis.expr import Expr
-from ..analysis.structure import ops_after, vector_functions_in
+from ..analysis.structure import accesses_in, ops_after, vector_functions_in
 from ..dialects import asc
 from ..dialects.diagnostics import InputError
 from ..dialects.memory import GLOBAL_MEMORY, bypasses_l2, name_of, space_of, width_bytes
@@ -120,7 +120,10 @@ class KernelWriter(CallWriter):
     def _call_vector_function(self, vf: asc.VectorFunctionOp) -> None:
         file = self.program.file
         name = file.variables.new_global(f"{self.program.name.rstrip('_')}_vf")
-        text, parameters = VectorWriter(self.program, self.constant, vf).write(name)
+        writer = VectorWriter(self.program, self.constant, vf)
+        for buffer in dict.fromkeys(op.buffer for op in accesses_in(vf)):
+            writer.add_pointer(buffer, pointee(buffer, vf) or buffer.type)
+        text, parameters = writer.write(name)
         file.functions.append(text)
         arguments = (
             f"({type_}){self.tensor(value)[0]}.GetPhyAddr()"

@@ -100,9 +100,6 @@ class VectorWriter(BlockWriter):
         self._patterns: dict[str, Text] = {}
         self._parameters: list[Parameter] = []
         self._pointees: dict[SSAValue, Attribute] = {}
-        for buffer in dict.fromkeys(op.buffer for op in accesses_in(root)):
-            if not self.KEEPS_UNUSED:
-                self.add_pointer(buffer, pointee(buffer, root) or buffer.type)
 
     def add_pointer(self, buffer: SSAValue, element: Attribute) -> None:
         self._pointees[buffer] = element
