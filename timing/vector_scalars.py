@@ -5,10 +5,10 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
 
 from xdsl.dialects import arith, memref, scf
-from xdsl.dialects.builtin import IndexType
+from xdsl.dialects.builtin import IndexType, IntegerType
 from xdsl.ir import Block, Operation, OpResult, SSAValue
 
-from ..analysis.indices import integer_constant, is_integer
+from ..analysis.indices import integer_constant
 from ..analysis.structure import Loop, blocks_of, is_defined_in, terminator_of
 from ..dialects import asc, ascv
 from ..dialects.diagnostics import InputError
@@ -69,7 +69,7 @@ class Scalars:
         addressing = [value for op in accesses for value in (op.buffer, op.offset)]
         self.needed = self._closure([*steering, *addressing])
         for value in self.needed:
-            if not (is_integer(value) or is_buffer(value)):
+            if not (isinstance(value.type, IndexType | IntegerType) or is_buffer(value)):
                 user = next(use.operation for use in value.uses if vf.is_ancestor(use.operation))
                 message = "a loop, a branch or an address depends on this float"
                 raise InputError(user, f"{message}, and the timing model has no data")

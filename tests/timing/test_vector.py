@@ -49,7 +49,8 @@ def copies(text, count):
 
 def per_trip(body, timing=TIMING, **values):
     of = model(body, timing)
-    return (time(of, n=320, **values).cycles - time(of, n=160, **values).cycles) / 160
+    more = time(of, n=320, **values).cycles - time(of, n=160, **values).cycles
+    return round(more / 160, 9)  # The fraction in the cycles of a call does not cancel exactly.
 
 
 @pytest.mark.parametrize(("name", "cycles"), [("max", 2), ("add", 3), ("mul", 4), ("div", 14)])
@@ -216,9 +217,7 @@ def test_unequal_trips_are_all_followed():
 
 
 def test_only_what_matters_is_an_input_and_addresses_wrap():
-    of = model(
-        loop("%m, %rest = ascv.update_mask b32 %c4\nascv.store_align %one, %ub + %k, %m")
-    )
+    of = model(loop("%m, %rest = ascv.update_mask b32 %c4\nascv.store_align %one, %ub + %k, %m"))
     assert sorted(value.name_hint for value in of.inputs) == ["k", "n", "ub"]
     assert time(of, n=5, k=32, ub=512) is time(of, n=5, k=544)
     assert time(of, n=5) is not time(of, n=517)
