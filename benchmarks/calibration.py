@@ -19,28 +19,32 @@ from fitting import Constant, Fit
 from xasc import api
 from xasc.api.profiling import Profiler
 from xasc.frontend.mlir import entry_function
-from xasc.targets.rates import MIB, RATES
+from xasc.targets.rates import RATES
 from xasc.targets.vector_timing import VECTOR_TIMINGS
 
 CHIP = "ascend950"
 FITTED = (
-    Constant("launch_cycles", 1650, 1000),
-    Constant("l2_bytes", 128 * MIB, 16 * MIB),
     Constant("miss_cycles", 500, 100),
     Constant("write_back_cost", 1, 0.15),
     Constant("hbm_row_bytes", 0, 16),
+    Constant("missed_row_cycles", 5, 2),
     Constant("contention_cycles", 0.25, 0.1),
-    Constant("mmad_call_cycles", 5, 5),
+    Constant("merge_cycles", 0.1, 0.1),
+    Constant("mmad_call_cycles", 5, 2),
     Constant("flag_cycles", 10, 30),
     Constant("cross_flag_cycles", 100, 100),
     Constant("scalar_access_cycles", 4, 4),
 )
-LEFT_OUT = {
-    f"fa_tail.{layout}{keys}": "below HBM's floor"
-    for layout in ("old", "new")
-    for keys in (32, 64, 128)
+PIPE_METRICS = {
+    "m": "mac_time",
+    "mte1": "mte1_time",
+    "mte2": "mte2_time",
+    "mte3": "mte3_time",
+    "fix": "fixpipe_time",
+    "s": "scalar_time",
 }
-"""Beside the rows that the table flags. docs/calibration.md gives the reasons."""
+BELOW_FLOOR = [f"fa_tail.{layout}{keys}" for layout in ("old", "new") for keys in (32, 64, 128)]
+"""As rebuilt, these need more time in HBM than they took in all. So they are rebuilt wrongly."""
 
 
 def measurements():
@@ -58,7 +62,8 @@ class Kernels:
             case for m in (copies, elementwise, matmuls, falite, fa_tail) for case in m.cases()
         ]
         flagged = {row["id"].removesuffix(".kernel_time") for row in rows if row["flag"]}
-        self.left_out = LEFT_OUT | {c.name: "flagged" for c in cases if c.name in flagged}
+        self.left_out = dict.fromkeys(BELOW_FLOOR, "not scored: below HBM's floor")
+        cases = [case for case in cases if case.name not in flagged]
         self.workloads = {case.name: self._workload(case) for case in cases}
         self.scored = [name for name in self.workloads if name not in self.left_out]
 
@@ -141,13 +146,29 @@ def summary(measured, modelled):
 
 
 def print_table(measured, modelled, unseen, notes):
-    print("| Row | Measured | Modelled | Error | Error if left out |\n|---|--:|--:|--:|--:|")
+    print("| Row | Measured, µs | Modelled, µs | Error | Error if unseen |")
+    print("|---|--:|--:|--:|--:|")
     for name, value in measured.items():
         last = notes.get(name) or (f"{unseen[name] / value - 1:+.1%}" if name in unseen else "")
         error = modelled[name] / value - 1
         shown = f"**{error:+.1%}**" if abs(error) > 0.2 else f"{error:+.1%}"
-        print(f"| {name} | {value:,.5g} | {modelled[name]:,.5g} | {shown} | {last} |")
+        print(f"| {name} | {value:,.1f} | {modelled[name]:,.1f} | {shown} | {last} |")
     print()
+
+
+def print_pipes(kernels):
+    """Busy times are not fitted, so they test the mechanisms."""
+    errors = {}
+    for name in kernels.scored:
+        timing = kernels.workloads[name].time()
+        for pipe, metric in PIPE_METRICS.items():
+            if (busy_us := kernels.values.get(f"{name}.{metric}")) and pipe in timing.busy_cycles:
+                modelled_us = timing.busy_cycles[pipe] / timing.clock_mhz
+                errors.setdefault(pipe, []).append(modelled_us / busy_us - 1)
+    print("\n| Pipe | Rows | Median error | Least | Most |\n|---|--:|--:|--:|--:|")
+    for pipe, each in errors.items():
+        spread = f"{median(map(abs, each)):.0%} | {min(each):+.0%} | {max(each):+.0%}"
+        print(f"| {pipe} | {len(each)} | {spread} |")
 
 
 def main():
@@ -163,8 +184,8 @@ def main():
     names = list(kernels.workloads)
     measured = {name: kernels.measured(name) for name in names}
     modelled = dict(zip(names, kernels.modelled(names), strict=True))
-    vector_rows = vector_calibration.rows(VECTOR_TIMINGS[CHIP])
     if options.json:
+        vector_rows = vector_calibration.rows(VECTOR_TIMINGS[CHIP])
         rows = [
             {"id": f"{name}.kernel_time", "measured": measured[name], "modelled": modelled[name]}
             for name in kernels.scored
@@ -178,6 +199,7 @@ def main():
     if unseen:
         print("each experiment unseen:", summary(measured, unseen))
     print(order_line(measured, modelled))
+    print_pipes(kernels)
 
 
 if __name__ == "__main__":

@@ -49,8 +49,12 @@ class Rates:
     """How far HBM may fall behind with writing before a copy into GM has to wait."""
     hbm_row_bytes: float
     """What HBM loses at each run of adjacent bytes."""
+    missed_row_cycles: float
+    """The least time from one run that misses L2 to the next. Only so many can be under way."""
     contention_cycles: float
     """What a request to HBM waits for each other AI core that makes it at the same time."""
+    merge_cycles: float
+    """The same, where L2 fetches the bytes once for all of them."""
 
     l1_bytes_per_cycle: float
     l1_conflict_cycles: float
@@ -77,7 +81,7 @@ class Rates:
 # The 950PR_9589.
 _ASCEND_950 = Rates(
     clock_mhz=1650,
-    launch_cycles=2500,  # Fitted.
+    launch_cycles=4800,  # Published: the copy samples take 2.9 us more than their pipe is busy.
     routes={
         # Published: the peaks and floors of the vendor's tables of bandwidth against size, and 39
         # cycles from one short copy to the next, which is assumed to hold on all four.
@@ -98,22 +102,24 @@ _ASCEND_950 = Rates(
     },
     hbm_bytes_per_cycle=988,  # Published: 1.63 TB/s.
     l2_bytes_per_cycle=3150,  # Published: 5.2 TB/s.
-    l2_bytes=104 * MIB,  # Fitted, of 128 MiB.
+    l2_bytes=128 * MIB,  # Published.
     request_bytes=128,  # Published as the alignment to aim for.
-    miss_cycles=500,  # Fitted.
-    write_back_cost=1.3,  # Fitted.
+    miss_cycles=347,  # Fitted.
+    write_back_cost=1.38,  # Fitted.
     backlog_cycles=4000,  # Assumed.
-    hbm_row_bytes=20,  # Fitted.
-    contention_cycles=0.29,  # Fitted.
+    hbm_row_bytes=4.7,  # Fitted.
+    missed_row_cycles=5.07,  # Fitted.
+    contention_cycles=0.287,  # Fitted.
+    merge_cycles=0.168,  # Fitted.
     l1_bytes_per_cycle=256,  # Published.
     l1_conflict_cycles=1,  # Assumed.
     cube_depths={"f16": 16, "bf16": 16, "f32": 1, "i8": 32, "fp8": 32, "fp4": 64},  # Published.
-    mmad_call_cycles=1,  # Published: 0 to 10 in a running matmul, and 23 alone.
-    mmad_latency_cycles=22,
+    mmad_call_cycles=5.8,  # Fitted. Published: 0 to 10 in a running matmul.
+    mmad_latency_cycles=17,  # Published: 23 for a call alone.
     fixpipe_elements_per_cycle=64,  # Published.
     unit_flag_cycles=32,  # Assumed.
-    flag_cycles=10,  # Assumed.
-    cross_flag_cycles=100,  # Fitted.
+    flag_cycles=48,  # Fitted.
+    cross_flag_cycles=353,  # Fitted.
     queue_depth=32,  # Assumed, as published for the A2.
     scalar_op_cycles=1,  # Assumed.
     issue_cycles=12,  # From the published busy times of the scalar unit.

@@ -39,7 +39,9 @@ class Traffic:
     written_back: float
     """What it pushes out of L2 that has to be written to HBM."""
     rivals: float
-    """How many other AI cores ask HBM for it at the same time. L2 merges such requests."""
+    """How many other AI cores ask for it at the same time, while it is not in L2."""
+    is_merged: bool = True
+    """Whether L2 fetches it once for all of those."""
 
 
 def _buffer(op: Operation) -> SSAValue:
@@ -164,6 +166,7 @@ class CacheModel:
         is_miss, evicted_bytes = self._run_cache(names, sites, capacity_bytes)
         cores = np.array([1 if asc.is_on_cube(op) else VECTOR_CORES_PER_CUBE for op in self._ops])
         others = np.maximum(np.bincount(crowds, 1 / cores[sites]) - 1, 0)
+        others *= np.bincount(crowds, is_miss) > 0
         touches, misses, rivals = (
             np.bincount(sites, weights, len(self._ops)).tolist()
             for weights in (None, is_miss, others[crowds])
@@ -183,6 +186,7 @@ class CacheModel:
                 requested=max(self._requested_bytes[op] / moved, 1),
                 missed=min(missed, 1),
                 written_back=written_back,
-                rivals=rivals[site] / max(count, 1) * bypasses_l2(buffer),
+                rivals=rivals[site] / max(count, 1),
+                is_merged=not bypasses_l2(buffer),
             )
         return found

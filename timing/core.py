@@ -47,6 +47,9 @@ class Pipe:
     name: str
     queue: deque[float]
     """When each of its latest instructions left the queue."""
+    started: int = 0
+    stalled_cycles: float = 0
+    """For which the scalar unit has waited at full queues."""
     ready: float = 0
     """When it can start the next instruction."""
     done: float = 0
@@ -113,6 +116,7 @@ class Core:
             if not self._start(pipe, work, now):
                 return False
         else:
+            scalar.stalled_cycles += max(pipe.queue[0] - now, 0)
             scalar.ready = now = max(now, pipe.queue[0])
             if pipe.held or not self._start(pipe, work, now):
                 pipe.held.append((work, now))
@@ -146,6 +150,7 @@ class Core:
             self.flags[flag].append(max(start, pipe.done) + work.latency_cycles)
         pipe.ready = self._run(pipe, work, start) if work.cycles else start
         pipe.queue.append(start)
+        pipe.started += 1
         return True
 
     def _run(self, pipe: Pipe, work: Work, start: float) -> float:

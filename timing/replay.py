@@ -24,6 +24,8 @@ _TOLERANCE = 1e-3
 
 @dataclass(frozen=True)
 class _State:
+    started: list[int]
+    stalled_cycles: list[float]
     ready: list[float]
     done: list[float]
     flags: dict[Hashable, tuple[float, ...]]
@@ -35,6 +37,8 @@ class _State:
     @staticmethod
     def of(core: Core) -> "_State":
         return _State(
+            [pipe.started for pipe in core.pipes],
+            [pipe.stalled_cycles for pipe in core.pipes],
             [pipe.ready for pipe in core.pipes],
             [pipe.done for pipe in core.pipes],
             {flag: tuple(times) for flag, times in core.flags.items() if times},
@@ -60,6 +64,14 @@ def _has_settled(states: list[_State]) -> bool:
         if after != before
     ]
     return not steps or max(steps) - min(steps) <= _TOLERANCE * max(steps)
+
+
+def _refill(queue: deque[float], per_period: int, skipped: int, shift: float) -> None:
+    """Put the instructions of the skipped periods through a queue, each period like the last."""
+    if per_period:
+        last = list(queue)[-per_period:]
+        for period in range(max(skipped - len(queue) // len(last), 1), skipped + 1):
+            queue.extend(time + shift * period / skipped for time in last)
 
 
 class Replay:
@@ -117,15 +129,21 @@ class Replay:
     def _skip(self, node: Node, old: _State, new: _State, periods: int, most: int) -> int:
         """Carry each clock on at the pace of the last `periods`, and say for how many."""
         core, skipped = self._core, most
-        pace = max(b - a for a, b in zip(old.ready, new.ready, strict=True)) / periods
+        # A stall echoes a pace of long ago. The next full queue holds the scalar unit back anyway.
+        gains = [
+            new.ready[at] - old.ready[at] - (new.stalled_cycles[at] - old.stalled_cycles[at])
+            for at in range(len(core.pipes))
+        ]
+        pace = max(gains) / periods
         if core.departures and pace:  # From then on there is more bandwidth.
             skipped = max(min(most, int((core.departures[0][0] - core.end_cycles) / pace)), 0)
         factor, trips = skipped / periods, skipped * node.trips // node.numbers[0]
         for index, pipe in enumerate(core.pipes):
-            shift, busy = factor * (new.ready[index] - old.ready[index]), 0.0
+            shift, busy = factor * gains[index], 0.0
             before, pipe.ready = pipe.done, pipe.ready + shift
             pipe.done += factor * (new.done[index] - old.done[index])
-            pipe.queue = deque((time + shift for time in pipe.queue), pipe.queue.maxlen)
+            per_period = (new.started[index] - old.started[index]) // periods
+            _refill(pipe.queue, per_period, skipped, shift)
             moved = [(work, start + shift, end + shift) for work, start, end in pipe.latest]
             pipe.latest = deque(moved, pipe.latest.maxlen)
             for op, cycles in new.op_cycles[index].items():

@@ -125,14 +125,18 @@ class Pricer:
             cycles /= 1 if op.dual_axis is None else VECTOR_CORES_PER_CUBE
         cycles = max(cycles + route.call_cycles + rows * route.row_cycles, route.least_cycles)
         requests = requested_bytes / rates.request_bytes
-        cycles = max(cycles, requests * traffic.rivals * rates.contention_cycles)
+        wait_cycles = rates.merge_cycles if traffic.is_merged else rates.contention_cycles
+        missed_rows = rows * traffic.missed
+        cycles = max(
+            cycles, requests * traffic.rivals * wait_cycles, missed_rows * rates.missed_row_cycles
+        )
         fetched_bytes, written_bytes = (
             size_bytes * traffic.missed,
             size_bytes * traffic.written_back,
         )
         hbm_cost_bytes = (
             fetched_bytes
-            + rows * traffic.missed * rates.hbm_row_bytes
+            + missed_rows * rates.hbm_row_bytes
             + written_bytes * rates.write_back_cost
         )
         is_write = op.path[1] == GLOBAL_MEMORY

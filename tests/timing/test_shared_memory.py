@@ -20,10 +20,11 @@ from timing_harness import (
 from xasc.timing import cache
 
 TILE = 32 * KIB
+READ = copy("%x + %at", "%ub", TILE)
 SHARED = {"hbm_bytes_per_cycle": 512, "l2_bytes_per_cycle": 2048, "l2_bytes": 16 * MIB}
 
 
-def sweep(total_bytes, cores=64, step=copy("%x + %at", "%ub", TILE), passes=1, shared=False):
+def sweep(total_bytes, cores=64, step=READ, passes=1, shared=False):
     """Each core goes through its part of the bytes, or with `shared` through all of them."""
     part_bytes = total_bytes if shared else total_bytes // cores
     trip = lines(
@@ -69,6 +70,12 @@ def test_cores_that_bypass_l2_queue_for_the_same_bytes():
     assert timing.cycles == pytest.approx(MIB / 128 * 31)
 
 
+def test_cores_queue_for_the_same_bytes_only_while_l2_fetches_them():
+    timing = timed(sweep(MIB, shared=True, passes=2), merge_cycles=1)
+    assert timing.hbm_bytes == pytest.approx(MIB)
+    assert timing.cycles == pytest.approx(MIB / 128 * 31)
+
+
 @pytest.mark.parametrize(("size_bytes", "written_bytes"), [(8 * MIB, 0), (64 * MIB, 48 * MIB)])
 def test_a_result_reaches_hbm_only_when_it_is_evicted(size_bytes, written_bytes):
     timing = timed(sweep(size_bytes, step=copy("%ub", "%y + %at", TILE)), **SHARED)
@@ -90,6 +97,13 @@ def test_a_launch_finds_in_l2_what_the_one_before_wrote():
 def test_rows_are_moved_in_whole_requests(start, length, gap, requested):
     timing = timed(lines(alloc("ub"), copy(f"%x + %c{start}", "%ub", length, 64, gap)))
     assert timing.cycles == pytest.approx(requested)
+
+
+def test_short_rows_are_slow_only_where_they_miss():
+    read = copy("%x", "%ub", 128, 256, 128)
+    assert timed(lines(alloc("ub"), read, read), missed_row_cycles=6).cycles == pytest.approx(
+        256 * (6 + 128 / 64)
+    )
 
 
 def test_a_core_that_works_on_alone_gets_the_whole_bandwidth():
