@@ -70,8 +70,8 @@ def rows() -> Iterator[Row]:
     ours = api.profile(api.parse_module(AS_THE_VENDOR), "asc-compile", shapes=shapes).timing
     yield f16._replace(product="Ours too gives f16 and takes B as [N, K]", ours=ours)
     yield beside("`mx_matmul`, 8192³", "mx_matmul", "mx8k.basic_s2048")
-    yield beside("`mx_matmul`, 8448 × 12288 × 4096", "mx_matmul", "mx_pingpong.double")
-    yield beside("`mx_matmul`, 128 × 4096 × 8192", "mx_matmul", "mx_scale.s8192")
+    yield beside("`mx_matmul`, 8448 x 12288 x 4096", "mx_matmul", "mx_pingpong.double")
+    yield beside("`mx_matmul`, 128 x 4096 x 8192", "mx_matmul", "mx_scale.s8192")
 
 
 def _cell(timing: Timing) -> str:
@@ -80,7 +80,7 @@ def _cell(timing: Timing) -> str:
 
 
 def main() -> None:
-    print("| Product, M × N × K | Ours, µs (of cube peak) | The vendor's | Its schedule | Ratio |")
+    print("| Product, M x N x K | Ours, µs (of cube peak) | The vendor's | Its schedule | Ratio |")
     print("|---|---|---|---|---|")
     for row in rows():
         cells = row.product, _cell(row.ours), _cell(row.theirs), f"`{row.schedule}`"
