@@ -43,8 +43,6 @@ from .vector_regions import join_vector_regions
 
 MOST_AHEAD = 5
 """The slots must turn within the cycles that `asc-insert-sync` follows."""
-_IDS_LEFT_FREE = 4
-"""For the buffers that `asc-insert-sync` will order."""
 _LOADS = {("l1", "l0a"), ("l1", "l0b")}
 
 
@@ -101,11 +99,16 @@ def _ring(alloc: asc.AllocOp, stages: Sequence[Stage], depth: int, ids: Iterator
     ways = {(number, use.writes, asc.is_on_cube(use.op)) for number, use in uses}
     is_handed_over = ways == {(used_in[0], True, False), (used_in[-1], False, True)}
     own_ids = [next(ids) for _ in range(slots)] if is_handed_over else [None]
-    if (own_ids[-1] or 0) >= CROSS_FLAG_IDS - _IDS_LEFT_FREE:
-        raise DeclinedError(
-            f"the {CROSS_FLAG_IDS} flags each way do not reach for {slots} slots of {name}"
-        )
     return _Ring(alloc, slots, layout, axis, layout.capacity({})[axis], used_in, own_ids[0])
+
+
+def _flags_still_needed(loop: scf.ForOp, rings: Sequence[_Ring]) -> int:
+    """`asc-insert-sync` takes one for each slot of a buffer that both kinds of core use."""
+    uses = list(uses_within([loop]))
+    on_cube, beside = ({u.buffer for u in uses if asc.is_on_cube(u.op) == x} for x in (True, False))
+    slots = {ring.alloc: ring.slots * (ring.first_id is None) for ring in rings}
+    owners = (buffer.owner for buffer in on_cube & beside if buffer is not None)
+    return sum(slots.get(op, op.slot_count) for op in owners if isinstance(op, asc.AllocOp))
 
 
 def _rings(loop: scf.ForOp, stages: Sequence[Stage], depth: int) -> list[_Ring]:
@@ -136,6 +139,8 @@ def _rings(loop: scf.ForOp, stages: Sequence[Stage], depth: int) -> list[_Ring]:
             raise DeclinedError(
                 f"%{name_of(buffer)} changes from trip to trip, and two stages use it"
             )
+    if depth > 1 and (needed := next(ids) + _flags_still_needed(loop, rings)) > CROSS_FLAG_IDS:
+        raise DeclinedError(f"{depth} would take {needed} flags each way, of {CROSS_FLAG_IDS}")
     return rings
 
 
@@ -229,8 +234,14 @@ class _Pipeliner:
             move_before(next(ops_after(other)), load)
 
 
-def _pipeline(function: func.FuncOp, loop: scf.ForOp, stages: Sequence[Stage], depth: int) -> None:
-    rings, emitter = _rings(loop, stages, depth), Emitter(Indices(function))
+def _pipeline(
+    function: func.FuncOp,
+    loop: scf.ForOp,
+    stages: Sequence[Stage],
+    rings: Sequence[_Ring],
+    depth: int,
+) -> None:
+    emitter = Emitter(Indices(function))
     pipeliner = _Pipeliner(emitter, loop, rings)
     pipeliner.prime()
     trips = emitter.indices.trips(loop) + (len(stages) - 1) * depth
@@ -247,8 +258,8 @@ def _pipeline(function: func.FuncOp, loop: scf.ForOp, stages: Sequence[Stage], d
 class PipelineCubeVectorPass(FunctionPass):
     name = "asc-pipeline-cube-vector"
 
-    depth: int = 2
-    """How many trips each stage runs ahead of the next; 0 leaves loops as they are."""
+    depth: int = 3
+    """How many trips each stage runs ahead of the next, at most; 0 leaves loops as they are."""
 
     def __post_init__(self) -> None:
         check_range("depth", self.depth, 0, MOST_AHEAD)
@@ -265,10 +276,23 @@ class PipelineCubeVectorPass(FunctionPass):
                 indices.trips(loop), 1, loop
             ):
                 continue
-            try:
-                _pipeline(function, loop, stages, self.depth)
-                changed = True
-            except DeclinedError as reason:
-                remark(loop, self.name, f"the cores take turns in this loop: {reason}")
+            changed |= self._pipeline_deepest(function, loop, stages)
         join_vector_regions(function)
         return changed
+
+    def _pipeline_deepest(
+        self, function: func.FuncOp, loop: scf.ForOp, stages: Sequence[Stage]
+    ) -> bool:
+        reason = None
+        for depth in range(self.depth, 0, -1):
+            try:
+                rings = _rings(loop, stages, depth)
+            except DeclinedError as declined:
+                reason = declined
+                continue
+            if reason is not None:
+                remark(loop, self.name, f"the depth of this loop is {depth}: {reason}")
+            _pipeline(function, loop, stages, rings, depth)
+            return True
+        remark(loop, self.name, f"the cores take turns in this loop: {reason}")
+        return False

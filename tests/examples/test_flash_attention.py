@@ -103,7 +103,7 @@ def products_in_order(pipeline):
 
 @pytest.mark.parametrize(
     ("options", "order"),
-    [("{ahead=0}", "SOSOSOSOSO"), ("{ahead=1 cores=1}", "SSOSOSOSOO"), ("", "SSSOSOSOOO")],
+    [("{ahead=0}", "SOSOSOSOSO"), ("{ahead=1 cores=1}", "SSOSOSOSOO"), ("", "SSSSOSOOOO")],
 )
 def test_the_cube_runs_ahead(options, order):
     assert products_in_order(f"asc-compile{options}") == order

@@ -1,6 +1,9 @@
 // RUN: xasc-opt %s -p asc-generalize,asc-expand-math,asc-fuse,asc-tile-mixed,asc-vectorize,asc-pipeline-cube-vector{depth=1} 2> %t.err | filecheck %s
 // RUN: filecheck %s --check-prefix REMARK --input-file %t.err
-// RUN: xasc check %s -p 'asc-compile{ahead=1 depth=1}' --entry three_stages --sweep trips=0..4
+// RUN: xasc check %s -p 'asc-compile{depth=1}' --entry three_stages --sweep trips=0..4 2>&1 | filecheck %s --check-prefix SHALLOW
+
+// SHALLOW-DAG: remark: the depth of this loop is 1: 2 would take 13 flags each way, of 11
+// SHALLOW-DAG: ok: 5 cases
 
 !rows = tensor<32x32xf32>
 !narrow = tensor<32x32xf16>
