@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Generator, Iterable
 from contextlib import contextmanager
-from functools import reduce
+from functools import lru_cache, reduce
 
 import islpy as isl
 
@@ -28,6 +28,9 @@ class TooComplexError(Exception):
 @contextmanager
 def operation_budget(operations: int) -> Generator[None]:
     """Bound isl's work, some of which is exponential. It counts steps, so every machine agrees."""
+    # What an earlier kernel left in these caches must not save this one any steps.
+    _val.cache_clear()
+    _constant.cache_clear()
     context = isl.DEFAULT_CONTEXT
     context.reset_operations()
     context.set_max_operations(operations)
@@ -39,10 +42,12 @@ def operation_budget(operations: int) -> Generator[None]:
         context.set_max_operations(0)
 
 
+@lru_cache(maxsize=1024)
 def _val(value: int) -> isl.Val:
     return isl.Val(str(value))
 
 
+@lru_cache(maxsize=1024)
 def _constant(value: int) -> isl.PwAff:
     return isl.PwAff.val_on_domain(EVERYTHING, _val(value))
 
@@ -95,6 +100,8 @@ class Solver:
         self._names: dict[Expr, str] = {}
         self._unknowns: dict[str, Expr] = {}
         self._atoms: dict[Atom, isl.PwAff] = {}
+        self._monomials: dict[tuple[tuple[Atom, ...], int], tuple[isl.PwAff, Set]] = {}
+        """By the `id` of the set in which each holds. The set is kept so that its `id` is too."""
 
     def _name(self, unknown: Expr) -> str:
         name = self._names.setdefault(unknown, f"v{len(self._names)}")
@@ -164,8 +171,15 @@ class Solver:
         )
         return reduce(isl.PwAff.union_add, cases)
 
+    def _monomial(self, factors: tuple[Atom, ...], within: Set) -> isl.PwAff:
+        if len(factors) == 1 and (known := self._atoms.get(factors[0])) is not None:
+            return known
+        if (key := (factors, id(within))) not in self._monomials:
+            self._monomials[key] = self._product(factors, within), within
+        return self._monomials[key][0]
+
     def _function(self, expr: Expr, within: Set) -> isl.PwAff:
-        terms = (self._product(m, within).scale_val(_val(c)) for m, c in expr.terms.items() if m)
+        terms = (self._monomial(m, within).scale_val(_val(c)) for m, c in expr.terms.items() if m)
         return reduce(isl.PwAff.add, terms, _constant(expr.terms.get((), 0)))
 
     def at_most(self, lesser: ExprLike, greater: ExprLike, within: Set = EVERYTHING) -> Set:
