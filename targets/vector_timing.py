@@ -19,7 +19,7 @@ class InstructionCost:
     """How long it holds its unit. The port is free for other units after one cycle."""
     dual: bool = True
     """Whether two can issue in one cycle."""
-    unit: str = "lanes"
+    unit: str = "arithmetic"
     ub_ports: int = 1
 
 

@@ -14,7 +14,7 @@ from ..analysis.overflows import overflows
 from ..analysis.structure import vector_functions_in
 from ..dialects import asc
 from ..dialects.diagnostics import InputError
-from ..targets.chips import SCALAR_PIPE, VECTOR_PIPE, Chip
+from ..targets.chips import SCALAR_PIPE, Chip
 from ..targets.rates import RATES, Rates
 from ..targets.vector_timing import VECTOR_TIMINGS
 from .cache import CacheModel
@@ -90,15 +90,15 @@ class Workload:
         gm_bytes = sum(work.moved_bytes * count for work, count in works)
         hbm_bytes = sum(work.hbm_bytes * count for work, count in works)
         vector_cores = chip.vector_cores if len(launches) > 1 else 1
+        calls = self._vector_calls()
         least_cycles = {
             "cube": sum(w.peak_cycles * n for w, n in works) / max(chip.cube_cores, 1),
-            "vector": sum(w.cycles * n for w, n in works if w.pipe == VECTOR_PIPE) / vector_cores,
+            "vector": sum(time.peak_cycles * n for _, time, n in calls) / vector_cores,
             "HBM": hbm_bytes / rates.hbm_bytes_per_cycle,
             "L2": gm_bytes / rates.l2_bytes_per_cycle,
         }
         limits = [Limit(name, least / cycles) for name, least in least_cycles.items() if least]
         limits.sort(key=lambda limit: -limit.share)
-        calls = self._vector_calls()
         timing = Timing(
             cycles, rates.clock_mhz, busy, limits, "", costs, calls, gm_bytes, hbm_bytes, spans
         )

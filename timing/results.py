@@ -1,6 +1,6 @@
 """What the models report. Every figure here is modelled."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
 from xdsl.ir import Operation
@@ -19,8 +19,14 @@ class VectorTime:
     bank_reads: Sequence[int]
     bank_writes: Sequence[int]
     """In blocks, for each bank of UB."""
-    limit: str
-    """What holds it back most, to follow the words "bound by"."""
+    peak_cycles: float
+    """What its instructions need of their busiest port or unit, with no waits and no spills."""
+    find_limit: Callable[[], str]
+
+    @property
+    def limit(self) -> str:
+        """What holds it back most, to follow the words "bound by"."""
+        return self.find_limit()
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,7 @@
 """The cycles of one call of a vector function. docs/timing-vector.md says what is modelled."""
 
 from collections.abc import Callable, Iterator, Mapping
+from dataclasses import replace
 from functools import cache
 from typing import get_args
 
@@ -13,6 +14,9 @@ from .results import VectorTime
 from .vector_call import Call, Mechanism
 from .vector_decoder import Program
 from .vector_report import Report
+
+_AMPLE_REGISTERS = 1024
+"""More than a full queue and all instructions in flight can hold."""
 
 
 class _LostCycles(Mapping[str, float]):
@@ -59,19 +63,26 @@ class VectorModel:
         self, values: tuple[int, ...], without: Mechanism | None = None, skips: bool = True
     ) -> Call:
         """One run of the model. It can leave out a mechanism, or follow every trip."""
+        return Call(self._program.body, self._scalars(values), self._timing, without, skips)
+
+    def _scalars(self, values: tuple[int, ...]) -> list[int]:
         scalars = list(self._program.initial)
         for slot, value in zip(self._program.input_slots, values, strict=True):
             scalars[slot] = value
-        return Call(self._program.body, scalars, self._timing, without, skips)
+        return scalars
 
     def _time(self, values: tuple[int, ...]) -> VectorTime:
         report = Report(self.follow(values), self._timing)
-        cycles, present = report.call.cycles, report.mechanisms()
+        cycles, present, bound = report.call.cycles, report.mechanisms(), report.bound()
 
         def lost_to(mechanism: Mechanism) -> float:
             if mechanism not in present:
                 return 0.0
             return max(cycles - self.follow(values, mechanism).cycles, 0.0)
+
+        def with_ample_registers() -> Call:
+            timing = replace(self._timing, physical_registers=_AMPLE_REGISTERS)
+            return Call(self._program.body, self._scalars(values), timing)
 
         return VectorTime(
             cycles,
@@ -80,5 +91,6 @@ class VectorModel:
             _LostCycles(lost_to),
             report.bank_reads,
             report.bank_writes,
-            report.limit(),
+            report.peak_cycles,
+            cache(lambda: bound.name(with_ample_registers)),
         )

@@ -63,7 +63,9 @@ class Call:
         self.runs[body] += 1
         for step in body.steps:
             if isinstance(step, Instruction):
-                if not (step.is_spill and without == "spills"):
+                if step.is_spill and without == "spills":
+                    core.drop(step.dying)  # Else the spilled values would use up the registers.
+                else:
                     core.issue(step)
             elif isinstance(step, Scalar):
                 scalars[step.result] = step.function(*[scalars[slot] for slot in step.operands])

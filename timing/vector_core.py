@@ -97,20 +97,20 @@ class Core:
                 place = self._writes.find(0, end * timing.register_writes)
                 self._writes[place], end = 1, place // timing.register_writes
             if self._owned[slot]:
-                self._drop((slot,))
+                self.drop((slot,))
             values[slot] = _Value(end - early, end - timing.store_forwarding_cycles, cycle, 1)
             self._owned[slot] = is_vector
         for slot in step.streams:
             values[slot] = _Value(cycle + 1, cycle + 1)
         if step.dying:
-            self._drop(step.dying)
+            self.drop(step.dying)
         self.issued += 1
         if cycle > self.last_issue:
             self.last_issue = cycle
         if end > self.end:
             self.end = end
 
-    def _drop(self, slots: Slots) -> None:
+    def drop(self, slots: Slots) -> None:
         for slot in slots:
             if self._owned[slot]:
                 self._owned[slot], value = False, self._values[slot]
@@ -185,10 +185,10 @@ class Core:
         moved = [(target, values[source], owned[source]) for source, target in step.registers]
         for _, value, is_owned in moved:
             value.names += is_owned
-        self._drop(step.dying)
+        self.drop(step.dying)
         for target, value, is_owned in moved:
             if owned[target]:
-                self._drop((target,))
+                self.drop((target,))
             values[target], owned[target] = value, is_owned
 
     def barrier(self, step: Barrier) -> None:

@@ -79,15 +79,22 @@ class Program:
     def _dying(self, op: Operation) -> Slots:
         return self._slots_of([v for v in self._lifetimes.dying.get(op, ()) if _is_vector(v)])
 
+    def _dying_on_entry(self, loop: Operation) -> Slots:
+        """A first value that only starts the loop leaves its register to the carried one."""
+        starters = set(held(loop.operands)) - self._lifetimes.used_within[loop]
+        return self._slots_of([v for v in self._lifetimes.dying.get(loop, ()) if v in starters])
+
     def _handover(
         self, sources: Sequence[SSAValue], targets: Sequence[SSAValue], dying: Slots = ()
-    ) -> Handover:
+    ) -> Iterator[Handover]:
         pairs = list(zip(sources, targets, strict=True))
-        return Handover(
+        yield Handover(
             tuple((self.slot(a), self.slot(b)) for a, b in pairs if held([b])),
             tuple((self.slot(a), self.slot(b)) for a, b in pairs if b in self.scalars.needed),
             dying,
         )
+        if in_memory := [target for target in targets if target in self._lifetimes.spilled]:
+            yield Handover(dying=self._slots_of(in_memory))
 
     def _body(self, owner: Operation, block: Block | None, targets: Sequence[SSAValue]) -> Body:
         """`targets` take what the block yields."""
@@ -109,7 +116,7 @@ class Program:
             for source, target in zip(given, targets, strict=True):
                 if target in self._lifetimes.spilled and storage(source) is not target:
                     yield self._spill_access(op, (self.slot(source),), ())
-            yield self._handover(given, targets, dying)
+            yield from self._handover(given, targets, dying)
             return
         if op.regions:
             yield from self._structure(op)
@@ -127,7 +134,7 @@ class Program:
         blocks = blocks_of(op)
         if isinstance(op, Loop):
             carried = carried_by(op)
-            yield self._handover(op.iter_args, carried)
+            yield from self._handover(op.iter_args, carried, self._dying_on_entry(op))
             if isinstance(op, ascv.LoopOp):
                 bounds = _ZERO, self.slot(op.trips), _ONE
             else:
@@ -144,7 +151,7 @@ class Program:
             before, after = blocks
             carried = after.args
             assert before.last_op is not None
-            yield self._handover(op.operands, before.args)
+            yield from self._handover(op.operands, before.args, self._dying_on_entry(op))
             condition = self.slot(before.last_op.operands[0])
             yield WhileLoop(
                 self._body(op, before, carried), condition, self._body(op, after, before.args)
@@ -155,7 +162,8 @@ class Program:
             return
         else:
             raise InputError(op, f"the timing model does not follow {op.name}")
-        yield self._handover(carried, op.results, self._slots_of([*filter(_is_vector, carried)]))
+        dying = self._slots_of([*filter(_is_vector, carried)])
+        yield from self._handover(carried, op.results, dying)
 
     def _access(self, op: ascv.ByteAccessOperation) -> Access:
         stride = _ONE if op.stride is None else self.slot(op.stride)

@@ -29,6 +29,8 @@ class Lifetimes:
     def __init__(self, vf: asc.VectorFunctionOp):
         self.dying: dict[Operation, list[SSAValue]] = defaultdict(list)
         """The values that are dead once each op has run."""
+        self.used_within: dict[Operation, set[SSAValue]] = {}
+        """The values from outside that each op's regions use."""
         self._spans: dict[SSAValue, tuple[int, int]] = {}
         self._users: dict[SSAValue, list[Operation]] = defaultdict(list)
         self._clock = 0
@@ -53,6 +55,8 @@ class Lifetimes:
             for value in ends:
                 self._users[value].append(op)
             inside = [value for body in blocks_of(op) for value in self._walk(body)]
+            if op.regions:
+                self.used_within[op] = set(inside)
             for value, end in (ends | dict.fromkeys(inside, self._clock)).items():
                 if value in last:
                     last[value], self._spans[value] = op, (self._spans[value][0], end)

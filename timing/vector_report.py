@@ -1,6 +1,7 @@
 """Where the cycles of a call go, and what bounds it."""
 
 from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
 from xdsl.dialects import scf
@@ -22,6 +23,32 @@ def _line(op: Operation) -> str:
 
 def _instructions(body: Body) -> list[Instruction]:
     return [step for step in body.steps if isinstance(step, Instruction)]
+
+
+def _as_written(body: Body) -> list[Instruction]:
+    """Spills are a cause of their own, whatever ports and banks they crowd."""
+    return [step for step in _instructions(body) if not step.is_spill]
+
+
+def _cycles_in(call: Call, bodies: Iterable[Body]) -> int:
+    return sum(call.cycles_in[body] for body in bodies)
+
+
+@dataclass(frozen=True)
+class Bound:
+    """A long chain uses up the rename registers too, so it takes a second run to tell which."""
+
+    apparent: str
+    idle_bodies: Sequence[Body] = ()
+    """Those whose units are idle for no other known reason."""
+    half_idle_cycles: float = 0
+    """What they would take with half of that idle time."""
+
+    def name(self, with_ample_registers: Callable[[], Call]) -> str:
+        bodies = self.idle_bodies
+        if bodies and _cycles_in(with_ample_registers(), bodies) <= self.half_idle_cycles:
+            return "the supply of rename registers"
+        return self.apparent
 
 
 @dataclass
@@ -96,59 +123,68 @@ class Report:
                 shares[op] += cycles * weight / total
         return dict(shares)
 
-    def _busy_cycles(self, bodies: list[Body]) -> dict[str, float]:
-        """How long each resource works for these bodies."""
-        timing, busy = self.timing, defaultdict[str, float](float)
-        banks, conflicts = Counter[int](), Counter[Operation]()
+    def _unit_cycles(self, bodies: Iterable[Body]) -> dict[str, float]:
+        """How long each port and unit works for these bodies. A tie goes to the earlier."""
+        timing, busy = self.timing, defaultdict[str, float](float, {"the ports of UB": 0})
         for body in bodies:
             runs = self.call.runs[body]
-            if isinstance(body.op, ascv.LoopOp):
-                busy["entering short loops"] += runs * timing.least_trip_cycles
-            for step in body.steps:
-                if isinstance(step, CountedLoop):
-                    busy["entering short loops"] += runs * timing.loop_entry_cycles
-            for step in _instructions(body):
+            for step in _as_written(body):
                 cost, held = step.cost, runs * step.cost.occupancy
                 written = sum(is_vector for _, is_vector in step.results)
                 busy["register writes"] += runs * written / timing.register_writes
                 if step.access is None:
                     busy["the compute ports"] += runs / timing.compute_ports
                     units = timing.compute_ports if cost.dual else 1
-                    busy[f"the {cost.unit} units"] += held / units if cost.unit != "lanes" else 0
+                    if cost.occupancy > 1 or not cost.dual:  # Else the ports say it all.
+                        busy[f"the {cost.unit} units"] += held / units
                     continue
                 busy["the ports of UB"] += held * cost.ub_ports / timing.ub_ports
                 if step.access.is_store:
                     busy["the store port"] += held
                 else:
                     busy["the load ports"] += held / (timing.ub_ports if cost.dual else 1)
-                banks += self._banks_of[step]
-                conflicts[step.op] += self._conflicts[step] + max(self._banks_of[step].values())
-                banks[-1] += self._conflicts[step]
-        if conflicts:
-            crowded = max(runs for bits, runs in banks.items() if bits != -1) + banks[-1]
-            name = f"bank conflicts on {_line(conflicts.most_common(1)[0][0])}"
-            # A tie goes to the ports: no other layout would help.
-            busy[name] = crowded - 1
         return busy
 
-    def limit(self) -> str:
-        """Of the outermost loop that takes longest, or else of the code outside loops."""
-        call, nests = self.call, defaultdict[Operation, list[Body]](list)
-        vf = next(iter(call.runs)).op
-        for body in call.runs:
-            outer = body.op
-            while outer is not vf and (parent := outer.parent_op()) not in (vf, None):
-                outer = parent
-            nests[outer].append(body)
-        bodies = max(nests.values(), key=lambda nest: sum(map(call.cycles_in.__getitem__, nest)))
-        cycles = sum(call.cycles_in[body] for body in bodies)
-        if cycles <= self.timing.call_cycles:
-            return "starting and draining the function"
-        busy = self._busy_cycles(bodies)
-        name = max(busy, key=busy.__getitem__, default="")
-        if busy[name] >= _SATURATED * cycles:
-            return name
-        waits: dict[str, float] = defaultdict(float)
+    @property
+    def peak_cycles(self) -> float:
+        return max(self._unit_cycles(self.call.runs).values())
+
+    def _bank_cycles(self, bodies: list[Body]) -> dict[str, float]:
+        """How long the most crowded banks work."""
+        banks, conflicts, extra_cycles = Counter[int](), Counter[Operation](), 0
+        for step in (step for body in bodies for step in _as_written(body) if step.access):
+            banks += self._banks_of[step]
+            conflicts[step.op] += self._conflicts[step] + max(self._banks_of[step].values())
+            extra_cycles += self._conflicts[step]
+        if not conflicts:
+            return {}
+        name = f"bank conflicts on {_line(conflicts.most_common(1)[0][0])}"
+        # A tie goes to the ports: no other layout would help.
+        return {name: max(banks.values()) + extra_cycles - 1}
+
+    def _loop_cycles(self, bodies: list[Body]) -> tuple[str, float]:
+        """How long dispatch spends on Hardware Loops, and on what."""
+        timing, trips, entries = self.timing, 0.0, 0.0
+        for body in bodies:
+            runs, loops = self.call.runs[body], sum(isinstance(s, CountedLoop) for s in body.steps)
+            trips += runs * timing.least_trip_cycles * isinstance(body.op, ascv.LoopOp)
+            entries += runs * timing.loop_entry_cycles * loops
+        is_short = entries > (1 - _SATURATED) * (trips + entries)
+        return "entering short loops" if is_short else "the rate of loop trips", trips + entries
+
+    def _fill_cycles(self, bodies: list[Body]) -> int:
+        """The longest path through one trip, which a loop pays once however well trips overlap."""
+        timing, ready, longest = self.timing, defaultdict[int, int](int), 0
+        for step in (step for body in bodies for step in _instructions(body)):
+            latency = step.cost.latency
+            end = max((ready[slot] for slot in step.sources), default=0) + latency
+            early = timing.forwarding_cycles[latency > timing.longest_short_latency]
+            ready.update((slot, end - early) for slot, _ in step.results)
+            longest = max(longest, end)
+        return longest
+
+    def _wait_cycles(self, bodies: list[Body]) -> dict[str, float]:
+        call, waits = self.call, defaultdict[str, float](float)
         for body in bodies:
             if body.op.dialect_name() == "scf":
                 kind = "branch" if isinstance(body.op, scf.IfOp) else "Software Loop"
@@ -159,14 +195,42 @@ class Report:
                         "spilled registers" if step.is_spill else f"the barrier on {_line(step.op)}"
                     )
                     waits[cause] += call.runs[body] * self._barrier_cycles
+        return waits
+
+    def _longest_nest(self) -> list[Body]:
+        """The outermost loop that takes longest, or else the code outside loops."""
+        call, nests = self.call, defaultdict[Operation, list[Body]](list)
+        vf = next(iter(call.runs)).op
+        for body in call.runs:
+            outer = body.op
+            while outer is not vf and (parent := outer.parent_op()) not in (vf, None):
+                outer = parent
+            nests[outer].append(body)
+        return max(nests.values(), key=lambda nest: _cycles_in(call, nest))
+
+    def bound(self) -> Bound:
+        bodies = self._longest_nest()
+        cycles = _cycles_in(self.call, bodies)
+        if cycles <= self.timing.call_cycles:
+            return Bound("starting and draining the function")
+        busy = self._unit_cycles(bodies) | self._bank_cycles(bodies)
+        busiest = max(busy.items(), key=lambda item: item[1])
+        fill_cycles = self._fill_cycles(bodies)
+        for name, busy_cycles in (busiest, self._loop_cycles(bodies)):
+            steady_cycles = cycles - fill_cycles if busy_cycles > fill_cycles else cycles
+            if busy_cycles >= _SATURATED * steady_cycles:
+                return Bound(name)
+        waits = self._wait_cycles(bodies)
         if sum(waits.values()) >= (1 - _SATURATED) * cycles:
-            return max(waits, key=waits.__getitem__)
+            return Bound(max(waits, key=waits.__getitem__))
         links = [
-            (call.runs[body] * step.cost.latency, step.op)
+            (self.call.runs[body] * step.cost.latency, step.op)
             for body in bodies
             for step in _instructions(body)
             if step.access is None
         ]
-        if not links:
-            return name
-        return f"the dependence chain through {_line(max(links, key=lambda link: link[0])[1])}"
+        name = busiest[0]
+        if links:
+            name = f"the dependence chain through {_line(max(links, key=lambda link: link[0])[1])}"
+        idle_cycles = cycles - busiest[1] - fill_cycles
+        return Bound(name, bodies, cycles - idle_cycles / 2) if idle_cycles > 0 else Bound(name)

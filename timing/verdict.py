@@ -35,8 +35,9 @@ def _cause(
 ) -> str:
     """`op` is the costliest on the pipe, and `works` is all that the pipe does."""
     line = Position.of(op).line
-    if calls := [(time.cycles * n, time.limit) for vf, time, n in timing.vector_calls if vf is op]:
-        return f"{max(calls)[1]}, in the vector function on line {line}"
+    if calls := [(time, n) for vf, time, n in timing.vector_calls if vf is op]:
+        costliest, _ = max(calls, key=lambda call: call[0].cycles * call[1])
+        return f"{costliest.limit}, in the vector function on line {line}"
     if any(work.moved_bytes for work, _ in works):
         ops = {work.op for work, _ in works}
         busy = sum(cost.cycles for cost in timing.costs if cost.op in ops)

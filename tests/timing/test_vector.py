@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 import pytest
+from timing_harness import workload
 
 from support import EXAMPLES, compiled_example, kernel
 from xasc import api
@@ -43,8 +44,8 @@ def chain(name, software=False):
     }}""".replace("ascv.yield %b : !reg", "ascv.yield %b")
 
 
-def copies(text, count):
-    return "\n".join(text.replace("#", str(number)) for number in range(count))
+def copies(text, count, separator="\n"):
+    return separator.join(text.replace("#", str(number)) for number in range(count))
 
 
 def per_trip(body, timing=TIMING, **values):
@@ -135,6 +136,62 @@ def test_registers_spill_past_the_last_one(live, spills):
     found = time(model(loop(f"{loads}\n{stores}")), n=10)
     assert (found.lost_cycles["spills"] > 0) == spills
     assert (found.instructions > 2 + 20 * live) == spills
+
+
+def accumulators(count, timing=TIMING):
+    """Each starts from a value of its own, and adds a load in every trip."""
+    trip = "".join(
+        f"%x{j} = ascv.load_align %ub + %c{256 * (j % 2)} : !reg\n"
+        f"%b{j} = ascv.add %a{j}, %x{j}, %all : !reg\n"
+        for j in range(count)
+    )
+    carried, sums, results = (copies(each, count, ", ") for each in ("%a# = %z#", "%b#", "%r#"))
+    body = f"""{copies("%z# = ascv.duplicate %s : !reg", count)}
+      {results} = ascv.loop %i to %n iter_args({carried}) {{
+        {trip}ascv.yield {sums}
+      }}
+      {copies("ascv.store_align %r#, %ub + %c0, %all", count)}"""
+    return time(model(body, timing), n=32)
+
+
+@pytest.mark.parametrize("count", [16, 31])
+def test_an_accumulator_holds_one_register(count):
+    found = accumulators(count)
+    assert found.cycles < 1.25 * 32 * count
+    assert found.limit == "register writes"
+
+
+def test_scarce_rename_registers_are_named():
+    found = accumulators(24, replace(TIMING, physical_registers=40))
+    assert found.limit == "the supply of rename registers"
+
+
+def test_spilled_accumulators_lose_cycles_to_spills():
+    found, fitting = accumulators(40), accumulators(20)
+    assert found.limit == "spilled registers"
+    assert found.cycles - found.lost_cycles["spills"] == pytest.approx(2 * fitting.cycles, rel=0.15)
+    assert found.peak_cycles == pytest.approx(2 * fitting.peak_cycles, rel=0.01)
+
+
+@pytest.mark.parametrize("trips", [64, 1000])
+def test_a_streaming_loop_is_bound_by_ub(trips):
+    body = f"""{STEP}%x = ascv.load_align %ub + %at : !reg
+      %y = ascv.mul %x, %one, %all : !reg
+      ascv.store_align %y, %ub + %at, %all"""
+    assert time(model(loop(body)), n=trips).limit == "the ports of UB"
+
+
+def test_a_loop_of_one_instruction_is_bound_by_its_trips():
+    found = time(model(loop("%x = ascv.add %one, %one, %all : !reg")), n=500)
+    assert found.limit == "the rate of loop trips"
+
+
+def test_waiting_is_not_part_of_the_share_of_the_peak():
+    body = f"%one = ascv.duplicate %s : !reg\n{chain('mul')}"
+    timing = workload(kernel(ARGUMENTS, body), n=1000).time()
+    assert timing.busy_cycles["v"] > 0.99 * timing.cycles
+    (limit,) = timing.limits
+    assert (limit.name, limit.share) == ("vector", pytest.approx(0.5 / 4, rel=0.02))
 
 
 def test_masks_spill_too():
