@@ -95,6 +95,18 @@ class Chip:
     cube_copy_pipes: Mapping[tuple[str, str], str] = field(
         default_factory=dict[tuple[str, str], str]
     )
+    gm_alignment_bytes: int = 128
+    """Where a run of adjacent bytes in GM should start."""
+
+    @property
+    def has_registers(self) -> bool:
+        """Without them, vector instructions go from UB to UB."""
+        return self.vector_registers > 0
+
+    @property
+    def meets_on_chip(self) -> bool:
+        """Whether the cube and its vector cores hand data over without a way through GM."""
+        return ("l0c", "ub") in self.cube_copy_pipes
 
 
 ASCEND_950 = Chip(
@@ -141,5 +153,34 @@ ASCEND_950 = Chip(
     },
 )
 
+# The Atlas A2, as the 910B1. The sources are the same pages, for NPU arch 2201.
+ASCEND_910B = Chip(
+    name="ascend910b",
+    spaces={
+        # Some calls, such as Select, use the top 8 KiB.
+        "ub": Space(size_bytes=192 * KIB, usable_bytes=184 * KIB),
+        "l1": ASCEND_950.spaces["l1"],
+        "l0a": ASCEND_950.spaces["l0a"],
+        "l0b": ASCEND_950.spaces["l0b"],
+        "l0c": Space(size_bytes=128 * KIB, usable_bytes=128 * KIB, alignment_bytes=KIB),
+    },
+    ub_banks=Banks(groups=16, banks=16, reads_per_group=1),
+    vector_registers=0,
+    mask_registers=0,
+    vector_cores=48,
+    pipes=ASCEND_950.pipes,
+    copy_pipes={("gm", "ub"): "mte2", ("ub", "ub"): VECTOR_PIPE, ("ub", "gm"): "mte3"},
+    flag_ids=6,
+    cube_cores=24,
+    cube_pipes=ASCEND_950.cube_pipes,
+    cube_copy_pipes={
+        ("gm", "l1"): "mte2",
+        ("l1", "l0a"): "mte1",
+        ("l1", "l0b"): "mte1",
+        ("l0c", "gm"): "fix",
+    },
+    gm_alignment_bytes=512,
+)
+
 DEFAULT_CHIP = ASCEND_950
-CHIPS = {chip.name: chip for chip in (ASCEND_950,)}
+CHIPS = {chip.name: chip for chip in (ASCEND_950, ASCEND_910B)}
