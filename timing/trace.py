@@ -224,20 +224,22 @@ class Tracer:
         trips = np.concatenate([counts[:0], *(self._block(r) for r, _ in runs.trips(loop, counts))])
         starts = np.cumsum(counts) - counts
         each_run = (tuple(trips[starts[row] :][: counts[row]].tolist()) for row in firsts)
-        return np.array([self._folded(loop, ids) for ids in each_run])[sets]
+        blocks = [self._id("block", loop, [0], self._folded(loop, ids)) for ids in each_run]
+        return np.array(blocks)[sets]
 
-    def _fold(self, loop: scf.ForOp, items: Sequence[int]) -> int:
-        """A fold can bring out a longer period, as of rows that each end in a shorter tile."""
+    def _fold(self, loop: scf.ForOp, items: Sequence[int]) -> list[int]:
+        """A fold can bring out a longer period, as of rows that each end in a shorter tile.
+        A long period may hold shorter ones."""
         folded, start = list[int](), 0
         while start < len(items):
             period, times = _recurrence(items, start)
             pattern = items[start : start + period]
             trips = times * sum(self._nodes[each].trips for each in pattern)
-            folded += [self._id("repeat", loop, (times, trips), pattern)] if times > 1 else pattern
+            if times > 1:
+                pattern = [self._id("repeat", loop, (times, trips), self._fold(loop, pattern))]
+            folded += pattern
             start += period * times
-        if len(folded) < len(items):
-            return self._fold(loop, folded)
-        return self._id("block", loop, [0], folded)
+        return self._fold(loop, folded) if len(folded) < len(items) else folded
 
 
 def _walk(op: Operation) -> Iterator[Operation]:

@@ -127,3 +127,15 @@ def test_a_kernel_that_is_not_compiled_or_breaks_its_assumptions_is_refused():
         api.profile(EXAMPLES / "matmul.mlir")
     with pytest.raises(InputError, match=r"%d is 256, and the kernel assumes \[1, 128\]"):
         Profiler(*example("flash_attention")).time({"d": 256})
+
+
+def test_the_trips_within_a_long_period_are_skipped_too():
+    trip = lines(
+        "%column = arith.remui %i, %c50 : index",
+        "%is_edge = arith.cmpi eq, %column, %c0 : index",
+        f"scf.if %is_edge {{\n{copy('%x', '%ub', 64)}\n}}",
+        copy("%x", "%ub", 640),
+    )
+    timing = timed(lines(alloc("ub"), loop(100, trip)))
+    assert timing.cycles == pytest.approx(100 * 10 + 2 * 2)
+    assert len(timing.spans) < 20
