@@ -1,8 +1,8 @@
 """`compare`: check several pipelines on one source, and model their times over a sweep."""
 
-from collections.abc import Generator, Mapping, Sequence
+from collections.abc import Generator, Iterable, Mapping, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from statistics import fmean, geometric_mean
 from typing import Any, Literal
@@ -11,9 +11,13 @@ import numpy as np
 
 from ..dialects.diagnostics import Diagnostic, InputError
 from ..frontend.mlir import entry_function
+from ..interpreter.engine import Statistics
+from ..timing.core import DeadlockError
 from ..timing.results import Timing
-from .checking import Checker, CheckReport, Progress, sweep_cases
+from ..timing.runs import MissingShapeError
+from .checking import Case, Checker, CheckReport, Progress, sweep_cases
 from .compiling import Compiled, Passes, Source, load_entry, module_around, parse_passes, run_passes
+from .extents import ArgumentError
 from .inputs import Inputs, Params
 from .oracle import find_oracle
 from .profiling import Profiler
@@ -28,7 +32,7 @@ TIE = 0.001
 class Contender:
     pipeline: str
     check: CheckReport | None
-    """None if nothing was checked."""
+    """None if nothing was checked, and the timing model met no deadlock."""
     timings: list[Timing]
     """One for each case; none if the pipeline is wrong."""
     remarks: list[Diagnostic]
@@ -107,6 +111,17 @@ def _naming(pipeline: str) -> Generator[None]:
         raise InputError(error.position, f"with -p {pipeline!r}: {error.message}") from None
 
 
+def _timed(profiler: Profiler, cases: Iterable[Params]) -> list[Timing] | Case:
+    """The times, or the first case that deadlocks."""
+    timings: list[Timing] = []
+    for params in cases:
+        try:
+            timings.append(profiler.time(params))
+        except DeadlockError as error:
+            return Case(params, [error.finding], 0.0, Statistics({}, 0, 0, 0, 0))
+    return timings
+
+
 def compare(
     source: Source,
     pipelines: Sequence[Passes],
@@ -140,15 +155,17 @@ def compare(
     inputs = Inputs(find_oracle(source, oracle), arguments or {}, shapes or {}, seed)
     checkers = [Checker(function, inputs, bool(passes), rtol, atol) for passes in parsed]
 
-    compiled, timings = list[Compiled](), list[list[Timing] | InputError]()
+    compiled, timings = list[Compiled](), list[list[Timing] | Case | InputError]()
     for name, passes in zip(names, parsed, strict=True):
         with _naming(name):
             compiled.append(run_passes(module_around(function).clone(), passes))
         try:
             own = entry_function(compiled[-1].module, function.sym_name.data)
-            profiler = Profiler(own, inputs.oracle, arguments, shapes)
+            profiler = Profiler(own, inputs.oracle, arguments, shapes, function)
             with np.errstate(all="ignore"):
-                timings.append([profiler.time(params) for params in progress(cases)])
+                timings.append(_timed(profiler, progress(cases)))
+        except (ArgumentError, MissingShapeError):
+            raise
         except InputError as error:  # If the kernel is wrong, the check says so better.
             timings.append(error)
     if check is True:
@@ -159,6 +176,9 @@ def compare(
         report = checker.report(result, progress(checked)) if checked else None
         if report is not None and not report.ok:
             times = []
+        elif isinstance(times, Case):
+            report = report or CheckReport([], "none", None, {}, {}, result.remarks)
+            report, times = replace(report, cases=[*report.cases, times]), []
         elif isinstance(times, InputError):
             with _naming(name):
                 raise times

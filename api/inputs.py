@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from itertools import cycle
 from math import prod
 from typing import Any, Protocol
 
@@ -51,6 +52,7 @@ class Inputs:
         signature, values = engine.signature, self.from_oracle(engine.signature, params)
         for name in values.keys() & signature.dtypes.keys():
             converted = signature.convert(name, values[name])
+            converted = converted.view(signature.unsigned.get(name, converted.dtype))
             wide = converted.astype(np.float64) if is_float(converted.dtype) else converted
             values[name] = wide if np.ndim(wide) else wide.item()
         return values
@@ -68,7 +70,25 @@ class Inputs:
         scalars = [(k, v) for k, v in params.items() if k in signature.names or k not in extents]
         if self.oracle:  # Its other parameters are its own.
             scalars = [(k, v) for k, v in scalars if k in signature.value_shapes]
+        unknown = [k for k, _ in scalars if k.isidentifier() and k not in signature.names]
+        if unknown and (advice := self.shape_advice(signature, params)):
+            message = f"{unknown[0]} is neither an argument nor an extent"
+            raise InputError(None, f"{message}; size the dynamic arguments as in {advice}")
         return signature.by_name([*scalars, *self.arguments.items()])
+
+    def shape_advice(self, signature: Signature, params: Params, only: str | None = None) -> str:
+        """A `--shape` for each dynamic argument that lacks one, with parameters as its extents."""
+        given = set(map(signature.resolve, map(str, (*self.shapes, *self.arguments))))
+        integers = [name for name, value in params.items() if type(value) is int]
+        names = cycle(
+            [name for name in integers if name not in signature.names] or integers or "mn"
+        )
+        return " ".join(
+            f"--shape {name}="
+            + "x".join(next(names) if extent == DYNAMIC_INDEX else str(extent) for extent in shape)
+            for name, shape in signature.array_shapes.items()
+            if DYNAMIC_INDEX in shape and name not in given and only in (None, name)
+        )
 
     def _generator(self, params: Params) -> np.random.Generator:
         # A case gets the same data whatever sweep it is part of, so a failure can be run alone.

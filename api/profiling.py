@@ -1,20 +1,25 @@
 """`profile`: modelled time, from sizes alone."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
 from xdsl.dialects import func
 
+from ..analysis.buffers import Placement, used_bytes
 from ..dialects.diagnostics import Diagnostic
+from ..dialects.layout import align_up
+from ..dialects.memory import name_of
 from ..frontend.mlir import entry_function
 from ..interpreter.arguments import Signature
+from ..targets.chips import BLOCK_BYTES
 from ..timing.kernel import KernelModel, Workload
 from ..timing.results import Timing
-from ..timing.runs import MissingArgumentError
+from ..timing.runs import MissingArgumentError, MissingShapeError
 from .compiling import Passes, Source, compile, load_entry, module_around
+from .extents import check_extents
 from .inputs import Inputs, Params
 from .oracle import Oracle, find_oracle
 
@@ -26,10 +31,12 @@ class ProfileReport:
     """As compiled."""
     params: Params
     remarks: list[Diagnostic]
+    pointers: list[Placement] = field(default_factory=list[Placement])
+    """The arrays of `__ubuf__` pointers whose size is known, assumed to lie end to end."""
 
 
 class Profiler:
-    """A compiled function, to be timed for any parameters."""
+    """A compiled function, to be timed for any parameters that suit its `source`."""
 
     def __init__(
         self,
@@ -37,14 +44,33 @@ class Profiler:
         oracle: Oracle | None = None,
         arguments: Mapping[str, Any] | None = None,
         shapes: Mapping[str, Sequence[int | str]] | None = None,
+        source: func.FuncOp | None = None,
     ):
+        self._source = source
         self._model, self.signature = KernelModel(function), Signature(function, {})
         self._inputs = Inputs(oracle, arguments or {}, shapes or {}, seed=0)
 
     def time(self, params: Params, timeline: bool = False) -> Timing:
         return self.workload(params).time(timeline=timeline)
 
+    def pointers(self, workload: Workload) -> list[Placement]:
+        sizes = self.signature.pointer_bytes({name_of(k): v for k, v in workload.shapes.items()})
+        placed, end = list[Placement](), used_bytes(self._model.placements.values(), "ub")
+        for name, size_bytes in sizes.items():
+            pointer = self.signature.pointers[name]
+            placed.append(Placement(pointer, "ub", end, align_up(size_bytes, BLOCK_BYTES)))
+            end = placed[-1].end_bytes
+        return placed
+
     def workload(self, params: Params) -> Workload:
+        try:
+            with np.errstate(all="ignore"):  # Masked elements hold any bits.
+                return self._workload_for(params)
+        except MissingShapeError as error:
+            advice = self._inputs.shape_advice(self.signature, params, name_of(error.buffer))
+            raise MissingShapeError(error.buffer, advice) from None
+
+    def _workload_for(self, params: Params) -> Workload:
         """The oracle's `inputs` allocate, so they are asked for only if nothing else will do."""
         inputs, signature = self._inputs, self.signature
         shapes = inputs.shapes_for(self, params)
@@ -61,7 +87,12 @@ class Profiler:
         signature = self.signature
         arguments = dict(zip(signature.names, self._model.function.args, strict=True))
         arrays = {name: np.ma.getdata(signature.convert(name, v)) for name, v in values.items()}
-        known = signature.known_shapes(arrays, shapes)
+        known = {k: arrays[k].shape for k in signature.pointers if k in arrays and arrays[k].ndim}
+        known |= signature.known_shapes(arrays, shapes)
+        signature.pointer_bytes(known)
+        if self._source is not None:
+            scalars = {k: arrays[k][()] for k in signature.value_shapes if k in arrays}
+            check_extents(self._source, scalars, known)
         return self._model.workload(
             {arguments[name]: array[()] for name, array in arrays.items()},
             {arguments[name]: shape for name, shape in known.items()},
@@ -82,6 +113,8 @@ def profile(
     """Compile, and model the time for `params`, which are as in one case of `check`."""
     function, found = load_entry(source, entry), find_oracle(source, oracle)
     compiled, params = compile(module_around(function), passes), dict(params or {})
-    function = entry_function(compiled.module, function.sym_name.data)
-    timing = Profiler(function, found, arguments, shapes).time(params, timeline)
-    return ProfileReport(timing, function, params, compiled.remarks)
+    own = entry_function(compiled.module, function.sym_name.data)
+    profiler = Profiler(own, found, arguments, shapes, function)
+    workload = profiler.workload(params)
+    timing = workload.time(timeline=timeline)
+    return ProfileReport(timing, own, params, compiled.remarks, profiler.pointers(workload))

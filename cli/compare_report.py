@@ -73,7 +73,7 @@ class Comparison:
         """What was checked, and what was only timed."""
         report = self.report
         checks = [each.check for each in report.contenders if each.check is not None]
-        if not checks:
+        if not report.checked:
             return ["NOT checked: every case was only timed"]
         against = against_text(min(checks, key=lambda check: check.reference == "none"))
         swept = self.swept()
@@ -232,7 +232,7 @@ def compare_json(report: CompareReport) -> dict[str, Any]:
     }
 
 
-def compare_page(report: CompareReport, file: str) -> bytes:
+def compare_page(report: CompareReport, file: str, settings: str = "") -> bytes:
     from .pages import page
 
     view = Comparison(report)
@@ -241,6 +241,7 @@ def compare_page(report: CompareReport, file: str) -> bytes:
     return page(
         "compare.html",
         file=file,
+        settings=settings,
         fixed=case_label({k: v for k, v in report.cases[0].items() if k not in swept}),
         last_case=case_label(report.cases[-1]),
         report=report,

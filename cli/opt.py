@@ -70,7 +70,7 @@ class OptMain(xDSLOptMain):
         line = 1
         for chunk in text.split(_SPLIT_MARKER) if self.args.split_input_file else [text]:
             yield chunk, line
-            line += chunk.count("\n")
+            line += chunk.count("\n") or chunk.count("\r")
 
     def _parse(self, text: str, name: str, line: int) -> ModuleOp:
         if isinstance(source := source_of(name, self.args), AscendC):

@@ -1,6 +1,7 @@
 """What the page of a profile shows."""
 
 from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,7 +11,8 @@ from xdsl.ir import Operation
 from ..analysis.buffers import Placement, place_buffers
 from ..analysis.structure import ancestors
 from ..api.profiling import ProfileReport
-from ..dialects import asc
+from ..dialects import asc, ascv
+from ..dialects.memory import name_of
 from ..targets.chips import Space
 from ..timing.results import Timing, VectorTime
 from .pages import page
@@ -48,10 +50,12 @@ class MemoryMap:
         return used
 
 
-def memory_maps(function: func.FuncOp, timing: Timing) -> dict[Operation, list[MemoryMap]]:
+def memory_maps(
+    function: func.FuncOp, timing: Timing, pointers: Sequence[Placement] = ()
+) -> dict[Operation, list[MemoryMap]]:
     """For each launch that runs, and for the function if it has buffers outside them."""
     scopes = defaultdict[Operation, list[Placement]](list)
-    for each in place_buffers(function):
+    for each in (*place_buffers(function), *pointers):
         around = ancestors(each.buffer.owner) if isinstance(each.buffer.owner, Operation) else ()
         scopes[next((op for op in around if isinstance(op, asc.LaunchOp)), function)].append(each)
     return {
@@ -123,12 +127,17 @@ def _timeline(timing: Timing, sources: Sources) -> dict[str, Any]:
     }
 
 
-def profile_page(report: ProfileReport, sources: Sources, pipeline: str) -> bytes:
+def profile_page(
+    report: ProfileReport, sources: Sources, pipeline: str, settings: str = ""
+) -> bytes:
     timing, costs = report.timing, line_costs(report.timing, sources)[:_LINES_SHOWN]
+    placed = {each.buffer for each in report.pointers}
+    unsized = [each for each in report.function.args if each not in placed and each.first_use]
     return page(
         "profile.html",
         file=sources.main,
         pipeline=pipeline,
+        settings=settings,
         case=case_label(report.params),
         function=report.function,
         chip=asc.chip_of(report.function),
@@ -140,7 +149,9 @@ def profile_page(report: ProfileReport, sources: Sources, pipeline: str) -> byte
         sources=sources,
         costs=[each for each in costs if each.cycles >= _LEAST_SHARE_SHOWN * costs[0].cycles],
         timeline=_timeline(timing, sources),
-        maps=memory_maps(report.function, timing),
+        maps=memory_maps(report.function, timing, report.pointers),
+        pointers=report.pointers,
+        unsized=[name_of(each) for each in unsized if ascv.is_pointer(each)],
         vector_functions=_vector_functions(timing),
         banks=bank_use(timing),
         lost=lost_shares(timing),

@@ -2,11 +2,13 @@
 
 import argparse
 import os
+import shlex
 
 from .. import api
 from ..api.compiling import parse_passes
 from ..api.plugins import with_plugins
 from ..dialects.diagnostics import InputError, Position
+from ..timing.core import DeadlockError
 from . import kernels, render, values
 from .common import source_of, write_all
 from .compare_report import compare_json, compare_page, compare_text, letter
@@ -28,26 +30,51 @@ def _check_outputs(options: argparse.Namespace, *flags: str) -> None:
         taken[path] = f"the file of --{flag}"
 
 
+def _settings(options: argparse.Namespace) -> dict[str, list[str]]:
+    """What else, beside pipelines and parameters, says what was timed."""
+    given = {
+        "--entry": [options.entry],
+        "--template-args": options.template_args,
+        "-D": options.defines,
+        "-I": options.include_dirs,
+        "--include": options.includes,
+        "--oracle": [options.oracle],
+        "--shape": options.shape,
+        "--arg": options.arg,
+    }
+    return {flag: texts for flag, texts in given.items() if any(texts)}
+
+
+def _settings_text(options: argparse.Namespace) -> str:
+    pairs = ((flag, text) for flag, texts in _settings(options).items() for text in texts)
+    return " ".join(map(shlex.join, pairs))
+
+
 def profile(options: argparse.Namespace) -> bool:
     _check_outputs(options, "trace", "html")
-    report = api.profile(
-        source_of(options.file, options),
-        kernels.pipeline_of(options),
-        values.by_name("--set", options.set, values.parameter),
-        **kernels.inputs_of(options),
-        timeline=bool(options.trace or options.html),
-    )
+    try:
+        report = api.profile(
+            source_of(options.file, options),
+            kernels.pipeline_of(options),
+            values.by_name("--set", options.set, values.parameter),
+            **kernels.inputs_of(options),
+            timeline=bool(options.trace or options.html),
+        )
+    except DeadlockError as error:
+        render.print_diagnostics([error.finding])
+        return False
     render.print_diagnostics(report.remarks)
-    sources, files = Sources(options.file), dict[str, bytes]()
+    sources, files, pipeline = Sources(options.file), dict[str, bytes](), "".join(options.passes)
     if options.trace:
         files[options.trace] = chrome_trace(report.timing, sources)
     if options.html:
         from .profile_page import profile_page
 
-        files[options.html] = profile_page(report, sources, "".join(options.passes))
+        files[options.html] = profile_page(report, sources, pipeline, _settings_text(options))
     write_all(files)
     if options.json:
-        render.print_json(profile_json(report, sources))
+        what = {"pipeline": pipeline, "settings": _settings(options)}
+        render.print_json(profile_json(report, sources) | what)
     else:
         print(profile_text(report, sources))
     return True
@@ -74,9 +101,9 @@ def compare(options: argparse.Namespace) -> bool:
         if each.check is not None:
             render.print_failures(each.check, prefix)
     if options.html:
-        write_all({options.html: compare_page(report, options.file)})
+        write_all({options.html: compare_page(report, options.file, _settings_text(options))})
     if options.json:
-        render.print_json(compare_json(report))
+        render.print_json(compare_json(report) | {"settings": _settings(options)})
     else:
         print(compare_text(report))
     return report.ok

@@ -25,6 +25,8 @@ from xdsl.utils.hints import isa
 
 from .layout import UNBOUNDED, Layout, LayoutAttr
 
+UNSIGNED_ATTR = "asc.unsigned"
+"""Marks a signless scalar argument that takes no negative number."""
 NAME_ATTR = "asc.name"
 """On an argument: its name in the source, where xDSL would print another."""
 

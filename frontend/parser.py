@@ -4,6 +4,7 @@
 # pyright: reportPrivateUsage=false
 
 import difflib
+import io
 import re
 from bisect import bisect_right
 from collections.abc import Callable, Sequence
@@ -212,6 +213,7 @@ def parse(
     context: Context, text: str, name: str, first_line: int = 1, implicit_module: bool = True
 ) -> ModuleOp:
     """Parse without verifying. Every op gets its file, line and column."""
+    text = io.StringIO(text, newline=None).read()  # CR and CR LF become LF.
     source, depth = _Source(text, name, first_line), 0
     for match in _BRACKET.finditer(text):
         depth += bool(match[1]) - bool(match[2])

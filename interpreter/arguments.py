@@ -11,7 +11,7 @@ from xdsl.dialects.builtin import DYNAMIC_INDEX, ShapedType
 
 from ..dialects import asc, ascv
 from ..dialects.diagnostics import InputError
-from ..dialects.memory import name_of
+from ..dialects.memory import UNSIGNED_ATTR, argument_attr, name_of
 from ..dialects.stock import is_shaped, shape_of
 from .buffers import BufferMaker, merged
 from .numerics import Array, is_float, real_array, round_once
@@ -44,6 +44,11 @@ class Signature:
             if (name := f"result{position}") in buffers:
                 raise self._error(f"rename %{name}: that is the name of a returned value")
         self.dtypes = {name_of(a): required_dtype(a.type, function) for a in function.args}
+        self.unsigned = {
+            name: np.dtype(f"u{self.dtypes[name].itemsize}")
+            for name, argument in zip(self.names, function.args, strict=True)
+            if self.dtypes[name].kind == "i" and argument_attr(argument, UNSIGNED_ATTR) is not None
+        }
         self.array_shapes = {name_of(a): shape_of(a) for a in function.args if is_shaped(a)}
         """Of the buffers and the tensors, which are given alike."""
         self.pointers = {name_of(a): a for a in function.args if ascv.is_pointer(a)}
@@ -77,7 +82,7 @@ class Signature:
 
     def convert(self, name: str, value: Any) -> Array:
         """`value` in the element type of the argument. Masked elements stay masked."""
-        dtype, data = self.dtypes[name], real_array(value)
+        dtype, data = self.unsigned.get(name, self.dtypes[name]), real_array(value)
         if data is None:
             raise self._error(f"%{name} takes a real number that fits 64 bits, or an array of them")
         converted = data
@@ -88,6 +93,7 @@ class Signature:
                 lossy &= converted.view(f"u{dtype.itemsize}") != data
             if not is_float(dtype) and (lossy := lossy & ~np.ma.getmaskarray(value)).any():
                 raise self._error(f"%{name} holds {dtype}, which can't represent {data[lossy][0]}")
+        converted = converted.view(self.dtypes[name])
         return np.ma.array(converted, mask=value.mask) if np.ma.isMaskedArray(value) else converted
 
     def _check_shape(self, name: str, given: Sequence[int], expected: Sequence[int]) -> None:
@@ -156,7 +162,6 @@ class Signature:
         return bound
 
     def _flatten_pointers(self, given: dict[str, Array], known: dict[str, tuple[int, ...]]) -> None:
-        total_bytes = 0
         for name, pointer in self.pointers.items():
             if name in given and given[name].ndim:
                 given[name] = given[name].ravel()
@@ -168,9 +173,15 @@ class Signature:
             known[name] = (prod(known.get(name, (0,))),)
             if name in given and given[name].ndim:
                 self._check_shape(name, given[name].shape, known[name])
-            total_bytes += known[name][0] * self.dtypes[name].itemsize
-        if total_bytes > (room := asc.chip_of(self._function).spaces["ub"].size_bytes):
+        self.pointer_bytes(known)
+
+    def pointer_bytes(self, shapes: Mapping[str, Sequence[int]]) -> dict[str, int]:
+        """Of the pointers that have a shape. Together they must fit UB."""
+        sizes = {k: prod(shapes[k]) * self.dtypes[k].itemsize for k in self.pointers if k in shapes}
+        room = asc.chip_of(self._function).spaces["ub"].size_bytes
+        if (total_bytes := sum(sizes.values())) > room:
             raise self._error(f"the arrays take {total_bytes:,} B, and UB has {room:,} B")
+        return sizes
 
     def _tensor(self, name: str, shape: tuple[int, ...], contents: Array | None) -> Tensor:
         """As in a buffer, what is not given or is masked starts unwritten."""

@@ -10,7 +10,8 @@ from dataclasses import dataclass, field
 
 from xdsl.ir import Operation
 
-from ..dialects.diagnostics import InputError
+from ..dialects import asc
+from ..dialects.diagnostics import Diagnostic, InputError
 from ..targets.chips import SCALAR_PIPE
 from ..targets.rates import Rates
 from .results import Span
@@ -18,6 +19,16 @@ from .work import Work
 
 _REMEMBERED = 16
 """How many of its latest transfers a channel or a pipe keeps, for later ones to run into."""
+_MOST_HELD = 2**14
+"""Far more than the queues take, so the scalar unit would never reach a set further on."""
+
+
+class DeadlockError(InputError):
+    """The kernel is wrong, so it has no time. The commands exit with 1."""
+
+    def __init__(self, wait: Operation, message: str):
+        self.finding = Diagnostic.at(wait, "error", "deadlock", message)
+        super().__init__(wait, f"{message} [deadlock]")
 
 
 class Channel:
@@ -85,6 +96,8 @@ class Core:
         self.backlog = 0.0
         """When HBM will have caught up with what this core has written."""
         self.spans, self.held_count = spans, 0
+        self._waiting: dict[Pipe, Work] = {}
+        """In the order in which they came to a halt."""
 
     @property
     def end_cycles(self) -> float:
@@ -99,9 +112,21 @@ class Core:
             self._release()
 
     def check_end(self) -> None:
-        for work, _ in (pipe.held[0] for pipe in self.pipes if pipe.held):
-            if work.waits:
-                raise InputError(work.op, "this waits for a flag that is never set [deadlock]")
+        if self._waiting:
+            raise DeadlockError(self.first_wait(), "this waits for a flag that is never set")
+
+    def check_queues(self) -> None:
+        """Another core has a scalar unit of its own, and may yet set a flag."""
+        waits = self._waiting.values()
+        if self.held_count > _MOST_HELD and all(isinstance(w.op, asc.FlagOperation) for w in waits):
+            message = "this waits for a flag that is never set while the queues have room"
+            raise DeadlockError(self.first_wait(), message)
+
+    def first_wait(self) -> Operation:
+        """The one that holds up the others: none of them keeps its flag from being set."""
+        coming = {flag for pipe in self.pipes for work, _ in pipe.held for flag in work.sets}
+        coming.update(flag for flag, times in self.flags.items() if times)
+        return min(self._waiting.values(), key=lambda work: coming.issuperset(work.waits)).op
 
     def _queue(self, unit: int, work: Work) -> bool:
         """The scalar unit's part. False if it has to wait."""
@@ -144,7 +169,9 @@ class Core:
         if work.waits:
             flags = [self.flags[each] for each in work.waits]
             if not all(flags):
+                self._waiting[pipe] = work
                 return False
+            self._waiting.pop(pipe, None)
             start = max(start, *[flag.popleft() for flag in flags])
         for flag in work.sets:
             self.flags[flag].append(max(start, pipe.done) + work.latency_cycles)

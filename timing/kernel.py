@@ -48,7 +48,7 @@ class KernelModel:
         if any(each.end_bytes > spaces[each.space].size_bytes for each in placements):
             overflow = overflows(function, placements)[0]
             raise InputError(overflow.position, overflow.message)
-        self._placements = {each.buffer: each for each in placements}
+        self.placements = {each.buffer: each for each in placements}
 
     def workload(
         self, values: Mapping[SSAValue, Any], shapes: Mapping[SSAValue, tuple[int, ...]]
@@ -57,7 +57,7 @@ class KernelModel:
         for op in self.function.body.block.ops:
             if isinstance(op, asc.AssumeOp) and op.value in values:
                 check_limits(op, op.value, values[op.value])
-        runs = Runs(Given(values, shapes, self._placements), self.function.body.block)
+        runs = Runs(Given(values, shapes, self.placements), self.function.body.block)
         try:
             with np.errstate(all="ignore"):
                 return Workload(self, runs)
@@ -69,7 +69,7 @@ class Workload:
     """What a function does at given sizes. It can be timed with any rates."""
 
     def __init__(self, model: KernelModel, runs: Runs):
-        self._model, self._rates = model, RATES[model.chip.name]
+        self._model, self._rates, self.shapes = model, RATES[model.chip.name], runs.given.shapes
         self._root = Tracer(model.vector_models).trace(runs)
         self.counts = node_counts(self._root)
         self._cache = CacheModel(runs, self.counts, self._rates.request_bytes)

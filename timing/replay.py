@@ -111,10 +111,13 @@ class Replay:
             for part in node.parts:
                 self.run(part, unit)
             left -= 1
+            core.check_queues()
             if self._steps > MAX_STEPS:
                 message = f"the timing model times at most {MAX_STEPS:,} steps singly"
-                hint = "; write each set of a flag before its wait" if core.held_count else ""
-                raise InputError(node.op, f"{message}, and this loop does not settle{hint}")
+                if core.held_count:
+                    hint = "write each set of a flag before its wait"
+                    raise InputError(core.first_wait(), f"{message}, and this still waits; {hint}")
+                raise InputError(node.op, f"{message}, and this loop does not settle")
             if left < 2 or core.held_count or not self._skips:
                 states.clear()
                 continue

@@ -37,6 +37,14 @@ class MissingArgumentError(InputError):
     """The time depends on an argument that was not given."""
 
 
+class MissingShapeError(MissingArgumentError):
+    def __init__(self, buffer: SSAValue, advice: str = ""):
+        self.buffer, name = buffer, name_of(buffer)
+        advice = advice or f"--shape {name}=..."
+        message = f"the time depends on the shape of %{name}: give it as in {advice}"
+        super().__init__(function_of(buffer), message)
+
+
 @dataclass(frozen=True)
 class Given:
     """What is known of a function's arguments, and where its buffers lie."""
@@ -232,9 +240,7 @@ class Runs:
         if shape[axis] >= 0:
             return np.int64(shape[axis])
         if not isinstance(maker := buffer.owner, Operation):
-            name = name_of(buffer)
-            message = f"the time depends on the shape of %{name}: give it with --shape {name}=..."
-            raise MissingArgumentError(function_of(buffer), message)
+            raise MissingShapeError(buffer)
         if not isinstance(maker, memref.AllocOp | memref.AllocaOp | asc.AllocOp | asc.ViewOp):
             raise InputError(op, f"the timing model can't follow {maker.name}")
         extents = maker.symbols if isinstance(maker, asc.ViewOp) else maker.operands

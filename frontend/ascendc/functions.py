@@ -9,12 +9,13 @@ from xdsl.dialects.builtin import (
     DictionaryAttr,
     MemRefType,
     StringAttr,
+    UnitAttr,
 )
 from xdsl.ir import Attribute, Block, Region
 
 from ...analysis.expr import ZERO
 from ...dialects import asc, ascv
-from ...dialects.memory import NAME_ATTR, UnifiedBufferAttr
+from ...dialects.memory import NAME_ATTR, UNSIGNED_ATTR, UnifiedBufferAttr
 from .builder import Builder, location_at, suggest_name
 from .captures import Captures
 from .expressions import CASTS
@@ -50,6 +51,7 @@ class _Function:
         self._constants = constants
         self._addresses = dict(_addresses_in(function))
         self.entry, self.names = Block(), list[str]()
+        self._unsigned = set[str]()
         self.builder = Builder(self.entry, function.position)
         self.reader = Statements(parse, self.builder)
 
@@ -70,6 +72,8 @@ class _Function:
             while name in self.names:
                 name += "_"
             self.names.append(name)
+            if cell.type.kind == "integer" and cell.type.bits > 1 and not cell.type.is_signed:
+                self._unsigned.add(name)
             argument = self.entry.insert_arg(type_, len(self.entry.args))
             suggest_name(argument, name)
             is_pointer = cell.type.kind == "pointer"
@@ -130,6 +134,8 @@ class _Function:
             own: dict[str, Attribute] = {}
             if argument.name_hint != source_name:
                 own[NAME_ATTR] = StringAttr(source_name)
+            if source_name in self._unsigned:
+                own[UNSIGNED_ATTR] = UnitAttr()
             attributes.append(DictionaryAttr(own))
         function.update_function_type()
         if any(each.data for each in attributes):

@@ -14,11 +14,13 @@ import pytest
 from support import EXAMPLES, ROOT, ops_named
 from xasc import api
 from xasc.api import comparing_pipelines
+from xasc.api.extents import check_extents
 from xasc.cli import main
 from xasc.cli.plots import x_axis, y_axis
 from xasc.cli.profile_page import bank_use, memory_maps
 from xasc.cli.source_lines import Sources
 from xasc.cli.timeline import chrome_trace, first_view
+from xasc.frontend.mlir import entry_function
 from xasc.timing.results import Span, Timing
 
 SOFTMAX, MATMUL = str(EXAMPLES / "softmax_tail.mlir"), str(EXAMPLES / "matmul.mlir")
@@ -247,3 +249,67 @@ def test_the_readmes_plot_is_of_todays_model(tmp_path):
 
     assert len(ends(tmp_path)) == 6
     assert ends(ROOT / "docs") == pytest.approx(ends(tmp_path), abs=7), "run draw_tail_cycles.py"
+
+
+RMS = str(EXAMPLES / "row_rms.h"), "--template-args", "half"
+ZERO = "%c0 = arith.constant 0 : index"
+AS_IT_STANDS = [["profile"], ["compare", "-p", "", "--no-check"], ["compare", "-p", ""]]
+
+
+@pytest.mark.parametrize("command", ["profile", "compare"])
+@pytest.mark.parametrize(
+    ("arguments", "words"),
+    [
+        (
+            [MATMUL, "-p", DEFAULT, "--no-oracle", "--shape", "a=64x32", "--shape", "b=48x64"],
+            ":10:3: error: axis 1 of %a has extent 32, and axis 0 of %b has extent 48",
+        ),
+        (
+            [MATMUL, "-p", DEFAULT, "--no-oracle", "--set", "r=8", "--set", "c=9"],
+            "as in --shape a=rxc --shape b=rxc",
+        ),
+        (
+            [MATMUL, "-p", DEFAULT, "--no-oracle", "--set", "r=8", "--shape", "a=rx4"],
+            "the shape of %b: give it as in --shape b=rxr",
+        ),
+        ([*RMS, "-p", "", "--set", "rows=600"], "the arrays take 309,600 B, and UB has"),
+        (
+            [*RMS, "-p", "", "--no-oracle", "--set", "n=-1"],
+            "%n holds uint16, which can't represent -1",
+        ),
+    ],
+    ids=["mismatch", "no-shapes", "one-shape", "too-large", "negative"],
+)
+def test_arguments_that_do_not_suit_the_source_are_refused(call, command, arguments, words):
+    status, out, err = call(command, *arguments)
+    assert (status, out, err.count("\n")) == (2, "", 1)
+    assert words in err
+
+
+def test_shapes_are_followed_through_slices_and_loops():
+    source = entry_function(api.load(EXAMPLES / "flash_attention.mlir"))
+    shapes = dict.fromkeys("qkv", (1, 2, 300, 64))
+    check_extents(source, {}, shapes)
+    with pytest.raises(api.InputError, match="leaves axis 2 of %v, whose extent is 299"):
+        check_extents(source, {}, shapes | {"v": (1, 2, 299, 64)})
+
+
+@pytest.mark.parametrize("command", AS_IT_STANDS, ids=" ".join)
+@pytest.mark.parametrize("line_end", ["\n", "\r"], ids=["LF", "CR"])
+def test_a_deadlock_is_a_wrong_kernel_whatever_ends_the_lines(call, command, line_end):
+    lines = "// Stuck.", "func.func @f() {", ZERO, "asc.wait_flag v -> mte3 %c0", "return }"
+    Path("k.mlir").write_bytes(line_end.join(lines).encode())
+    status, _, err = call(*command, "k.mlir")
+    assert (status, err.count("\n")) == (1, 1)
+    assert re.match(r"k.mlir:4:1: error: .*\[deadlock\]", err)
+
+
+@pytest.mark.parametrize("command", AS_IT_STANDS[:2], ids=" ".join)
+def test_a_report_says_what_was_timed(call, command):
+    given = "--no-oracle", "--arg", "rows=4", "--arg", "n=9", "-D", "A=<b>", "--shape", "x=4x256"
+    report = json.loads(call(*command, *RMS, *given, "--json", "--html", "r.html")[1])
+    assert (report["settings"]["-D"], report["settings"]["--shape"]) == (["A=<b>"], ["x=4x256"])
+    texts = Page("r.html").texts
+    assert "--template-args half -D 'A=<b>' --shape x=4x256 --arg rows=4 --arg n=9" in texts
+    if command == ["profile"]:
+        assert {"UB ", "%x", "2,048", "No map of UB shows ", "%rms"} <= set(texts)

@@ -5,6 +5,7 @@ from timing_harness import KIB, ROUND, alloc, copy, launch, lines, loop, timed
 
 from xasc.api import InputError
 from xasc.targets.rates import Route
+from xasc.timing.core import DeadlockError
 
 IN, OUT = copy("%x", "%ub", 6400), copy("%ub", "%y", 3200)
 
@@ -37,6 +38,21 @@ def test_a_wait_may_stand_before_its_set():
 def test_a_wait_that_nothing_sets_is_refused_by_line():
     with pytest.raises(InputError, match=r":3:.*never set \[deadlock\]"):
         timed(lines(alloc("ub"), flag("wait", "mte2 -> mte3"), OUT))
+
+
+@pytest.mark.parametrize("trips", [1, 10**4])
+@pytest.mark.parametrize(
+    ("steps", "line"),
+    [
+        (["wait v -> mte3", "set mte3 -> mte2", "wait mte3 -> mte2"], 3),
+        (["wait mte3 -> mte2", "wait v -> mte3", "set mte3 -> mte2"], 4),
+        (["wait mte2 -> mte3", "set mte3 -> mte2", "wait mte3 -> mte2", "set mte2 -> mte3"], 3),
+    ],
+)
+def test_a_deadlock_is_blamed_on_the_wait_that_holds_up_the_others(steps, line, trips):
+    body = lines(*(flag(*step.split(" ", 1)) for step in steps))
+    with pytest.raises(DeadlockError, match=rf":{line}:1: .*never set"):
+        timed(loop(trips, body))
 
 
 @pytest.mark.parametrize(
