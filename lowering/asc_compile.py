@@ -4,7 +4,7 @@ from dataclasses import dataclass, fields
 
 from xdsl.passes import ModulePass
 
-from ..passes.base import check_range
+from ..passes.base import check_range, tunable
 from ..passes.batch_copies import BatchCopiesPass
 from ..passes.bufferize import BufferizePass
 from ..passes.expand_math import ExpandMathPass
@@ -46,7 +46,7 @@ class CompilePass(Pipeline):
     name = "asc-compile"
 
     chip: str = DEFAULT_CHIP.name
-    prune: bool = True
+    prune: bool = tunable(True)
     pack: Packing = PackStoresPass.pack
     ways: int = UnrollJamPass.ways
     cores: int = CubeTilingPass.cores
@@ -59,9 +59,9 @@ class CompilePass(Pipeline):
     band: int = CubeTilingPass.band
     ratio: int = BatchCopiesPass.ratio
     banks: bool = PlanMemoryPass.banks
-    mix: bool = True
+    mix: bool = tunable(True)
     ahead: int = PipelineCubeVectorPass.depth
-    unit_flags: bool = True
+    unit_flags: bool = tunable(True)
 
     def __post_init__(self) -> None:
         check_range("ways", self.ways, 1, MAX_WAYS)

@@ -21,7 +21,7 @@ from ..dialects.linalg_axes import AxesOperation, SoftmaxOp
 from ..dialects.linalg_named import LanewiseOperation
 from ..dialects.memory import GLOBAL_MEMORY, is_buffer, space_of
 from ..dialects.stock import is_on_tensors, is_tensor
-from ..passes.base import FunctionPass, check_range
+from ..passes.base import FunctionPass, check_range, tunable
 from ..passes.emitter import Emitter
 from ..passes.generics import drop_dead_tensors, runs_in
 from ..passes.jam import MAX_WAYS
@@ -79,9 +79,9 @@ def _hint(op: Operation) -> str:
 class TilePass(FunctionPass):
     name = "asc-tile"
 
-    cores: int = 0
+    cores: int = tunable(0, (1, 2, 4, 8, 16, 24, 32, 40, 48, 56))
     """0 is all that the chip has."""
-    tile: int = 0
+    tile: int = tunable(0, (2**power for power in range(9, 16)))
     """The most elements in a tile; 0 is as many as fit."""
     depth: int = 2
     """The room to leave for `asc-multi-buffer`."""

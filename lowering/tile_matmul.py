@@ -17,7 +17,7 @@ from xdsl.ir import Operation
 from ..analysis.indices import Indices
 from ..dialects import asc
 from ..dialects.diagnostics import InputError
-from ..passes.base import FunctionPass, check_range
+from ..passes.base import FunctionPass, check_range, tunable
 from ..passes.emitter import Emitter, insert_before
 from ..passes.generics import drop_dead_tensors
 from ..passes.shapes import Shapes
@@ -28,20 +28,22 @@ from .matmul_kernel import launch_matmul
 from .matmul_sizes import FILLING_L0C, BaseTiles, choose_tiles, run_time_choices
 from .signature import bufferize_signature, leave_the_stack
 
+_SIDES = 32, 64, 96, 128, 192, 256, 512
+
 
 @dataclass(frozen=True)
 class CubeTilingPass(FunctionPass, ABC):
     """A size of 0 is chosen to suit the shapes and the chip."""
 
-    cores: int = 0
+    cores: int = tunable(0, (4, 8, 16, 20, 24, 28))
     depth: int = 2
     """The room to leave for `asc-multi-buffer`."""
-    base_m: int = 0
-    base_n: int = 0
-    base_k: int = 0
-    l1_k: int = 0
+    base_m: int = tunable(0, _SIDES)
+    base_n: int = tunable(0, _SIDES)
+    base_k: int = tunable(0, (32, 64, 128, 256, 512))
+    l1_k: int = tunable(0, (64, 128, 256, 512, 1024, 2048))
     """How much of K one load into L1 brings."""
-    band: int = 12
+    band: int = tunable(12, (1, 2, 4, 8, 12, 16, 32))
     """The rows of tiles that are finished together. Their part of A should stay in L2."""
 
     def __post_init__(self) -> None:

@@ -1,7 +1,9 @@
 """What our passes share."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import TypeVar
 
 from xdsl.context import Context
 from xdsl.dialects import func
@@ -10,6 +12,11 @@ from xdsl.passes import ModulePass
 
 from ..analysis.structure import functions_in
 from .cleanup import tidy
+
+T = TypeVar("T")
+
+TUNED_VALUES = "xasc.tuned_values"
+"""The key of a field's metadata that `tunable` sets."""
 
 
 class DeclinedError(Exception):
@@ -28,6 +35,14 @@ class FunctionPass(ModulePass, ABC):
         for function in functions_in(op):
             if self.rewrite(function):
                 tidy(function)
+
+
+def tunable(default: T, values: Iterable[T] = ()) -> T:
+    """An option that `xasc tune` may set to any of `values`, which are listed in order of size.
+
+    A `bool` or a `Literal` needs no list. A pipeline that forwards the option needs no declaration.
+    """
+    return field(default=default, metadata={TUNED_VALUES: tuple(values)})
 
 
 def check_range(option: str, value: int, least: int, greatest: int) -> None:

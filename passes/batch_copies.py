@@ -37,7 +37,7 @@ from ..dialects.memory import (
 )
 from ..dialects.stock import shape_of
 from ..targets.chips import BLOCK_BYTES, DEFAULT_CHIP, MAX_NZ_ROWS
-from .base import DeclinedError, FunctionPass, check_range
+from .base import DeclinedError, FunctionPass, check_range, tunable
 from .emitter import Emitter, ValueMap, clone_before, insert_before, move_before, replace_op
 from .shapes import Cast, Slice
 
@@ -227,7 +227,7 @@ class _Batcher:
 class BatchCopiesPass(FunctionPass):
     name = "asc-batch-copies"
 
-    ratio: int = 0
+    ratio: int = tunable(0, (1, 2, 4, 8, 16))
     """How many trips' copies become one; 0 is the most that fit."""
     space: Literal["all", "l1", "ub"] = "all"
     depth: int = 2

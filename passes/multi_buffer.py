@@ -24,7 +24,7 @@ from ..dialects import asc
 from ..dialects.diagnostics import remark
 from ..dialects.memory import GLOBAL_MEMORY, name_of, space_of
 from ..targets.chips import DEFAULT_CHIP, VECTOR_PIPE
-from .base import DeclinedError, FunctionPass, check_range
+from .base import DeclinedError, FunctionPass, check_range, tunable
 from .emitter import Emitter, move_before
 
 _BUDGET = 2_000_000
@@ -127,7 +127,7 @@ class _Rotator:
 class MultiBufferPass(FunctionPass):
     name = "asc-multi-buffer"
 
-    depth: int = 2
+    depth: int = tunable(2, (1, 2, 3, 4))
     """How many slots a buffer gets. Each takes a flag of its own."""
 
     def __post_init__(self) -> None:

@@ -32,7 +32,7 @@ from ..analysis.structure import (
 from ..dialects import ascv
 from ..dialects.diagnostics import remark
 from ..targets.chips import BLOCK_BYTES
-from .base import DeclinedError, FunctionPass, check_range
+from .base import DeclinedError, FunctionPass, check_range, tunable
 from .emitter import Emitter, all_lanes, insert_before, replace_op
 from .jam import (
     MAX_WAYS,
@@ -65,8 +65,8 @@ class _Plan:
 class PackStoresPass(FunctionPass):
     name = "asc-pack-stores"
 
-    pack: Packing = "split"
-    ways: int = 4
+    pack: Packing = tunable("split")  # noqa: RUF009 (it makes a field)
+    ways: int = tunable(4, (2, 4, 8, 16))
 
     def __post_init__(self) -> None:
         check_range("ways", self.ways, 2, MAX_WAYS)

@@ -37,7 +37,7 @@ from ..dialects.layout import Layout, LayoutAttr, Size
 from ..dialects.memory import GLOBAL_MEMORY, element_bytes, memref_type, name_of, space_of
 from ..dialects.stock import captured_by
 from ..targets.chips import BLOCK_BYTES, CROSS_FLAG_IDS
-from .base import DeclinedError, FunctionPass, check_range
+from .base import DeclinedError, FunctionPass, check_range, tunable
 from .emitter import Emitter, ValueMap, clone_before, insert_before, move_before, replace_op
 from .vector_regions import join_vector_regions
 
@@ -258,7 +258,7 @@ def _pipeline(
 class PipelineCubeVectorPass(FunctionPass):
     name = "asc-pipeline-cube-vector"
 
-    depth: int = 3
+    depth: int = tunable(3, range(MOST_AHEAD + 1))
     """How many trips each stage runs ahead of the next, at most; 0 leaves loops as they are."""
 
     def __post_init__(self) -> None:

@@ -17,7 +17,7 @@ from ..analysis.overflows import overflows
 from ..dialects import asc
 from ..dialects.diagnostics import kernel_error
 from ..targets.chips import MX_ADDRESS_RATIO
-from .base import FunctionPass
+from .base import FunctionPass, tunable
 from .emitter import move_before
 
 
@@ -40,7 +40,7 @@ def _with_scales_tied(function: func.FuncOp, placements: Sequence[Placement]) ->
 class PlanMemoryPass(FunctionPass):
     name = "asc-plan-memory"
 
-    banks: bool = True
+    banks: bool = tunable(True)
     """Whether the two slots of a buffer in L1 go in different halves, if they fit so."""
 
     def rewrite(self, function: func.FuncOp) -> bool:

@@ -37,7 +37,7 @@ from ..analysis.structure import (
 )
 from ..dialects import asc, ascv
 from ..dialects.diagnostics import remark
-from .base import DeclinedError, FunctionPass, check_range
+from .base import DeclinedError, FunctionPass, check_range, tunable
 from .emitter import Emitter
 from .jam import (
     MAX_WAYS,
@@ -59,7 +59,7 @@ def _rewrites_rows(loop: Loop) -> bool:
 class UnrollJamPass(FunctionPass):
     name = "asc-unroll-jam"
 
-    ways: int = 4
+    ways: int = tunable(4, (1, 2, 4, 8, 16))
 
     def __post_init__(self) -> None:
         check_range("ways", self.ways, 1, MAX_WAYS)
