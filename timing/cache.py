@@ -14,6 +14,7 @@ import numpy as np
 from xdsl.dialects import scf
 from xdsl.ir import Operation, SSAValue
 
+from ..analysis.structure import ancestors
 from ..dialects import asc
 from ..dialects.memory import bypasses_l2
 from ..interpreter.numerics import Array
@@ -37,7 +38,7 @@ class Traffic:
     """More than 1 if its rows start or end within a request."""
     missed: float
     written_back: float
-    """What it pushes out of L2 that has to be written to HBM."""
+    """Its share of what is pushed out of L2 and has to be written to HBM."""
     rivals: float
     """How many other AI cores ask for it at the same time, while it is not in L2."""
     is_merged: bool = True
@@ -46,6 +47,10 @@ class Traffic:
 
 def _buffer(op: Operation) -> SSAValue:
     return op.operands[gm_side(op) or 0]
+
+
+def _launch_of(op: Operation) -> Operation | None:
+    return next((each for each in ancestors(op) if isinstance(each, asc.LaunchOp)), None)
 
 
 def _requested_bytes(address: Any, rows: Rows, request_bytes: int) -> Any:
@@ -155,6 +160,18 @@ class CacheModel:
                 evicted_bytes[site] += size * is_dirty
         return np.array(misses, bool), evicted_bytes
 
+    def _share_out(self, evicted_bytes: list[int], misses: list[float]) -> list[float]:
+        """Which op evicts a written sample is an accident of how L2's size falls among the trips.
+        So the ops of a launch share its evictions by the bytes that each brings into L2."""
+        launches = list(map(_launch_of, self._ops))
+        brought_bytes = [
+            count * self._spacing_bytes[buffer] * (not bypasses_l2(buffer))
+            for buffer, count in zip(map(_buffer, self._ops), misses, strict=True)
+        ]
+        groups = list(map(launches.index, launches))
+        evicted, brought = np.bincount(groups, evicted_bytes), np.bincount(groups, brought_bytes)
+        return ((evicted / np.maximum(brought, 1))[groups] * brought_bytes).tolist()
+
     def _traffic(self, capacity_bytes: int) -> dict[Operation, Traffic]:
         """L2 starts empty, and what it holds at the end costs nothing to write back."""
         if not any(len(times) for times, _, _ in self._touches):
@@ -171,6 +188,7 @@ class CacheModel:
             np.bincount(sites, weights, len(self._ops)).tolist()
             for weights in (None, is_miss, others[crowds])
         )
+        evicted_bytes = self._share_out(evicted_bytes, misses)
         found: dict[Operation, Traffic] = {}
         for site, op in enumerate(self._ops):
             buffer, moved, count = _buffer(op), max(self._moved_bytes[op], 1), int(touches[site])

@@ -83,6 +83,15 @@ def test_a_result_reaches_hbm_only_when_it_is_evicted(size_bytes, written_bytes)
     assert timing.cycles == pytest.approx(max(size_bytes / 2048, written_bytes / 512), rel=0.05)
 
 
+def test_it_makes_no_difference_at_which_copy_of_a_trip_l2_is_full():
+    there_and_back = lines(READ, "asc.pipe_barrier all", copy("%ub", "%y + %at", TILE))
+    load = workload(program(sweep(64 * MIB, 8, there_and_back)))
+    sizes = (16 * MIB + trips * 8 * TILE for trips in range(4))
+    cycles = [load.time(replace(ROUND, **SHARED | {"l2_bytes": size})).cycles for size in sizes]
+    assert cycles == sorted(cycles, reverse=True)
+    assert cycles[-1] == pytest.approx(cycles[0], rel=0.01)
+
+
 def test_a_launch_finds_in_l2_what_the_one_before_wrote():
     write = sweep(8 * MIB, step=copy("%ub", "%y + %at", TILE))
     reads = [sweep(8 * MIB, step=copy(f"%{name} + %at", "%ub", TILE)) for name in "yx"]
