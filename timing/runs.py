@@ -5,7 +5,6 @@ A value is computed only when it is asked for, so no data and no float that only
 
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
-from functools import cache
 from typing import Any
 
 import numpy as np
@@ -100,7 +99,8 @@ class Runs:
         self.rows = np.zeros(1, np.intp) if rows is None else rows
         self.count = len(self.rows)
         self._values: dict[SSAValue, Any] = {}
-        self._carried = cache(self._carry)
+        self._carries: dict[tuple[scf.ForOp, int], tuple[Array, Array]] = {}
+        """Not a cached method: its cycle would keep every array until the next collection."""
         self._trips: tuple[scf.ForOp, Array] | None = None
         """The loop whose body this is, and the place of each run among all its trips."""
 
@@ -157,6 +157,11 @@ class Runs:
         counter = runs[loop.lb] + numbers * runs[loop.step]
         runs._values[counter_of(loop)] = counter.astype(runs[loop.lb].dtype)
         return runs
+
+    def _carried(self, loop: scf.ForOp, position: int) -> tuple[Array, Array]:
+        if (loop, position) not in self._carries:
+            self._carries[loop, position] = self._carry(loop, position)
+        return self._carries[loop, position]
 
     def _carry(self, loop: scf.ForOp, position: int) -> tuple[Array, Array]:
         """What the loop carries at `position`: into each of all its trips, and out of each run."""
