@@ -37,6 +37,7 @@ BYPASS_L2_ATTR = "asc.bypass_l2"
 """On a buffer argument in GM: its copies go past L2, and leave nothing there."""
 
 GLOBAL_MEMORY = "gm"
+WORKSPACE = "workspace"
 SCALE_TYPE = Float8E8M0FNUType()
 
 
@@ -98,6 +99,14 @@ class L0BScalesAttr(SpaceAttribute):
 
     name = "asc.l0b_mx"
     SPACE: ClassVar[str] = "l0b_mx"
+
+
+@irdl_attr_definition
+class WorkspaceAttr(SpaceAttribute):
+    """A stretch of GM that only one cube core and its two vector cores use."""
+
+    name = "asc.workspace"
+    SPACE: ClassVar[str] = WORKSPACE
 
 
 def memref_type(buffer: SSAValue) -> MemRefType[Attribute]:

@@ -31,6 +31,7 @@ from ..targets.chips import DEFAULT_CHIP
 from .lower_copies import LowerCopiesPass
 from .lower_layouts import LowerLayoutsPass
 from .lower_loops import LowerLoopsPass
+from .lower_workspaces import LowerWorkspacesPass
 from .pipeline import Pipeline
 from .tile import TilePass
 from .tile_matmul import CubeTilingPass, TileMatmulPass
@@ -102,6 +103,7 @@ class CompilePass(Pipeline):
             *([UnitFlagsPass()] if self.unit_flags else []),
             InsertSyncPass(),
             InsertBarriersPass(),
+            LowerWorkspacesPass(),
             LowerCopiesPass(),
             LowerLayoutsPass(),
             NestLoopsPass(),

@@ -109,6 +109,9 @@ class Chip:
         return ("l0c", "ub") in self.cube_copy_pipes
 
 
+_WORKSPACE = Space(size_bytes=16 * KIB * KIB, usable_bytes=16 * KIB * KIB)
+"""Our own limit on the GM that one AI core takes. Those of all cores then outgrow L2."""
+
 ASCEND_950 = Chip(
     name="ascend950",
     spaces={
@@ -121,6 +124,7 @@ ASCEND_950 = Chip(
         "l0a_mx": Space(size_bytes=4 * KIB, usable_bytes=4 * KIB),
         "l0b_mx": Space(size_bytes=4 * KIB, usable_bytes=4 * KIB),
         "l0c": Space(size_bytes=256 * KIB, usable_bytes=256 * KIB, alignment_bytes=KIB),
+        "workspace": _WORKSPACE,
     },
     # Guide on UB bank conflicts. That one instruction can use both read ports is assumed.
     ub_banks=Banks(groups=8, banks=16, reads_per_group=2),
@@ -163,6 +167,7 @@ ASCEND_910B = Chip(
         "l0a": ASCEND_950.spaces["l0a"],
         "l0b": ASCEND_950.spaces["l0b"],
         "l0c": Space(size_bytes=128 * KIB, usable_bytes=128 * KIB, alignment_bytes=KIB),
+        "workspace": _WORKSPACE,
     },
     ub_banks=Banks(groups=16, banks=16, reads_per_group=1),
     vector_registers=0,

@@ -11,6 +11,7 @@ from ..memory import (
     L0CAttr,
     L1Attr,
     UnifiedBufferAttr,
+    WorkspaceAttr,
 )
 from .assume import INDEPENDENT_ATTR, AssumeOp, BoundOp
 from .buffers import AllocOp, ViewOp, root_of, verify_whole_buffer
@@ -149,5 +150,6 @@ ASC = Dialect(
         L0CAttr,
         L0AScalesAttr,
         L0BScalesAttr,
+        WorkspaceAttr,
     ],
 )

@@ -36,6 +36,7 @@ from xdsl.utils.exceptions import VerifyException
 from ...targets.chips import PADDED_COPY_PATHS
 from ..memory import (
     GLOBAL_MEMORY,
+    WORKSPACE,
     memref_type,
     space_of,
 )
@@ -94,9 +95,15 @@ class CopyOperation(QueuedOperation):
         return space_of(self.source), space_of(self.destination)
 
     @property
+    def route(self) -> tuple[str, str]:
+        """The path as the chip sees it, for which a workspace is GM."""
+        source, destination = (GLOBAL_MEMORY if x == WORKSPACE else x for x in self.path)
+        return source, destination
+
+    @property
     def pipe(self) -> str:
         chip = chip_of(self)
-        return chip.copy_pipes.get(self.path) or chip.cube_copy_pipes[self.path]
+        return chip.copy_pipes.get(self.route) or chip.cube_copy_pipes[self.route]
 
     def verify_buffers(self) -> None:
         verify_whole_buffer(self.source)
@@ -105,8 +112,8 @@ class CopyOperation(QueuedOperation):
     def verify_(self) -> None:
         self.verify_buffers()
         chip = chip_of(self)
-        if self.path not in (chip.cube_copy_pipes if is_on_cube(self) else chip.copy_pipes):
-            if self.path in chip.cube_copy_pipes:
+        if self.route not in (chip.cube_copy_pipes if is_on_cube(self) else chip.copy_pipes):
+            if self.route in chip.cube_copy_pipes:
                 verify_on_cube(self)
             raise VerifyException("the chip has no copy from {} to {}".format(*self.path))
         self._verify_flags()
@@ -244,6 +251,8 @@ class CopyInstruction(CopyOperation):
     def verify_buffers(self) -> None:
         # Byte offsets need no layout, so any root of a view will do.
         for buffer in self.operands[:2]:
+            if space_of(buffer) == WORKSPACE:
+                raise VerifyException("takes no workspace; run asc-lower-workspaces first")
             if isinstance(buffer.owner, ViewOp):
                 raise VerifyException("takes the root of a view, with the offset in bytes")
             if not is_global_root(buffer):

@@ -31,6 +31,7 @@ from ...targets.chips import SCALAR_PIPE
 from ..diagnostics import InputError
 from ..memory import (
     GLOBAL_MEMORY,
+    WORKSPACE,
     is_buffer,
     name_of,
     space_of,
@@ -149,7 +150,8 @@ class VectorCoresOp(IRDLOperation):
             for buffer in filter(is_buffer, (*op.operands, *op.results)):
                 is_sent = len(op.operands) > 1 and op.operands[1] is buffer and _is_in_ub(op, 0)
                 space = space_of(buffer)
-                if space not in (GLOBAL_MEMORY, "ub") and not (space == "l1" and is_sent):
+                is_shared = space in (GLOBAL_MEMORY, WORKSPACE) or (space == "l1" and is_sent)
+                if space != "ub" and not is_shared:
                     message = f"%{name_of(buffer)} lies in the cube core's {space.upper()}"
                     raise InputError(op, f"{message}; a vector core can only copy from UB to L1")
 

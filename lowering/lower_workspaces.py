@@ -1,0 +1,61 @@
+"""`asc-lower-workspaces`: give each buffer in `#asc.workspace` its place in GM.
+
+                                              %all = memref.alloc(%cores * 2 * size)
+    asc.launch cube %core to %cores {         asc.launch cube %core to %cores {
+      %w = asc.alloc slot %s of 2 ...   ->      %w = asc.view %all + (%core * 2 + %s) * size
+
+Run it after `asc-insert-sync`, which orders workspaces by their slots as it does on-chip buffers.
+"""
+
+from dataclasses import dataclass
+
+from xdsl.dialects import func, memref
+from xdsl.dialects.builtin import DYNAMIC_INDEX, MemRefType
+from xdsl.ir import Operation
+
+from ..analysis.buffers import Placement, place_buffers
+from ..analysis.expr import ONE, ZERO, Expr
+from ..analysis.indices import Indices
+from ..analysis.structure import ancestors
+from ..dialects import asc
+from ..dialects.diagnostics import InputError
+from ..dialects.memory import WORKSPACE, element_bytes, memref_type
+from ..passes.base import FunctionPass
+from ..passes.emitter import Emitter, insert_before, replace_op
+from .open_layouts import settle_open_layouts
+
+
+def _lower(emitter: Emitter, placement: Placement) -> None:
+    alloc, type_ = placement.buffer.owner, memref_type(placement.buffer)
+    if not isinstance(alloc, asc.AllocOp):
+        raise InputError(emitter.indices.function, f"%{placement.name} is no asc.alloc")
+    launch = next((op for op in ancestors(alloc) if isinstance(op, asc.LaunchOp)), None)
+    cores, core = (emitter.indices.expr(launch.count), Expr.of(launch.core)) if launch else (ONE, 0)
+    elements = cores * (placement.size_bytes // element_bytes(alloc.buffer))
+    first = launch or next(op for op in (alloc, *ancestors(alloc)) if _is_outermost(op))
+    extents = [] if elements.constant else [emitter.index(elements, first, "elements")]
+    shape = MemRefType(type_.element_type, [elements.constant or DYNAMIC_INDEX])
+    whole = insert_before(first, memref.AllocOp(extents, [], shape), f"{placement.name}s")
+    slot = ZERO if alloc.slot is None else emitter.indices.expr(alloc.slot)
+    offset = emitter.index((slot + core * placement.slots) * placement.slot_bytes, alloc, "offset")
+    seen = MemRefType(type_.element_type, type_.shape, type_.layout)
+    view = asc.ViewOp(whole.memref, offset, alloc.symbols, seen)
+    replace_op(alloc, insert_before(alloc, view, placement.name).results)
+
+
+def _is_outermost(op: Operation) -> bool:
+    return isinstance(op.parent_op(), func.FuncOp)
+
+
+@dataclass(frozen=True)
+class LowerWorkspacesPass(FunctionPass):
+    name = "asc-lower-workspaces"
+
+    def rewrite(self, function: func.FuncOp) -> bool:
+        workspaces = [each for each in place_buffers(function) if each.space == WORKSPACE]
+        if workspaces:
+            settle_open_layouts(function)
+            emitter = Emitter(Indices(function))
+            for placement in workspaces:
+                _lower(emitter, placement)
+        return bool(workspaces)
