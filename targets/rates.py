@@ -7,7 +7,7 @@ or *assumed*.
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from .chips import ASCEND_950, KIB
+from .chips import ASCEND_910B, ASCEND_950, KIB
 
 MIB = KIB * KIB
 
@@ -41,7 +41,7 @@ class Rates:
     l2_bytes: int
     """How much of L2 behaves as one cache that evicts what was used longest ago."""
     request_bytes: int
-    """GM is moved in aligned requests of this size."""
+    """GM is moved in aligned requests of this size, or for short rows of a smaller one."""
     miss_cycles: float
     write_back_cost: float
     """How many bytes HBM could read in the time that it takes to write one."""
@@ -76,6 +76,26 @@ class Rates:
     """What the scalar unit spends to queue a copy, a product or a vector function."""
     scalar_access_cycles: float
     scalar_gm_cycles: float
+
+    # By default, the mechanisms below have no effect.
+    least_request_bytes: int | None = None
+    """Sizes double from this. A small request holds its route as long as a full one."""
+    misaligned_share: float = 1
+    """The most of its rate that a row gets from a route and from L2 if it starts in a request."""
+    split_cost: float = 0
+    """The share of such a row's extra request that HBM fetches for a second time."""
+    miss_slowdown: float = 1
+    """How many times as long a request holds its route if it misses L2."""
+    fill_bytes: int = 1
+    """The least that L2 fetches, so a smaller request may find its bytes there already."""
+    same_line_cycles: float = 0
+    """What L2 adds to a request, hit or miss, for each other core that makes it at that time."""
+    l2_write_cost: float = 1
+    """How many bytes L2 could read in the time that it takes to write one."""
+    l2_atomic_cost: float = 1
+    """The same, to add to one."""
+    cross_wait_stops_issue: bool = False
+    """Whether a wait for another core holds the scalar unit, whichever pipe it names."""
 
 
 # The 950PR_9589.
@@ -127,4 +147,57 @@ _ASCEND_950 = Rates(
     scalar_gm_cycles=217,  # Assumed: the floor of a copy.
 )
 
-RATES = {ASCEND_950.name: _ASCEND_950}
+# The 910B1.
+_ASCEND_910B = Rates(
+    clock_mhz=1850,
+    launch_cycles=24_000,  # Fitted. Published: 6 to 21 us.
+    routes={
+        # Published: the slopes and intercepts of the vendor's tables of time against size, and 21
+        # cycles from one short copy to the next, which is assumed to hold on all four.
+        ("gm", "ub"): Route(113, least_cycles=21, latency_cycles=190),
+        ("gm", "l1"): Route(168, least_cycles=21, latency_cycles=170),
+        ("ub", "gm"): Route(64, least_cycles=21, latency_cycles=120),
+        ("l0c", "gm"): Route(123, least_cycles=21, floor_cycles=85),
+        # Published rates, and 0 to 2 cycles a call. The latency follows from a matmul's busy time.
+        ("l1", "l0a"): Route(256, call_cycles=2, latency_cycles=30),
+        ("l1", "l0b"): Route(128, call_cycles=2, latency_cycles=30),
+        # Published rate; the rest is assumed to be as for a vector instruction.
+        ("ub", "ub"): Route(256, row_cycles=1, latency_cycles=24),
+    },
+    hbm_bytes_per_cycle=805,  # Published: 1.49 TB/s.
+    l2_bytes_per_cycle=2810,  # Published: 5.2 TB/s.
+    l2_bytes=192 * MIB,  # Published.
+    request_bytes=512,  # Published.
+    miss_cycles=140,  # Fitted.
+    write_back_cost=1.4,  # Fitted.
+    backlog_cycles=4000,  # Assumed.
+    hbm_row_bytes=20,  # Fitted.
+    missed_row_cycles=0,  # `miss_slowdown` stands for this,
+    contention_cycles=0,  # and `same_line_cycles` for these two.
+    merge_cycles=0,
+    l1_bytes_per_cycle=256,  # Published.
+    l1_conflict_cycles=1,  # Assumed.
+    cube_depths={"f16": 16, "bf16": 16, "f32": 4, "i8": 32},  # Published.
+    mmad_call_cycles=9,  # From the busy times of a matmul. Published: 0 to 10.
+    mmad_latency_cycles=14,  # Published: 23 for a call alone.
+    fixpipe_elements_per_cycle=64,  # Published.
+    unit_flag_cycles=32,  # Assumed.
+    flag_cycles=20,  # Fitted.
+    cross_flag_cycles=353,  # Assumed: as fitted on the 950.
+    queue_depth=32,  # Published for two pipes.
+    scalar_op_cycles=1,  # Assumed.
+    issue_cycles=3,  # From the published busy times of the scalar unit.
+    scalar_access_cycles=10,  # Fitted.
+    scalar_gm_cycles=216,  # Assumed: the floor of a copy.
+    least_request_bytes=128,  # Published.
+    misaligned_share=0.7,  # Published, as the worst case for rows that are aligned to 32 B.
+    split_cost=1,  # Fitted.
+    miss_slowdown=2.5,  # Fitted. Published: 2 or a little more.
+    fill_bytes=256,  # Chosen, of 128, 256 and 512, by the copies of short rows.
+    same_line_cycles=0.27,  # Fitted.
+    l2_write_cost=110 / 86,  # Published.
+    l2_atomic_cost=1 + 110 / 86,  # Assumed: a read and a write.
+    cross_wait_stops_issue=True,  # Published.
+)
+
+RATES = {ASCEND_950.name: _ASCEND_950, ASCEND_910B.name: _ASCEND_910B}

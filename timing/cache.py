@@ -19,7 +19,9 @@ from ..dialects import asc
 from ..dialects.memory import bypasses_l2
 from ..interpreter.numerics import Array
 from ..targets.chips import VECTOR_CORES_PER_CUBE
-from .operands import Rows, gm_side, rows_of
+from ..targets.rates import Rates
+from .operands import gm_side, rows_of
+from .requests import requested
 from .runs import Runs
 from .trace import Node, core_counts
 
@@ -43,6 +45,10 @@ class Traffic:
     """How many other AI cores ask for it at the same time, while it is not in L2."""
     is_merged: bool = True
     """Whether L2 fetches it once for all of those."""
+    split: float = 0
+    """The part of `requested` that aligned rows would not need."""
+    neighbours: float = 0
+    """How many other cores of any kind ask for it at the same time, in L2 or not."""
 
 
 def _buffer(op: Operation) -> SSAValue:
@@ -53,16 +59,9 @@ def _launch_of(op: Operation) -> Operation | None:
     return next((each for each in ancestors(op) if isinstance(each, asc.LaunchOp)), None)
 
 
-def _requested_bytes(address: Any, rows: Rows, request_bytes: int) -> Any:
-    """A row's start is taken as equally likely at each offset that the pitch can give."""
-    grain = np.where(rows.count > 1, np.gcd(rows.pitch_bytes, request_bytes), request_bytes)
-    covered = -(-(address % grain + rows.length_bytes) // grain) * grain
-    return rows.count * (covered + request_bytes - grain)
-
-
 class CacheModel:
-    def __init__(self, runs: Runs, counts: Mapping[Node, int], request_bytes: int):
-        self._request_bytes = request_bytes
+    def __init__(self, runs: Runs, counts: Mapping[Node, int], rates: Rates):
+        self._rates = rates
         self._calls, moved_bytes = Counter[Operation](), Counter[SSAValue]()
         for node, count in counts.items():
             if node.kind == "step" and gm_side(node.op) is not None:
@@ -71,10 +70,11 @@ class CacheModel:
         self._ops, self._buffers = list(self._calls), list(moved_bytes)
         share = min(1, MAX_COPIES / max(self._calls.total(), 1))
         self._spacing_bytes = {
-            buffer: max(int(share * size * len(moved_bytes) / _TOUCHES), request_bytes)
+            buffer: max(int(share * size * len(moved_bytes) / _TOUCHES), rates.request_bytes)
             for buffer, size in moved_bytes.items()
         }
         self._moved_bytes, self._requested_bytes = Counter[Operation](), Counter[Operation]()
+        self._split_bytes = Counter[Operation]()
         self._reach_bytes: dict[SSAValue, int] = {}
         self._touches: list[tuple[Array, Array, Array]] = []
         """When, which sample, and by which op."""
@@ -116,7 +116,9 @@ class CacheModel:
         span = np.maximum((rows.count - 1) * pitch + rows.length_bytes, 0) * (rows.count > 0)
         moved = int(runs.each(rows.count * rows.length_bytes).sum())
         self._moved_bytes[op] += moved
-        self._requested_bytes[op] += int(_requested_bytes(address, rows, self._request_bytes).sum())
+        requests = requested(address, rows, self._rates)
+        self._requested_bytes[op] += int(requests.total_bytes.sum())
+        self._split_bytes[op] += int(requests.split_bytes.sum())
         if buffer not in self._reach_bytes:
             # Samples between the rows of a tile cost time too, so a sparse tile gets fewer.
             sparseness = int(runs.each(span).sum()) // max(moved, 1)
@@ -184,9 +186,9 @@ class CacheModel:
         cores = np.array([1 if asc.is_on_cube(op) else VECTOR_CORES_PER_CUBE for op in self._ops])
         others = np.maximum(np.bincount(crowds, 1 / cores[sites]) - 1, 0)
         others *= np.bincount(crowds, is_miss) > 0
-        touches, misses, rivals = (
+        touches, misses, rivals, neighbours = (
             np.bincount(sites, weights, len(self._ops)).tolist()
-            for weights in (None, is_miss, others[crowds])
+            for weights in (None, is_miss, others[crowds], np.bincount(crowds)[crowds] - 1)
         )
         evicted_bytes = self._share_out(evicted_bytes, misses)
         found: dict[Operation, Traffic] = {}
@@ -206,5 +208,7 @@ class CacheModel:
                 written_back=written_back,
                 rivals=rivals[site] / max(count, 1),
                 is_merged=not bypasses_l2(buffer),
+                split=self._split_bytes[op] / moved,
+                neighbours=neighbours[site] / max(count, 1),
             )
         return found

@@ -203,8 +203,8 @@ class Core:
         while self.departures and self.departures[0][0] <= start:
             self.sharers -= self.departures.popleft()[1]
         served, hbm_cycles = start, work.hbm_cycles * self.sharers
-        if work.l2_cycles:
-            served = self._l2.reserve(start, work.l2_cycles * self.sharers)
+        if l2_cycles := work.l2_cycles * self.sharers + work.queue_cycles:
+            served = self._l2.reserve(start, l2_cycles)
         if work.is_write:
             self.backlog = max(self.backlog, start) + hbm_cycles
             return max(served, self.backlog - self._rates.backlog_cycles)

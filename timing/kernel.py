@@ -40,9 +40,10 @@ class KernelModel:
             raise InputError(function, "the timing model follows structured control flow only")
         verify_level(function.body.block)
         self.function, self.chip = function, asc.chip_of(function)
-        timing, placements = VECTOR_TIMINGS[self.chip.name], place_buffers(function)
+        placements = place_buffers(function)
         self.vector_models: dict[Operation, VectorModel] = {
-            vf: VectorModel(vf, timing) for vf in vector_functions_in(function)
+            vf: VectorModel(vf, VECTOR_TIMINGS[self.chip.name])
+            for vf in vector_functions_in(function)
         }
         spaces = self.chip.spaces  # A kernel that never spills may take the reserve of UB too.
         if any(each.end_bytes > spaces[each.space].size_bytes for each in placements):
@@ -72,7 +73,7 @@ class Workload:
         self._model, self._rates, self.shapes = model, RATES[model.chip.name], runs.given.shapes
         self._root = Tracer(model.vector_models).trace(runs)
         self.counts = node_counts(self._root)
-        self._cache = CacheModel(runs, self.counts, self._rates.request_bytes)
+        self._cache = CacheModel(runs, self.counts, self._rates)
 
     def time(
         self, rates: Rates | None = None, *, timeline: bool = False, skips: bool = True

@@ -20,6 +20,7 @@ from ..targets.chips import (
 )
 from ..targets.rates import Rates
 from .cache import Traffic
+from .requests import request_size_bytes
 from .trace import Node
 from .vector import VectorModel
 
@@ -37,6 +38,8 @@ class Work:
     l2_cycles: float = 0
     hbm_cycles: float = 0
     """With the whole chip's bandwidth, as is `l2_cycles`."""
+    queue_cycles: float = 0
+    """For which L2 serves the same lines to other cores first."""
     moved_bytes: int = 0
     hbm_bytes: float = 0
     is_write: bool = False
@@ -80,7 +83,9 @@ class Pricer:
                 return self._signal(op, pipe, rates.flag_cycles, (unit, op.pipes, *step.numbers))
             case asc.CrossFlagOperation():
                 flags = _cross_flags(op, step.numbers[0], unit)
-                return self._signal(op, op.pipe.data, rates.cross_flag_cycles, *flags)
+                stops_issue = rates.cross_wait_stops_issue and not op.IS_SET
+                pipe = SCALAR_PIPE if stops_issue else op.pipe.data
+                return self._signal(op, pipe, rates.cross_flag_cycles, *flags)
             case asc.PipeBarrierOp():
                 pipe = SCALAR_PIPE if op.pipe.data == asc.ALL_PIPES else op.pipe.data
                 return Work(op, pipe, rates.scalar_op_cycles, drains=True)
@@ -116,31 +121,33 @@ class Pricer:
         rates, route, size_bytes = self.rates, self.rates.routes[op.path], rows * length
         if not size_bytes:
             return Work(op, op.pipe, rates.issue_cycles)
-        traffic = self.traffic.get(op, Traffic(1, 0, 0, 0))
-        requested_bytes = size_bytes * traffic.requested
-        cycles = requested_bytes / route.bytes_per_cycle
+        is_far, traffic = GLOBAL_MEMORY in op.path, self.traffic.get(op, Traffic(1, 0, 0, 0))
+        request_bytes = request_size_bytes(length, rates) if is_far else rates.request_bytes
+        requests = size_bytes * traffic.requested / request_bytes
+        # The share of the requests that wait for HBM.
+        slow = traffic.missed * (
+            min(request_bytes / rates.fill_bytes, 1) if traffic.is_merged else 1
+        )
+        cycles = requests * rates.request_bytes / route.bytes_per_cycle
+        cycles *= 1 + slow * (rates.miss_slowdown - 1)
         if isinstance(op, asc.FixpipeOp):
             elements = size_bytes / element_bytes(op.destination)
             cycles = max(cycles, elements / rates.fixpipe_elements_per_cycle)
             cycles /= 1 if op.dual_axis is None else VECTOR_CORES_PER_CUBE
-        cycles = max(cycles + route.call_cycles + rows * route.row_cycles, route.least_cycles)
-        requests = requested_bytes / rates.request_bytes
         wait_cycles = rates.merge_cycles if traffic.is_merged else rates.contention_cycles
-        missed_rows = rows * traffic.missed
         cycles = max(
-            cycles, requests * traffic.rivals * wait_cycles, missed_rows * rates.missed_row_cycles
+            cycles + route.call_cycles + rows * route.row_cycles,
+            route.least_cycles,
+            requests * traffic.rivals * wait_cycles,
+            rows * slow * rates.missed_row_cycles,
         )
-        fetched_bytes, written_bytes = (
-            size_bytes * traffic.missed,
-            size_bytes * traffic.written_back,
-        )
+        fetched_bytes = size_bytes * traffic.missed * (1 + traffic.split * rates.split_cost)
+        written_bytes = size_bytes * traffic.written_back
         hbm_cost_bytes = (
             fetched_bytes
-            + missed_rows * rates.hbm_row_bytes
+            + rows * slow * rates.hbm_row_bytes
             + written_bytes * rates.write_back_cost
         )
-        is_write = op.path[1] == GLOBAL_MEMORY
-        l2_bytes = requested_bytes - (0 if is_write else fetched_bytes)
         return Work(
             op,
             op.pipe,
@@ -148,15 +155,25 @@ class Pricer:
             cycles,
             route.latency_cycles + traffic.missed * rates.miss_cycles,
             route.floor_cycles,
-            l2_cycles=l2_bytes / rates.l2_bytes_per_cycle if GLOBAL_MEMORY in op.path else 0,
+            l2_cycles=self._l2_cycles(op, requests * request_bytes, fetched_bytes) if is_far else 0,
+            queue_cycles=requests * traffic.neighbours * rates.same_line_cycles,
             hbm_cycles=hbm_cost_bytes / rates.hbm_bytes_per_cycle,
-            moved_bytes=size_bytes if GLOBAL_MEMORY in op.path else 0,
+            moved_bytes=size_bytes if is_far else 0,
             hbm_bytes=fetched_bytes + written_bytes,
-            is_write=is_write,
+            is_write=op.path[1] == GLOBAL_MEMORY,
             shared=range(start, end),
             l1_cycles=size_bytes / rates.l1_bytes_per_cycle if "l1" in op.path else 0,
             detail=f"{rows:,} x {length:,} B" if rows > 1 else f"{length:,} B",
         )
+
+    def _l2_cycles(
+        self, op: asc.CopyInstruction, requested_bytes: float, fetched_bytes: float
+    ) -> float:
+        rates = self.rates
+        if op.path[0] == GLOBAL_MEMORY:
+            return max(requested_bytes - fetched_bytes, 0) / rates.l2_bytes_per_cycle
+        cost = rates.l2_atomic_cost if "atomic" in op.properties else rates.l2_write_cost
+        return requested_bytes * cost / rates.l2_bytes_per_cycle
 
 
 def _cross_flags(op: asc.CrossFlagOperation, id_: int, unit: int) -> list[Hashable]:

@@ -1,0 +1,35 @@
+"""The requests into which a copy to or from GM is cut."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..targets.rates import Rates
+from .operands import Rows
+
+
+class Requested(NamedTuple):
+    total_bytes: Any
+    split_bytes: Any
+    """In the requests that a row needs only because it starts within one."""
+
+
+def request_size_bytes(length_bytes: Any, rates: Rates) -> Any:
+    """The least size that holds a whole row, or else the greatest."""
+    size_bytes = found = rates.least_request_bytes or rates.request_bytes
+    while size_bytes < rates.request_bytes:
+        found = found + size_bytes * (length_bytes > size_bytes)
+        size_bytes *= 2
+    return found
+
+
+def requested(address: Any, rows: Rows, rates: Rates) -> Requested:
+    """A row's start is taken as equally likely at each offset that the pitch can give."""
+    size, length = request_size_bytes(rows.length_bytes, rates), rows.length_bytes
+    grain: Any = np.where(rows.count > 1, np.gcd(rows.pitch_bytes, size), size)
+    offset: Any = address % grain
+    touched = -(-(offset + length) // grain) * grain + size - grain
+    misaligned = 1 - (offset == 0) * grain / size
+    slowed = length * (1 + misaligned * (1 / rates.misaligned_share - 1))
+    split = touched - -(-length // size) * size
+    return Requested(rows.count * np.maximum(touched, slowed), rows.count * split)
