@@ -3,7 +3,7 @@
 from xdsl.dialects import scf
 from xdsl.ir import Operation
 
-from ..dialects import asc, ascv
+from ..dialects import asc, ascm, ascv
 from ..dialects.memory import GLOBAL_MEMORY, element_bytes
 from ..targets.chips import BLOCK_BYTES
 from .addressing import Runs
@@ -58,6 +58,8 @@ def may_round_up(indices: Indices, op: asc.CopyOp) -> bool:
     def only_reads(user: Operation) -> bool:
         if isinstance(user, asc.CopyOperation):
             return user.destination is not op.destination
+        if isinstance(user, ascm.Instruction):
+            return user.places[0].buffer is not op.destination
         return isinstance(user, ascv.AccessOperation) and not user.is_store
 
     order = {each: position for position, each in enumerate(indices.function.walk())}

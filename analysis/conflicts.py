@@ -19,7 +19,7 @@ from .indices import Indices, varies_in
 from .layouts import SymbolicLayout
 from .phases import Phases
 from .sets import Set, TooComplexError, operation_budget, union
-from .structure import accesses_in, is_defined_in
+from .structure import accesses_in, instructions_in, is_defined_in
 
 _BUDGET = 300_000
 """In isl's operations, for one pair of accesses."""
@@ -59,7 +59,16 @@ class Use(NamedTuple):
 
 def uses_of(op: Operation) -> list[Use]:
     if isinstance(op, asc.VectorFunctionOp):
-        return [Use(each, each.buffer, each.is_store) for each in accesses_in(op)]
+        uses = [Use(each, each.buffer, each.is_store) for each in accesses_in(op)]
+        # Their extents are not followed, so one use stands for all of a kind in a buffer.
+        whole = {
+            (place.buffer, writes): Use(each, place.buffer, writes)
+            for each in instructions_in(op)
+            for place in each.places
+            for writes in (False, True)
+            if (place.is_written if writes else place.is_read)
+        }
+        return [*uses, *whole.values()]
     if isinstance(op, asc.CopyOperation | memref.CopyOp):
         return [Use(op, op.operands[0], False), Use(op, op.operands[1], True)]
     if isinstance(op, asc.ProductOperation):

@@ -6,13 +6,14 @@ from itertools import pairwise
 from xdsl.dialects import func, memref, scf
 from xdsl.ir import Operation, SSAValue
 
-from ..dialects import asc, ascv
+from ..dialects import asc, ascm, ascv
 from .structure import ancestors
 
 _RUN_ONCE = scf.IfOp | scf.IndexSwitchOp | scf.ExecuteRegionOp | asc.VectorCoresOp
 _PLAIN_USERS = (
     asc.QueuedOperation
     | ascv.AccessOperation
+    | ascm.Instruction
     | memref.LoadOp
     | memref.StoreOp
     | memref.CopyOp

@@ -12,7 +12,7 @@ from xdsl.ir import Attribute, Block, Operation, SSAValue
 from xdsl.traits import SymbolTable
 from xdsl.utils.type import get_element_type_or_self
 
-from ..dialects import asc, ascv
+from ..dialects import asc, ascm, ascv
 from ..dialects.memory import is_buffer, name_of
 from ..dialects.stock import element_of
 from ..targets.chips import BLOCK_BYTES
@@ -82,6 +82,19 @@ def _after(op: Operation, operands: Rounding) -> Rounding:
     for _ in range(levels):
         operands = _rounded(element, mnemonic, operands)
     return operands
+
+
+def _after_instruction(op: ascm.Instruction, sources: Rounding) -> Rounding:
+    mnemonic, levels = op.name.partition(".")[2], 1
+    if isinstance(op, ascm.CastOp):
+        mnemonic = "extf" if op.keyword == ascm.NO_ROUNDING else "truncf"
+    elif isinstance(op, ascm.ReduceOperation):
+        mnemonic, levels = op.kind.data, op.lanes.bit_length() - 1
+    elif isinstance(op, ascm.CopyOp | ascm.BrcbOp | ascm.TransposeOp | ascm.SelectOperation):
+        mnemonic = "move"
+    for _ in range(levels):
+        sources = _rounded(op.target_element, mnemonic, sources)
+    return sources
 
 
 def _rounded(element: Attribute, mnemonic: str, operands: Rounding) -> Rounding:
@@ -158,6 +171,9 @@ class _Walk:
                 self._flow(op.product, Rounding() if is_exact else _rounded(f32, "add", factors))
             elif isinstance(op, memref.StoreOp):
                 self._pass([op.value], [op.memref])
+            elif isinstance(op, ascm.Instruction):
+                sources = _worst(self.of(each.buffer) for each in op.places if each.is_read)
+                self._flow(op.places[0].buffer, _after_instruction(op, sources))
             elif isinstance(op, ascv.AccessOperation) and op.is_store:
                 for value in op.operands[1:]:
                     if isinstance(value.type, ascv.RegisterType):

@@ -8,7 +8,7 @@ from xdsl.dialects import func, scf
 from xdsl.dialects.builtin import AnyFloat
 from xdsl.ir import Block, Operation, SSAValue
 
-from ..dialects import ascv
+from ..dialects import ascm, ascv
 from ..dialects.asc import QueuedOperation, VectorFunctionOp
 
 Loop: TypeAlias = scf.ForOp | ascv.LoopOp
@@ -42,6 +42,10 @@ def innermost_loops_in(root: Operation) -> list[Loop]:
 
 def accesses_in(root: Operation) -> list[ascv.AccessOperation]:
     return [op for op in root.walk() if isinstance(op, ascv.AccessOperation)]
+
+
+def instructions_in(root: Operation) -> list[ascm.Instruction]:
+    return [op for op in root.walk() if isinstance(op, ascm.Instruction)]
 
 
 def blocks_of(op: Operation) -> list[Block]:

@@ -24,7 +24,7 @@ def _loses_errors(op: Operation) -> bool:
     """Whether floats pass through `op` one by one, or in registers, where no bounds follow them."""
     if any(map(_works_on_arrays, (op, *ancestors(op)))):
         return False
-    if op.dialect_name() in ("asc", "ascv"):
+    if op.dialect_name() in ("asc", "ascm", "ascv"):
         return not isinstance(op, asc.AllocOp | asc.AssumeOp | asc.BoundOp)
     if isinstance(op, func.ReturnOp):
         return not all(map(is_shaped, op.operands))

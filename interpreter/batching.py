@@ -99,7 +99,8 @@ def _is_plain(loop: Loop, outermost: Loop) -> bool:
 
 def batched_steps(loop: Loop) -> list[Operation] | None:
     """The ops that fold into the loop's accumulators, if its trips can run together."""
-    if asc.enclosing_vector_function(loop) is None or not _is_plain(loop, loop):
+    in_registers = asc.enclosing_vector_function(loop) and asc.chip_of(loop).has_registers
+    if not in_registers or not _is_plain(loop, loop):
         return None
     reductions = reductions_of(loop)
     steps = [step for reduction in reductions if reduction for step in reduction.steps]

@@ -15,7 +15,7 @@ from ..analysis.buffers import Placement, place_buffers, used_bytes
 from ..analysis.memory_plan import fits_once_planned
 from ..analysis.overflows import overflows
 from ..analysis.structure import enclosing_vector_loops, terminator_of, vector_functions_in
-from ..dialects import asc, ascv
+from ..dialects import asc, ascm, ascv
 from ..dialects.diagnostics import Diagnostic, InputError
 from ..dialects.memory import SCRATCH_ATTR, argument_attr, is_buffer, name_of
 from .arguments import Signature
@@ -44,12 +44,12 @@ class Statistics:
         return Counter({op: count for block, count in self.block_runs.items() for op in block.ops})
 
     def _instructions(self) -> list[tuple[Operation, int]]:
-        counted = ascv.AccessOperation | ascv.ComputeOperation
+        counted = ascv.AccessOperation | ascv.ComputeOperation | ascm.Instruction
         return [(op, count) for op, count in self.executions.items() if isinstance(op, counted)]
 
     @property
     def vector_instructions(self) -> int:
-        """Executed register loads, stores and compute ops. Making a mask does not count."""
+        """Executed register loads, stores and compute ops, or `ascm` calls; not those of masks."""
         return sum(count for _, count in self._instructions())
 
     @property
@@ -155,6 +155,7 @@ class Engine:
             each.space: used_bytes(placements.values(), each.space) for each in placements.values()
         }
         concurrent = asc.BurstCopyOperation | asc.LaunchOp | ascv.ByteAccessOperation
+        concurrent |= ascm.Instruction
         has_pipes = any(isinstance(op, concurrent) for each in functions for op in each.walk())
         self._callable = Translator(placements, sanitize and has_pipes).callable_for(function)
         self._makers = {
@@ -175,6 +176,7 @@ class Engine:
             for each in functions
             for vf in vector_functions_in(each)
             for op in vf.walk()
+            if self.chip.has_registers
         )
 
     def assumed_range(self, name: str) -> tuple[float, float]:

@@ -17,6 +17,7 @@ from .cores import Core, Work
 from .hazards import Hazards, Races
 from .memory import Buffer, Memory, Touch
 from .numerics import Array
+from .races import Histories
 from .values import POISON_DTYPE, UNWRITTEN
 
 _SECOND_UB = "second ub"
@@ -89,6 +90,10 @@ class Machine:
         """All that the pipes have run so far. It is numbered from 1."""
         self.may_batch = True
         self.hazards = Hazards(self.accesses, races or {})
+        self.unfenced: Histories = {}
+        """What the `ascm` instructions since the last barrier have touched."""
+        self.sound_bits: dict[Memory, tuple[Array, Array]] = {}
+        """For each byte of a mask: its bits that are not poison, and the access that wrote them."""
         self.block_runs: Counter[Block] = Counter()
         self.bank_conflict_cycles = 0
         self.copy_bursts: list[int] = []

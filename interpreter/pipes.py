@@ -13,7 +13,7 @@ import numpy as np
 from xdsl.dialects import memref
 from xdsl.ir import Operation
 
-from ..analysis.structure import accesses_in
+from ..analysis.structure import accesses_in, instructions_in
 from ..dialects import asc, ascv
 from ..dialects.diagnostics import Diagnostic, InputError
 from ..targets.chips import SCALAR_PIPE, VECTOR_PIPE
@@ -139,6 +139,7 @@ def on_pipe(
     """`instruction` as work on the pipe of `op`. A logical op races only with other cores."""
     if isinstance(op, asc.VectorFunctionOp):
         is_logical = all(isinstance(each, ascv.LogicalAccessOperation) for each in accesses_in(op))
+        is_logical = is_logical and not instructions_in(op)
         pipe, like = VECTOR_PIPE, _Stream("", is_logical=is_logical)
     elif isinstance(op, asc.CopyOp | asc.MatmulOp):
         pipe, like = op.pipe, None

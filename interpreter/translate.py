@@ -11,7 +11,7 @@ from xdsl.traits import SymbolTable
 
 from ..analysis.buffers import Placement
 from ..analysis.structure import accesses_in
-from ..dialects import asc, ascv
+from ..dialects import asc, ascm, ascv
 from ..dialects.diagnostics import InputError
 from ..dialects.memory import name_of
 from .batching import batched_steps, reduction_step
@@ -28,6 +28,7 @@ from .pipes import (
     on_scalar_pipe,
     vector_cores_instruction,
 )
+from .repeats import RepeatedInstruction
 from .scalar_semantics import Function, UndefinedError, scalar_function
 from .source import Source, is_handle
 from .values import PoisonScalar
@@ -89,9 +90,14 @@ def _while(op: scf.WhileOp) -> Instruction:
     return repeat
 
 
+def _complete_instructions(machine: Machine) -> None:
+    machine.unfenced = {}
+
+
 def _vector_function(op: asc.VectorFunctionOp) -> Instruction:
     def call(machine: Machine, body: Body) -> Sequence[Any]:
         machine.hazards.drain()
+        _complete_instructions(machine)
         return _run_region(op.body, machine, body)
 
     return call
@@ -170,6 +176,10 @@ class Translator:
                 found = compute_instruction(op)
                 if found and op in self._steps and isinstance(op, ascv.LanewiseOperation):
                     found = reduction_step(op, found)
+            case ascm.Instruction():
+                found = RepeatedInstruction(op)
+            case asc.PipeBarrierOp() if asc.enclosing_vector_function(op):
+                found = _complete_instructions
             case scf.ForOp() | ascv.LoopOp():
                 steps = batched_steps(op)
                 self._steps.update(steps or ())

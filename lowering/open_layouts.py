@@ -5,7 +5,7 @@ from xdsl.dialects.builtin import MemRefType, i8
 from xdsl.rewriter import Rewriter
 
 from ..analysis.buffers import is_private, layout_of, place_buffers
-from ..dialects import asc, ascv
+from ..dialects import asc, ascm, ascv
 from ..dialects.memory import memref_type
 from ..passes.emitter import set_layout
 
@@ -22,7 +22,8 @@ def settle_open_layouts(function: func.FuncOp) -> None:
 def erase_unused_layouts(function: func.FuncOp) -> None:
     """A buffer that only byte offsets reach becomes plain bytes."""
     for placement in place_buffers(function):
-        buffer, by_byte = placement.buffer, ascv.ByteAccessOperation | asc.BurstCopyOperation
+        buffer = placement.buffer
+        by_byte = ascv.ByteAccessOperation | ascm.Instruction | asc.BurstCopyOperation
         if isinstance(alloc := buffer.owner, asc.AllocOp) and all(
             isinstance(use.operation, by_byte) for use in buffer.uses
         ):

@@ -26,7 +26,11 @@ _PASSES = {
 """By folder. The file `pad_layout.py` holds `PadLayoutPass`, which is `asc-pad-layout`."""
 
 UNIVERSE = Universe(
-    all_dialects={"asc": _lazy("dialects.asc", "ASC"), "ascv": _lazy("dialects.ascv", "ASCV")},
+    all_dialects={
+        "asc": _lazy("dialects.asc", "ASC"),
+        "ascm": _lazy("dialects.ascm", "ASCM"),
+        "ascv": _lazy("dialects.ascv", "ASCV"),
+    },
     all_targets={"ascendc": _lazy("lowering.ascendc", "AscendCTarget")},
     all_passes={
         "asc-compile": _lazy("lowering.asc_compile", "CompilePass"),

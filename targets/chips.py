@@ -16,6 +16,11 @@ MAX_HARDWARE_LOOP_TRIPS = 2**16 - 1
 MAX_HARDWARE_LOOP_DEPTH = 4
 MAX_BLOCK_STRIDE = 2**16 - 1
 
+# Field ranges of the memory-based vector calls (pages on repeats and strides, and on Copy).
+MAX_REPEATS = 255
+MAX_SHORT_STRIDE = 255
+MAX_COPY_REPEAT_STRIDE = 4095
+
 # Field ranges of DataCopyParams (DataCopy API page).
 MAX_COPY_BURSTS = 4095
 MAX_COPY_FIELD_BLOCKS = 2**16 - 1

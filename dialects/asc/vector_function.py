@@ -21,17 +21,20 @@ from xdsl.traits import (
 )
 from xdsl.utils.exceptions import VerifyException
 
+from ...targets.chips import VECTOR_PIPE
 from ..diagnostics import InputError
 from ..syntax import (
     parse_choice,
 )
+from .chip import CHIP_ATTR, chip_of
 
 
 @irdl_op_definition
 class VectorFunctionOp(IRDLOperation):
     """`asc.vf { ... }`: one `__simd_vf__` function and its call.
 
-    Scalars and UB buffers from outside are its parameters. It is complete when it exits.
+    Scalars and UB buffers from outside are its parameters. It is complete when it exits. On a chip
+    without registers it is a run of `ascm` calls, ordered by `asc.pipe_barrier v`.
     """
 
     name = "asc.vf"
@@ -51,9 +54,19 @@ class VectorFunctionOp(IRDLOperation):
     def verify_(self) -> None:
         if self.body.block.args:
             raise VerifyException("takes no block arguments")
+        chip = chip_of(self)
         for op in self.body.walk():
             scalar = op.dialect_name() in ("arith", "math", "scf") or op.name == "memref.dim"
-            if not (scalar or op.dialect_name() == "ascv" or isinstance(op, BarrierOp)):
+            on_registers = op.dialect_name() == "ascv" or isinstance(op, BarrierOp)
+            if on_registers and not chip.has_registers:
+                message = f"{op.name} needs vector registers, and {chip.name} has none"
+                raise InputError(op, f"{message}; write the kernel in linalg or ascm")
+            if op.dialect_name() == "ascm" and chip.has_registers:
+                message = f"{op.name} is for a chip without vector registers, unlike {chip.name}"
+                raise InputError(op, f"{message}; give the module another {CHIP_ATTR}")
+            is_fence = op.name == "asc.pipe_barrier" and not chip.has_registers
+            is_fence = is_fence and op.properties.get("pipe") == StringAttr(VECTOR_PIPE)
+            if not (scalar or on_registers or is_fence or op.dialect_name() == "ascm"):
                 raise InputError(op, f"{op.name} can't stand inside a vector function")
 
 
