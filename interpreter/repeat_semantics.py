@@ -10,7 +10,7 @@ from xdsl.ir import Operation
 from ..dialects import ascm, ascv
 from ..targets.chips import REGISTER_BLOCKS
 from . import vector_semantics as semantics
-from .conversions import converter, lane_dtype, to_integral
+from .conversions import converter, lane_dtype
 from .numerics import Array, is_float
 from .values import Register, if_any, joined, worst_of_each
 
@@ -37,7 +37,7 @@ def lane_function(op: ascm.Instruction) -> semantics.Function | None:
         return semantics.LANEWISE.get(_ON_REGISTERS.get(type(op), Operation))
     rounding = "rint" if op.keyword == ascm.NO_ROUNDING else op.rounding.data
     if op.element == op.target == f32:
-        return lambda a: to_integral(a.astype(np.float64), rounding).astype(a.dtype)
+        return partial(semantics.truncate, rounding)
     return converter(op.element, op.target, rounding, not is_float(lane_dtype(op.target)))
 
 

@@ -46,7 +46,7 @@ def pattern_of(
 ) -> Pattern:
     holds, width, lanes = operand.port.holds, width_bytes(operand.element), extent.lanes
     if holds == "bits":
-        lanes = np.arange(lanes[-1] // 8 + 1)
+        lanes = np.arange(int(lanes[-1]) // 8 + 1)
     elif holds == "per_block":
         block_lanes = BLOCK_BYTES // width
         lanes = np.unique(lanes // block_lanes) if operand.is_written else lanes[:REGISTER_BLOCKS]

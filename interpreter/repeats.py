@@ -24,7 +24,7 @@ _ON_BITS = ascm.AndOp | ascm.OrOp | ascm.NotOp
 
 
 def _number(operand: Any) -> int:
-    return int(operand) if isinstance(operand, np.integer) else 0
+    return int(operand) if type(operand) is np.int64 else 0
 
 
 class RepeatedInstruction:

@@ -48,7 +48,7 @@ def _divide(a: Array, b: Array) -> Array:
     return np.trunc(a / np.where(b == 0, 1.0, b)).astype(np.int64).astype(a.dtype)
 
 
-def _truncate(rounding: str, a: Array) -> Array:
+def truncate(rounding: str, a: Array) -> Array:
     return to_integral(a.astype(np.float64), rounding).astype(a.dtype)
 
 
@@ -118,7 +118,7 @@ _EXACT: dict[type[Operation], Function] = {
 
 def lanewise_function(op: ascv.LanewiseOperation) -> Function | None:
     if isinstance(op, ascv.TruncateOp):
-        return partial(_truncate, op.rounding.data)
+        return partial(truncate, op.rounding.data)
     if isinstance(op, ascv.ApproximateOperation) and op.keeps_subnormals:
         return partial(_with_subnormals, _EXACT[type(op)])
     return LANEWISE.get(type(op))

@@ -6,7 +6,7 @@ from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp, StringAttr
 from xdsl.passes import ModulePass
 
-from ..dialects.asc import CHIP_ATTR, chip_named
+from ..dialects.asc import CHIP_ATTR, VectorFunctionOp, chip_named
 from ..targets.chips import DEFAULT_CHIP
 
 
@@ -21,3 +21,6 @@ class SetChipPass(ModulePass):
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         op.attributes[CHIP_ATTR] = StringAttr(self.chip)
+        for each in op.walk():
+            if isinstance(each, VectorFunctionOp):
+                each.verify_()  # Its instructions may be those of another chip.
