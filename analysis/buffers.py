@@ -19,7 +19,7 @@ from ..dialects.memory import (
     name_of,
     space_of,
 )
-from ..targets.chips import BLOCK_BYTES, DEFAULT_CHIP
+from ..targets.chips import BLOCK_BYTES, Chip
 from .structure import ancestors, function_around
 
 _ALTERNATIVES = scf.IfOp | scf.IndexSwitchOp | asc.LaunchOp
@@ -94,12 +94,12 @@ class Placement:
         return any(max(a.start, b.start) < min(a.stop, b.stop) for a, b in pairs)
 
 
-def _placement(buffer: SSAValue, address_bytes: int) -> Placement | None:
+def _placement(chip: Chip, buffer: SSAValue, address_bytes: int) -> Placement | None:
     if (space := space_of(buffer)) == GLOBAL_MEMORY or (layout := layout_of(buffer)) is None:
         return None
     alloc = buffer.owner if isinstance(buffer.owner, asc.AllocOp) else None
     slots, apart = (alloc.slot_count, alloc.apart) if alloc else (1, None)
-    alignment_bytes = DEFAULT_CHIP.spaces[space].alignment_bytes
+    alignment_bytes = chip.spaces[space].alignment_bytes
     size_bytes = slots * align_up(layout.size_bytes(element_bytes(buffer)), alignment_bytes)
     return Placement(
         buffer, space, address_bytes, size_bytes, slots, apart.value.data if apart else None
@@ -116,7 +116,7 @@ def place_buffers(function: func.FuncOp) -> list[Placement]:
 
     def put(buffer: SSAValue, ends: Counter[str], address_bytes: int | None = None) -> None:
         start = ends[space_of(buffer)] if address_bytes is None else address_bytes
-        if (placement := _placement(buffer, start)) is not None:
+        if (placement := _placement(asc.chip_of(function), buffer, start)) is not None:
             found[buffer] = placement
             ends[placement.space] = max(ends[placement.space], placement.end_bytes)
 

@@ -231,6 +231,10 @@ class Conflicts:
             offset, _, row, column, rows, columns, pitch, _ = map(indices.expr, op.operands[2:])
             first = offset + (column * pitch + row) * FRACTAL_BYTES
             return [Runs(first, columns, pitch * FRACTAL_BYTES, rows * FRACTAL_BYTES)]
+        if isinstance(op, asc.LineLoadOperation) and not use.writes:
+            offset, _, repeats, stride = map(indices.expr, op.operands[2:6])
+            unit_bytes = op.unit_fractals * FRACTAL_BYTES
+            return [Runs(offset, repeats, stride * unit_bytes, Expr.of(unit_bytes))]
         if isinstance(op, ascv.ByteAccessOperation):
             return [runs for runs in reach_of(indices, op, None)[0] if isinstance(runs, Runs)]
         if isinstance(op, ascv.LogicalAccessOperation):

@@ -27,7 +27,6 @@ from ..passes.set_chip import SetChipPass
 from ..passes.sink_loops import SinkLoopsPass
 from ..passes.split_reductions import SplitReductionsPass
 from ..passes.unroll_jam import UnrollJamPass
-from ..targets.chips import DEFAULT_CHIP
 from .lower_copies import LowerCopiesPass
 from .lower_layouts import LowerLayoutsPass
 from .lower_loops import LowerLoopsPass
@@ -46,7 +45,7 @@ class CompilePass(Pipeline):
 
     name = "asc-compile"
 
-    chip: str = DEFAULT_CHIP.name
+    chip: str = SetChipPass.chip
     prune: bool = tunable(True)
     pack: Packing = PackStoresPass.pack
     ways: int = UnrollJamPass.ways

@@ -32,8 +32,15 @@ from .matrix_buffers import MatrixBuffers, stem, view_of
 FACTOR_LOOPS = (M, K), (K, N)
 
 
+def _is_in_l1(matrix: Matrix) -> bool:
+    return space_of(matrix.window.root) == "l1"
+
+
 class MatmulKernel:
-    """The factors are single matrices. `granules` are what M and N round up to in L0."""
+    """The factors are single matrices. `granules` are what M and N round up to in L0.
+
+    A left factor that is in L1 already may have its loops in the order K, M.
+    """
 
     def __init__(
         self,
@@ -53,6 +60,8 @@ class MatmulKernel:
         for loop, factor in ((M, factors.left), (N, factors.right)):
             if factor.adjacent(loop, K) == loop:  # It is transposed on its way to L0, in squares.
                 rounded[loop] = max(rounded[loop], granule_of(factor.element))
+        if factors.left.adjacent(M, K) == M:
+            rounded[K] = granule_of(factors.left.element)
         self._buffers = MatrixBuffers(emitter, rounded)
 
     def _view(self, matrix: Matrix, loops: Sequence[str], before: Operation) -> SSAValue:
@@ -93,7 +102,7 @@ class MatmulKernel:
         )
         sides = list(zip((factors.left, factors.right), FACTOR_LOOPS, strict=True))
         views = [
-            self._view(matrix, loops, before) if space_of(matrix.window.root) != "l1" else None
+            None if _is_in_l1(matrix) else self._view(matrix, loops, before)
             for matrix, loops in sides
         ]
         scales = [self._view(matrix, matrix.loops, before) for matrix in factors.scales]
@@ -129,12 +138,16 @@ class MatmulKernel:
             spans = {loop: replace(whole[loop], start=ZERO) for loop in (M, N)}
             spans[K] = Span(k.start * per_pair, k.size * per_pair, tiles.k)
             loaded: list[SSAValue] = []
-            factors = (matmul.left, (M, K), L0AAttr()), (matmul.right, (K, N), L0BAttr())
+            is_transposed = _is_in_l1(matmul.left) and tuple(matmul.left.loops) == (K, M)
+            left = matmul.left, (K, M) if is_transposed else (M, K), L0AAttr()
+            factors = left, (matmul.right, (K, N), L0BAttr())
             for (matrix, loops, space), source in zip(factors, staged, strict=False):
                 own = {loop: spans[loop] for loop in loops}
                 loaded.append(
                     self._buffers.allocate(matrix.name, matrix.element, space, own, K, end)
                 )
+                if _is_in_l1(matrix):  # It has all of K, and not only this chunk.
+                    own[K] = replace(own[K], start=own[K].start + whole[K].start)
                 self._buffers.copy(source, loaded[-1], own, end)
             places = zip(range(2), staged[2:], (L0AScalesAttr(), L0BScalesAttr()), strict=False)
             scales, goes_on = [self._scales(*each, spans, end) for each in places], None
@@ -142,7 +155,8 @@ class MatmulKernel:
                 done = self._emitter.index(chunk + step, end, "done")
                 test = arith.CmpiOp(done, self._emitter.constant(0), "ne")
                 goes_on = insert_before(end, test, "goes_on").result
-            insert_before(end, asc.MatmulOp.of([*loaded, product], scales, goes_on))
+            multiply = insert_before(end, asc.MatmulOp.of([*loaded, product], scales, goes_on))
+            multiply.transposed = UnitAttr() if is_transposed else None
 
 
 def launch_matmul(

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
 from fractions import Fraction
-from math import gcd
+from math import gcd, prod
 
 from ..analysis.expr import Expr, ceil_div
 from ..dialects.layout import align_up
@@ -45,6 +45,12 @@ class _Element:
         if factor.is_scaled:
             return _Element(width, Fraction(1, MX_GROUP_ELEMENTS), FRACTAL_ROWS, MX_K_GRANULE)
         return _Element(width, Fraction(0), granule_of(type_), granule_of(type_))
+
+
+def filling_l0c(chip: Chip) -> tuple[int, int]:
+    """The first M and N to try for a product that has L0C to itself."""
+    fits = prod(FILLING_L0C) * _ACCUMULATOR_BYTES <= chip.spaces["l0c"].usable_bytes
+    return FILLING_L0C if fits else HALF_OF_L0C
 
 
 def _option(name: str) -> str:

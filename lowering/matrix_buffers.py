@@ -6,7 +6,7 @@ from dataclasses import replace
 from xdsl.dialects.builtin import DYNAMIC_INDEX, MemRefType, NoneAttr, UnitAttr
 from xdsl.ir import Attribute, Operation, SSAValue
 
-from ..analysis.expr import ZERO, Expr, round_up
+from ..analysis.expr import ZERO, Expr, ceil_div, round_up
 from ..dialects import asc
 from ..dialects.layout import UNBOUNDED, Layout, LayoutAttr, Mode, Size, align_up
 from ..dialects.memory import (
@@ -17,9 +17,9 @@ from ..dialects.memory import (
     width_bytes,
 )
 from ..passes.emitter import Emitter, insert_before
-from ..targets.chips import FRACTAL_ROWS
+from ..targets.chips import BLOCK_BYTES, FRACTAL_ROWS
 from .contractions import K, Matrix
-from .fractals import nz_modes, row_bytes_in
+from .fractals import nz_modes, row_bytes_in, zz_modes
 from .grids import Span
 from .windows import Axis, Window
 
@@ -72,7 +72,7 @@ def matrix_in_l1(name: str, buffer: SSAValue, loops: Sequence[str], columns: str
 
 
 class MatrixBuffers:
-    """`granules` are what the rows of a loop round up to in L0."""
+    """`granules` are what the extent of a loop rounds up to in L0."""
 
     def __init__(self, emitter: Emitter, granules: Mapping[str, int] | None = None):
         self._emitter, self._granules = emitter, granules or {}
@@ -89,14 +89,30 @@ class MatrixBuffers:
         columns: str,
         before: Operation,
     ) -> SSAValue:
-        """NZ, in blocks along the loop `columns`. Mmad has no pitches, so L0 follows the sizes."""
+        """In blocks along the loop `columns`. Mmad has no pitches, so L0 follows the sizes."""
         (rows,) = spans.keys() - {columns}
         dynamic = {loop: span for loop, span in spans.items() if span.size.constant is None}
-        room = Size(spans[rows].most)
-        if not isinstance(space, L1Attr):
-            granule, constant = self._granules.get(rows, FRACTAL_ROWS), spans[rows].size.constant
-            room = Size(align_up(constant, granule)) if constant else Size(1, rows, granule)
-        modes = nz_modes(room, spans[columns].most, width_bytes(element), row_bytes_in(space.SPACE))
+        cube, width, is_l1 = asc.chip_of(before).cube, width_bytes(element), space.SPACE == "l1"
+        granule = self._granules.get(rows, FRACTAL_ROWS)
+        # A line of squares to transpose needs the two fractals of each side by side.
+        holds_squares = is_l1 and not cube.loads_windows and width == 4 and columns != K
+        if holds_squares or (space.SPACE == "l0a" and cube.left_is_zz):
+            block = BLOCK_BYTES // width
+            unit = max(block, FRACTAL_ROWS if is_l1 else self._granules.get(columns, 1))
+            size, most = (
+                ceil_div(each, unit) * (unit // block)
+                for each in (spans[columns].size, Expr.of(spans[columns].most))
+            )
+            blocks = Size((most if is_l1 else size).constant or 0)
+            if not blocks.scale:
+                dynamic["blocks"], blocks = Span(ZERO, size, most.constant or 0), Size(1, "blocks")
+            modes = zz_modes(align_up(spans[rows].most, granule), blocks, width, BLOCK_BYTES)
+        else:
+            room = Size(spans[rows].most)
+            if not is_l1:
+                constant = spans[rows].size.constant
+                room = Size(align_up(constant, granule)) if constant else Size(1, rows, granule)
+            modes = nz_modes(room, spans[columns].most, width, row_bytes_in(space.SPACE))
         bounds = tuple((loop, span.most) for loop, span in dynamic.items())
         layout = Layout(tuple(modes[loop == columns] for loop in spans), bounds)
         shape = [span.size.constant or DYNAMIC_INDEX for span in spans.values()]

@@ -25,7 +25,7 @@ from ..targets.chips import MAX_MMAD_EXTENT, MAX_NZ_ROWS
 from .contractions import BATCH, ContractionReader, K, M, MatrixProduct, N
 from .grids import MOST_DEPTH, MOST_TILES, Grid
 from .matmul_kernel import launch_matmul
-from .matmul_sizes import FILLING_L0C, BaseTiles, choose_tiles, run_time_choices
+from .matmul_sizes import BaseTiles, choose_tiles, filling_l0c, run_time_choices
 from .signature import bufferize_signature, leave_the_stack
 
 _SIDES = 32, 64, 96, 128, 192, 256, 512
@@ -71,7 +71,7 @@ class TileMatmulPass(CubeTilingPass):
         asked = BaseTiles(self.base_m, self.base_n, self.base_k, self.l1_k)
         try:
             tiles = choose_tiles(
-                chip, asked, matmul.factors.type, most, self.depth, cores, FILLING_L0C
+                chip, asked, matmul.factors.type, most, self.depth, cores, filling_l0c(chip)
             )
         except ValueError as error:
             raise InputError(op, f"can't tile {op.name}: {error}") from None

@@ -36,6 +36,7 @@ FRACTAL_BYTES = FRACTAL_ROWS * BLOCK_BYTES
 L0C_ROW_BYTES = 64
 MAX_NZ_ROWS = 2**14
 MAX_LOAD_STEP_FRACTALS = 255
+MAX_LOAD_REPEATS = 255
 MAX_MMAD_EXTENT = 4095
 LEAST_SELF_ORDERED_FRACTALS = 10
 """After an Mmad with a smaller result, the next one on the same part of L0C needs a barrier."""
@@ -83,6 +84,20 @@ class Banks:
 
 
 @dataclass(frozen=True)
+class Cube:
+    """Where the cube's instructions differ between chips (pages on each of them)."""
+
+    left_is_zz: bool = False
+    """In L0A the fractals lie row by row, and not column by column."""
+    loads_windows: bool = True
+    """One load into L0 takes a window of fractals, and not only a line of them."""
+    has_dn_to_nz: bool = True
+    can_disable_gemv: bool = True
+    max_nd_pitch_elements: int = 2**63 - 1
+    max_fixpipe_rows: int = 2**16 - 1
+
+
+@dataclass(frozen=True)
 class Chip:
     name: str
     spaces: Mapping[str, Space]
@@ -102,11 +117,21 @@ class Chip:
     )
     gm_alignment_bytes: int = 128
     """Where a run of adjacent bytes in GM should start."""
+    cube: Cube = Cube()
+    npu_arch: int = 3510
+    """The vendor's compiler knows the chip by this number."""
+    has_single_flags: bool = True
+    """Whether a flag may join the cube with just one of its vector cores."""
 
     @property
     def has_registers(self) -> bool:
         """Without them, vector instructions go from UB to UB."""
         return self.vector_registers > 0
+
+    @property
+    def has_mx(self) -> bool:
+        """Whether the cube multiplies fp8 and fp4 elements, with scales."""
+        return "l0a_mx" in self.spaces
 
     @property
     def meets_on_chip(self) -> bool:
@@ -190,6 +215,16 @@ ASCEND_910B = Chip(
         ("l0c", "gm"): "fix",
     },
     gm_alignment_bytes=512,
+    cube=Cube(
+        left_is_zz=True,
+        loads_windows=False,
+        has_dn_to_nz=False,
+        can_disable_gemv=False,
+        max_nd_pitch_elements=2**16 - 1,
+        max_fixpipe_rows=8192,
+    ),
+    npu_arch=2201,
+    has_single_flags=False,
 )
 
 DEFAULT_CHIP = ASCEND_950

@@ -38,6 +38,9 @@ def _rows(op: asc.CopyInstruction, value: Lookup) -> Rows:
         length = value(fields["length"])
         pitch = length + sum(value(fields[gap]) for gap in gaps)
         return Rows(value(fields["bursts"]), length * unit_bytes, pitch * unit_bytes)
+    if isinstance(op, asc.LineLoadOperation):
+        unit_bytes = op.unit_fractals * FRACTAL_BYTES
+        return Rows(value(fields["repeats"]), unit_bytes, unit_bytes)
     rows, columns = value(fields["rows"]), value(fields["columns"])
     width = element_bytes(op.destination)
     if isinstance(op, asc.FixpipeOp):

@@ -15,7 +15,7 @@ from ..memory import (
 )
 from .assume import INDEPENDENT_ATTR, AssumeOp, BoundOp
 from .buffers import AllocOp, ViewOp, root_of, verify_whole_buffer
-from .chip import CHIP_ATTR, chip_named, chip_of
+from .chip import CHIP_ATTR, chip_named, chip_of, require_of_chip
 from .copies import (
     DUAL_FLAGS,
     BurstCopyOperation,
@@ -45,13 +45,12 @@ from .cube import (
     CubeCopyOperation,
     FillOp,
     FixpipeOp,
-    LoadDataOp,
-    LoadScalesOp,
     MatmulOp,
     MmadOp,
     NdToNzOp,
     ProductOperation,
 )
+from .cube_loads import LineLoadOperation, LoadDataOp, LoadFractalsOp, LoadScalesOp, LoadSquaresOp
 from .scaled_matmul import ScaledMatmulOp
 from .vector_function import (
     BARRIER_KINDS,
@@ -85,8 +84,11 @@ __all__ = [
     "FixpipeOp",
     "FlagOperation",
     "LaunchOp",
+    "LineLoadOperation",
     "LoadDataOp",
+    "LoadFractalsOp",
     "LoadScalesOp",
+    "LoadSquaresOp",
     "MatmulOp",
     "MmadOp",
     "NdToNzOp",
@@ -108,6 +110,7 @@ __all__ = [
     "is_beside_cube",
     "is_on_cube",
     "mixed_launch_of",
+    "require_of_chip",
     "root_of",
     "verify_in_vector_function",
     "verify_whole_buffer",
@@ -126,6 +129,8 @@ ASC = Dialect(
         NdToNzOp,
         LoadDataOp,
         LoadScalesOp,
+        LoadFractalsOp,
+        LoadSquaresOp,
         FillOp,
         ScaledMatmulOp,
         MatmulOp,

@@ -23,3 +23,10 @@ def chip_of(op: Operation) -> Chip:
         op = parent
     recorded = op.attributes.get(CHIP_ATTR, StringAttr(DEFAULT_CHIP.name))
     return chip_named(recorded.data if isinstance(recorded, StringAttr) else str(recorded), op)
+
+
+def require_of_chip(op: Operation, has_it: object, what: str, advice: str = "") -> None:
+    """Refuse an op that needs what the module's chip lacks."""
+    if not has_it:
+        message = f"{op.name}: {chip_of(op).name} has no {what}"
+        raise InputError(op, f"{message}; {advice}" if advice else message)

@@ -273,7 +273,7 @@ class BurstCopyOperation(CopyInstruction):
 
     def verify_(self) -> None:
         super().verify_()
-        if self.path not in chip_of(self).copy_pipes:
+        if self.path not in chip_of(self).copy_pipes and self.path != (GLOBAL_MEMORY, "l1"):
             raise VerifyException("can't copy from {} to {}".format(*self.path))
 
 

@@ -38,7 +38,7 @@ from ..memory import GLOBAL_MEMORY, SCALE_TYPE, is_buffer, memref_type, name_of,
 from ..stock import element_of, shape_of
 from ..syntax import parse_flags, parse_value, parse_value_after, print_flags, print_parts
 from .buffers import verify_whole_buffer
-from .chip import chip_of
+from .chip import chip_of, require_of_chip
 from .copies import DRAIN_FLAGS, CopyInstruction, QueuedOperation, verify_drained_types
 from .cores import is_on_cube, verify_on_cube
 from .scaled_matmul import FP8_TYPES, verify_scaled_types
@@ -91,49 +91,10 @@ class NdToNzOp(CubeCopyOperation):
     FIELDS: ClassVar = ("rows", "columns", "src_pitch", "dst_pitch")
     FLAGS: ClassVar = ("transposed",)
 
-
-class CubeLoadOperation(CubeCopyOperation):
-    """A window of fractals, from L1 to one of the L0s."""
-
-    src = operand_def(MemRefType)
-    dst = operand_def(MemRefType)
-    source_offset_bytes = operand_def(IndexType)
-    destination_offset_bytes = operand_def(IndexType)
-    first_row_fractals = operand_def(IndexType)
-    first_column_fractals = operand_def(IndexType)
-    row_fractals = operand_def(IndexType)
-    column_fractals = operand_def(IndexType)
-    source_pitch_fractals = operand_def(IndexType)
-    destination_pitch_fractals = operand_def(IndexType)
-
-    FIELDS: ClassVar = ("first_row", "first_column", "rows", "columns", "src_pitch", "dst_pitch")
-
-
-@irdl_op_definition
-class LoadDataOp(CubeLoadOperation):
-    """Ascend C's `LoadData` with `LoadData2DParamsV2`: a window of an NZ matrix, or its transpose.
-
-    Rows count in sixteens, columns in blocks of 32 B, and pitches in fractals.
-    """
-
-    name = "asc.load_data"
-    transposed = opt_prop_def(UnitAttr)
-
-    PATHS: ClassVar = (("l1", "l0a"), ("l1", "l0b"))
-    FLAGS: ClassVar = ("transposed",)
-
-
-@irdl_op_definition
-class LoadScalesOp(CubeLoadOperation):
-    """The half of Ascend C's MX `LoadData` that `LoadData2DMxParams` describes.
-
-    All count fractals of 16 rows by 2 scales, which lie row by row.
-    """
-
-    name = "asc.load_scales"
-
-    PATHS: ClassVar = (("l1", "l0a_mx"), ("l1", "l0b_mx"))
-    ELEMENTS: ClassVar = (SCALE_TYPE,)
+    def verify_(self) -> None:
+        has_it = not self.transposed or chip_of(self).cube.has_dn_to_nz
+        require_of_chip(self, has_it, "Dn2Nz", "transpose on the way to L0")
+        super().verify_()
 
 
 @irdl_op_definition
@@ -210,6 +171,8 @@ class ProductOperation(QueuedOperation):
 
     traits = traits_def(MemoryReadEffect(), MemoryWriteEffect())
 
+    FLAGS: ClassVar[tuple[str, ...]]
+
     @property
     def left(self) -> SSAValue:
         return self.operands[0]
@@ -275,10 +238,9 @@ class ProductOperation(QueuedOperation):
             scales += parse_value(parser), parse_value_after(parser, ",")
         goes_on = parse_value(parser) if parser.parse_optional_keyword("accumulate") else None
         op = cls.of(operands, scales, goes_on)
-        if isinstance(op, MmadOp):
-            if parser.parse_optional_keyword("unit_flag"):
-                op.set_unit_flag(parse_value(parser))
-            op.properties |= parse_flags(parser, ["no_gemv"])
+        if isinstance(op, MmadOp) and parser.parse_optional_keyword("unit_flag"):
+            op.set_unit_flag(parse_value(parser))
+        op.properties |= parse_flags(parser, cls.FLAGS)
         op.attributes = parser.parse_optional_attr_dict()
         return op
 
@@ -288,13 +250,16 @@ class ProductOperation(QueuedOperation):
         for word, value in (("accumulate", self.accumulate), ("unit_flag", self.is_last)):
             if value is not None:
                 print_parts(printer, f" {word} ", value)
-        print_flags(printer, self, ["no_gemv"])
+        print_flags(printer, self, self.FLAGS)
         printer.print_op_attributes(self.attributes)
 
 
 @irdl_op_definition
 class MatmulOp(ProductOperation):
-    """`asc.matmul %a, %b to %c accumulate %condition`, on whole buffers of any layout."""
+    """`asc.matmul %a, %b to %c accumulate %condition`, on whole buffers of any layout.
+
+    With `transposed` at its end, the left factor is given as [K, M].
+    """
 
     name = "asc.matmul"
     a = operand_def(MemRefType)
@@ -303,6 +268,9 @@ class MatmulOp(ProductOperation):
     scales = var_operand_def(MemRefType)
     conditions = var_operand_def(i1)
     irdl_options = (AttrSizedOperandSegments(as_property=True),)
+    transposed = opt_prop_def(UnitAttr)
+
+    FLAGS: ClassVar = ("transposed",)
 
     @classmethod
     def parse(cls, parser: Parser) -> Self:
@@ -327,6 +295,9 @@ class MmadOp(ProductOperation):
     unless `no_gemv` is given. `MmadMx` finds its scales by the factors' addresses; naming their
     buffers lets that be checked. With `unit_flag %is_last` it waits until its part of L0C is empty,
     and the last one marks that full.
+
+    On the A2, A is in ZZ order: its fractals lie row by row. There `k_align` (`kDirectionAlign`)
+    makes a row of f32 an even number of fractals.
     """
 
     name = "asc.mmad"
@@ -343,7 +314,17 @@ class MmadOp(ProductOperation):
     conditions = var_operand_def(i1)
     irdl_options = (AttrSizedOperandSegments(as_property=True),)
     no_gemv = opt_prop_def(UnitAttr)
+    k_align = opt_prop_def(UnitAttr)
     unit_flag = opt_prop_def(UnitAttr)
+
+    FLAGS: ClassVar = ("no_gemv", "k_align")
+
+    def verify_(self) -> None:
+        super().verify_()
+        cube = chip_of(self).cube
+        has_it = not self.no_gemv or cube.can_disable_gemv
+        require_of_chip(self, has_it, "no_gemv", "give one row of a matrix an m of 2")
+        require_of_chip(self, not self.k_align or cube.left_is_zz, "k_align")
 
     def set_unit_flag(self, is_last: SSAValue) -> None:
         sizes = [*[1] * 9, len(self.scales), len(self.conditions) + 1]

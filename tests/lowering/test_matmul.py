@@ -10,6 +10,7 @@ from xasc import api
 from xasc.dialects.diagnostics import InputError
 
 ELEMENTS = ("f16", "bf16", "f32", "i8")
+A2 = "asc-compile{chip=ascend910b}"
 SMALL_TILES = "asc-compile{base_m=32 base_n=32 base_k=32 l1_k=64 cores=2 band=2}"
 
 
@@ -56,6 +57,27 @@ def test_the_example_across_every_tile_edge():
     report = api.check(EXAMPLES / "matmul.mlir", "asc-compile", sweep)
     assert failures(report) == []
     assert api.lint(EXAMPLES / "matmul.mlir", "asc-compile").findings == []
+
+
+def test_the_example_on_the_a2():
+    module = compiled_example("matmul", A2).module
+    sweep = {"m": [1, 129], "n": [1, 257], "k": [1, 257]}
+    assert failures(api.check(module, sweep=sweep, oracle=EXAMPLES / "matmul.py")) == []
+    assert [op for op in ops_named(module, "asc.fixpipe") if op.unit_flag]
+    # These rows are further apart than the A2's Nd2Nz can say.
+    given = small_integers(PLAIN, {"m": 2, "n": 1, "k": 65_537})
+    run = api.run(module, "", {name: given[name] for name in "ab"})
+    assert run.findings == []
+    np.testing.assert_array_equal(run.outputs["result0"], given["a"] @ given["b"])
+
+
+@pytest.mark.parametrize("words", [("mk", "nk", "mn"), ("km", "kn", "mn")], ids="-".join)
+@pytest.mark.parametrize("element", ["bf16", "f32", "i8"])
+def test_each_load_of_the_a2(element, words):
+    extents = {"m": 65, "n": 41, "k": 133}
+    module = contraction(words, element, "i32" if element == "i8" else "f32", extents)
+    pipeline = SMALL_TILES.replace("{", "{chip=ascend910b ")
+    assert_product(module, pipeline, words, small_integers(words, extents))
 
 
 def test_the_example_is_right_after_each_pass():
