@@ -1,11 +1,11 @@
-"""Flags that can't work on any path: an id that the chip lacks, or a wait that nothing sets."""
+"""Flags that can't work on any path: an id that the chip lacks, or a wait that no set reaches."""
 
 from xdsl.dialects import func
 from xdsl.ir import Operation
 
 from ..dialects import asc
 from ..dialects.diagnostics import Diagnostic, Position
-from ..targets.chips import CROSS_FLAG_IDS, SECOND_CORE_FLAG_OFFSET
+from ..targets.chips import CROSS_FLAG_IDS, SCALAR_PIPE, SECOND_CORE_FLAG_OFFSET
 from .indices import Indices
 from .structure import ancestors, is_called
 from .task_graph import Scope
@@ -80,6 +80,38 @@ def _never_set(
     return Diagnostic.at(wait, "error", "deadlock", message)
 
 
+def _holds_up(wait: asc.CrossFlagOperation, later: Operation) -> bool:
+    """Whether every way to `later`, which follows in the text, leads through a wait of its core."""
+    if wait.acting_pipe != SCALAR_PIPE or asc.is_beside_cube(wait) != asc.is_beside_cube(later):
+        return False
+    around = wait.parent_op()
+    block = around.parent if isinstance(around, asc.VectorCoresOp) else wait.parent
+    return block is not None and block.is_ancestor(later)
+
+
+def _waits_in_a_ring(flags: dict[asc.SignalOperation, set[_Flag]]) -> dict[Operation, Diagnostic]:
+    """The first wait whose sets all stand behind waits that never end."""
+    ops = [op for op in flags if isinstance(op, asc.CrossFlagOperation)]
+    behind = {
+        op: [wait for wait in ops[:position] if not wait.IS_SET and _holds_up(wait, op)]
+        for position, op in enumerate(ops)
+        if op.IS_SET
+    }
+    sets = {op: [each for each in behind if flags[each] & flags[op]] for op in ops if not op.IS_SET}
+    stuck = [wait for wait in sets if sets[wait]]
+    while freed := [w for w in stuck if any({*stuck}.isdisjoint(behind[s]) for s in sets[w])]:
+        stuck = [wait for wait in stuck if wait not in freed]
+    if not stuck:
+        return {}
+    first = sets[stuck[0]][0]
+    holder = next(wait for wait in behind[first] if wait in stuck)
+    message = (
+        f"this waits forever: the set on line {Position.of(first).line} stands behind the wait on "
+        f"line {Position.of(holder).line}, which stops its whole core; set before waiting"
+    )
+    return {stuck[0]: Diagnostic.at(stuck[0], "error", "deadlock", message)}
+
+
 def _scope_of(op: Operation) -> Operation:
     return next(each for each in ancestors(op) if isinstance(each, Scope))
 
@@ -105,4 +137,4 @@ def broken_flags(indices: Indices, scope: Scope) -> dict[Operation, Diagnostic]:
             continue
         elif finding := _never_set(indices, op, flags):
             found[op] = finding
-    return found
+    return found or _waits_in_a_ring(flags)

@@ -15,7 +15,7 @@ from xdsl.ir import Operation
 from ..dialects import asc
 from ..targets.chips import SCALAR_PIPE
 from .conflicts import Conflicts, Use
-from .task_graph import Node, Sync, Task, TaskGraph, id_pool, owners, unit_of
+from .task_graph import Node, Sync, Task, TaskGraph, id_pool, joins_cores, owners, unit_of
 
 
 class Hazard(NamedTuple):
@@ -66,7 +66,7 @@ def _with_flags(steps: Sequence[_Step]) -> dict[int, int]:
 
 class PipeOrder:
     def __init__(self, conflicts: Conflicts, graph: TaskGraph):
-        self._conflicts, self.graph = conflicts, graph
+        self._conflicts, self.graph, self._chip = conflicts, graph, asc.chip_of(graph.scope)
         self._bits: dict[Hashable, int] = {}
         self._proofs: dict[tuple[Task | Sync, Node], dict[_Means, set[Sync]]] = {}
         """What kept each source safe. While that stays as it was, no search is needed."""
@@ -91,12 +91,19 @@ class PipeOrder:
             for a, b in self._rivals(earlier.what)[later.what]
         )
 
+    def _pipe_of(self, step: Task | Sync) -> str:
+        """A wait between cores may hold the scalar pipe, whichever pipe it is meant for."""
+        is_cross_wait = isinstance(step, Sync) and step.kind == "wait" and joins_cores(step.pipes)
+        if is_cross_wait and self._chip.cross_wait_stops_issue:
+            return unit_of(step.pipe) + SCALAR_PIPE
+        return step.pipe
+
     def _steps_of(self, sync: Sync) -> dict[Node, _Step]:
-        chip, unit = asc.chip_of(self.graph.scope), unit_of(sync.pipe)
+        chip, unit, own = self._chip, unit_of(sync.pipe), self._pipe_of(sync)
         core = sum({self._bit(unit + name) for name in (*chip.pipes, *chip.cube_pipes)})
-        pipe = core if sync.pipe == unit + asc.ALL_PIPES else self._bit(sync.pipe)
+        pipe = core if own == unit + asc.ALL_PIPES else self._bit(own)
         # Whatever follows a wait of the scalar pipe is issued only then.
-        holds = core if sync.kind == "wait" and sync.pipe == unit + SCALAR_PIPE else 0
+        holds = core if sync.kind == "wait" and own == unit + SCALAR_PIPE else 0
         steps: dict[Node, _Step] = {}
         for node in self.graph.nodes.get(self.graph.gap(sync.place), ()):
             id_ = None if sync.kind == "barrier" else node.value_of(sync.id)
@@ -125,7 +132,7 @@ class PipeOrder:
         used: set[_Means],
     ) -> Iterator[Hazard]:
         """Adds to `used` what the outcome depends on."""
-        own = self._bit(source.pipe)
+        own = self._bit(self._pipe_of(source))
         if isinstance(source, Task):
             rivals, reused = self._rivals(source), None
             needed = sum({self._bit(rival.pipe) for rival in rivals})

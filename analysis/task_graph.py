@@ -173,7 +173,7 @@ class TaskGraph:
             pipes = pipe_of(op, op.pipes[0]), pipe_of(op, op.pipes[1])
         else:
             assert isinstance(op, asc.CrossFlagOperation)
-            own = pipe_of(op, op.pipe.data)
+            own = pipe_of(op, op.acting_pipe)
             other = VECTOR_UNIT * (not unit_of(own)) + "any"
             pipes = (own, other) if op.IS_SET else (other, own)
             if op.single:  # These have ids of their own, and stand for both vector cores here.

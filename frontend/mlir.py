@@ -10,7 +10,7 @@ from xdsl.dialects.builtin import IndexType, IntegerAttr, ModuleOp
 from xdsl.ir import Operation
 from xdsl.universe import Universe
 
-from ..dialects.asc import chip_of
+from ..dialects.asc import chip_of, verify_space
 from ..dialects.diagnostics import InputError, Position
 from ..dialects.layout import LayoutAttr
 from ..dialects.memory import is_buffer, memref_type, verify_l2_hints, verify_layout
@@ -65,6 +65,7 @@ def _verify_layouts(op: Operation) -> None:
             else ()
         )
     for buffer in filter(is_buffer, buffers):
+        verify_space(op, buffer)
         if isinstance(layout := memref_type(buffer).layout, LayoutAttr):
             verify_layout(buffer)
             if layout.data.symbols and not isinstance(op, func.FuncOp):

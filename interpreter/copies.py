@@ -16,7 +16,6 @@ from ..targets.chips import (
     MAX_COPY_BURSTS,
     MAX_COPY_FIELD_BLOCKS,
     MAX_PADDED_COPY_BYTES,
-    MAX_PADDED_COPY_GAP_BYTES,
 )
 from .machine import Machine
 from .memory import Buffer, Touch, as_bytes, gather
@@ -277,7 +276,8 @@ def data_copy_pad(op: asc.DataCopyPadOp) -> Instruction:
         gm, ub = (0, 1) if is_inward else (1, 0)
         width = (source, destination)[gm].dtype.itemsize
         gap_ranges = [(0, MAX_COPY_FIELD_BLOCKS)] * 2
-        gap_ranges[gm] = -length if is_inward else 0, MAX_PADDED_COPY_GAP_BYTES
+        may_overlap = is_inward and machine.chip.copy_gaps_may_be_negative
+        gap_ranges[gm] = -length if may_overlap else 0, machine.chip.max_padded_copy_gap_bytes
         pad_ranges = [(0, BLOCK_BYTES // width)] * 2
         ranges = [(0, MAX_COPY_BURSTS), (0, MAX_PADDED_COPY_BYTES), *gap_ranges, *pad_ranges]
         check_fields(machine, op, "DataCopyPad", numbers[2:], ranges)

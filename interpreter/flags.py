@@ -110,6 +110,7 @@ def flag_instruction(op: asc.FlagOperation) -> Instruction:
 
 def cross_flag_instruction(op: asc.CrossFlagOperation) -> Instruction:
     kind, names_a_core = "single " * bool(op.single), bool(op.single) and asc.is_on_cube(op)
+    pipe = op.acting_pipe
 
     def signal(machine: Machine, id_: Any) -> None:
         core, units, number = machine.core, VECTOR_UNITS, int(id_)
@@ -125,7 +126,7 @@ def cross_flag_instruction(op: asc.CrossFlagOperation) -> Instruction:
             core.flag(f"{kind}flag {number} {way.format(unit[:-1])}", MAX_CROSS_FLAG_COUNT)
             for unit in ([core.unit] if core.unit else units)
         ]
-        _signal(machine, op, op.pipe.data, flags)
+        _signal(machine, op, pipe, flags)
 
     return signal
 

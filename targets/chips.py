@@ -122,6 +122,10 @@ class Chip:
     """The vendor's compiler knows the chip by this number."""
     has_single_flags: bool = True
     """Whether a flag may join the cube with just one of its vector cores."""
+    cross_wait_stops_issue: bool = False
+    """Whether a wait between cores holds up all that follows on its core, and not just one pipe."""
+    max_padded_copy_gap_bytes: int = MAX_PADDED_COPY_GAP_BYTES
+    copy_gaps_may_be_negative: bool = True
 
     @property
     def has_registers(self) -> bool:
@@ -225,6 +229,9 @@ ASCEND_910B = Chip(
     ),
     npu_arch=2201,
     has_single_flags=False,
+    cross_wait_stops_issue=True,
+    max_padded_copy_gap_bytes=2**32 - 1,
+    copy_gaps_may_be_negative=False,
 )
 
 DEFAULT_CHIP = ASCEND_950

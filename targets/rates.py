@@ -94,8 +94,6 @@ class Rates:
     """How many bytes L2 could read in the time that it takes to write one."""
     l2_atomic_cost: float = 1
     """The same, to add to one."""
-    cross_wait_stops_issue: bool = False
-    """Whether a wait for another core holds the scalar unit, whichever pipe it names."""
 
 
 # The 950PR_9589.
@@ -197,7 +195,6 @@ _ASCEND_910B = Rates(
     same_line_cycles=0.27,  # Fitted.
     l2_write_cost=110 / 86,  # Published.
     l2_atomic_cost=1 + 110 / 86,  # Assumed: a read and a write.
-    cross_wait_stops_issue=True,  # Published.
 )
 
 RATES = {ASCEND_950.name: _ASCEND_950, ASCEND_910B.name: _ASCEND_910B}

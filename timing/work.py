@@ -83,8 +83,7 @@ class Pricer:
                 return self._signal(op, pipe, rates.flag_cycles, (unit, op.pipes, *step.numbers))
             case asc.CrossFlagOperation():
                 flags = _cross_flags(op, step.numbers[0], unit)
-                stops_issue = rates.cross_wait_stops_issue and not op.IS_SET
-                pipe = SCALAR_PIPE if stops_issue else op.pipe.data
+                pipe = op.acting_pipe
                 return self._signal(op, pipe, rates.cross_flag_cycles, *flags)
             case asc.PipeBarrierOp():
                 pipe = SCALAR_PIPE if op.pipe.data == asc.ALL_PIPES else op.pipe.data

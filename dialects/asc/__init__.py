@@ -14,7 +14,7 @@ from ..memory import (
     WorkspaceAttr,
 )
 from .assume import INDEPENDENT_ATTR, AssumeOp, BoundOp
-from .buffers import AllocOp, ViewOp, root_of, verify_whole_buffer
+from .buffers import AllocOp, ViewOp, root_of, verify_space, verify_whole_buffer
 from .chip import CHIP_ATTR, chip_named, chip_of, require_of_chip
 from .copies import (
     DUAL_FLAGS,
@@ -113,6 +113,7 @@ __all__ = [
     "require_of_chip",
     "root_of",
     "verify_in_vector_function",
+    "verify_space",
     "verify_whole_buffer",
 ]
 

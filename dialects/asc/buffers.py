@@ -47,7 +47,7 @@ from ..syntax import (
     parse_value_after,
     print_parts,
 )
-from .chip import chip_of
+from .chip import chip_of, require_of_chip
 
 MAX_SLOTS = 64
 
@@ -80,6 +80,11 @@ def _verify_symbols(buffer: SSAValue, symbols: Sequence[SSAValue]) -> None:
     expected = len(layout.symbols) if layout else 0
     if len(symbols) != expected:
         raise VerifyException(f"has {len(symbols)} operands for a layout with {expected} symbols")
+
+
+def verify_space(op: Operation, buffer: SSAValue) -> None:
+    space = space_of(buffer)
+    require_of_chip(op, space in (GLOBAL_MEMORY, *chip_of(op).spaces), f"#asc.{space}")
 
 
 @irdl_op_definition
@@ -165,6 +170,7 @@ class AllocOp(IRDLOperation):
     def verify_(self) -> None:
         if space_of(self.buffer) == GLOBAL_MEMORY:
             raise VerifyException("needs a memory space, #asc.ub or #asc.l1")
+        verify_space(self, self.buffer)
         verify_layout(self.buffer)
         if self.slots is not None and not (1 <= self.slot_count <= MAX_SLOTS and self.numbers):
             raise VerifyException(f"takes 1 to {MAX_SLOTS} slots, and an operand that chooses one")

@@ -50,7 +50,7 @@ from ..syntax import (
     print_parts,
 )
 from .buffers import ViewOp, is_global_root, verify_whole_buffer
-from .chip import chip_of
+from .chip import chip_of, require_of_chip
 from .cores import is_on_cube, verify_on_cube
 
 
@@ -63,6 +63,7 @@ def verify_drained_types(source: Attribute, destination: Attribute) -> None:
 
 DUAL_FLAGS = ("dual_rows", "dual_columns")
 DRAIN_FLAGS = ("relu", "atomic", *DUAL_FLAGS, "second")
+_BETWEEN_CORES = (("l0c", "ub"), ("ub", "l1"))
 _ATOMIC_TYPES = (i8, i16, i32, f16, bf16, f32)
 
 
@@ -115,6 +116,10 @@ class CopyOperation(QueuedOperation):
         if self.route not in (chip.cube_copy_pipes if is_on_cube(self) else chip.copy_pipes):
             if self.route in chip.cube_copy_pipes:
                 verify_on_cube(self)
+            if self.route in _BETWEEN_CORES and not chip.meets_on_chip:
+                path = "copy from {} to {}".format(*map(str.upper, self.route))
+                advice = "its cube and vector cores meet through workspaces in GM"
+                require_of_chip(self, False, path, advice)
             raise VerifyException("the chip has no copy from {} to {}".format(*self.path))
         self._verify_flags()
 

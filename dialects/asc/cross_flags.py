@@ -11,6 +11,7 @@ from xdsl.utils.exceptions import VerifyException
 
 from ...targets.chips import SCALAR_PIPE
 from ..syntax import parse_flags, parse_value, print_flags, print_parts
+from .chip import chip_of, require_of_chip
 from .cores import SignalOperation, mixed_launch_of, verify_pipes
 
 
@@ -26,6 +27,12 @@ class CrossFlagOperation(SignalOperation):
 
     def __init__(self, pipe: str, id_: SSAValue):
         super().__init__(operands=[id_], properties={"pipe": StringAttr(pipe)})
+
+    @property
+    def acting_pipe(self) -> str:
+        """The A2's wait holds the scalar pipe, whichever it names."""
+        stops_issue = not self.IS_SET and chip_of(self).cross_wait_stops_issue
+        return SCALAR_PIPE if stops_issue else self.pipe.data
 
     @classmethod
     def parse(cls, parser: Parser) -> Self:
@@ -43,6 +50,8 @@ class CrossFlagOperation(SignalOperation):
         if mixed_launch_of(self) is None:
             raise VerifyException("must stand in an asc.launch cube that has asc.vector_cores")
         verify_pipes(self, self.pipe.data)
+        has_it = not self.single or chip_of(self).has_single_flags
+        require_of_chip(self, has_it, "`single` flags", "let both vector cores take part")
         if self.IS_SET and self.pipe.data == SCALAR_PIPE and not self.single:
             raise VerifyException("the scalar pipe can set only a `single` flag")
 
@@ -63,7 +72,8 @@ class SetCrossFlagOp(CrossFlagOperation):
 class WaitCrossFlagOp(CrossFlagOperation):
     """`asc.wait_cross_flag v %id`, Ascend C's `CrossCoreWaitFlag`.
 
-    It holds the pipe until the counter is above 0, and then lowers it.
+    It holds the pipe until the counter is above 0, and then lowers it. On the A2 it holds up all
+    that follows on its core.
     """
 
     name = "asc.wait_cross_flag"

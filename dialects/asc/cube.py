@@ -41,7 +41,7 @@ from .buffers import verify_whole_buffer
 from .chip import chip_of, require_of_chip
 from .copies import DRAIN_FLAGS, CopyInstruction, QueuedOperation, verify_drained_types
 from .cores import is_on_cube, verify_on_cube
-from .scaled_matmul import FP8_TYPES, verify_scaled_types
+from .scaled_matmul import FP8_TYPES, require_mx, verify_scaled_types
 
 ACCUMULATORS: dict[Attribute, Attribute] = {f16: f32, bf16: f32, f32: f32, i8: i32}
 """The element type of the product, by that of the factors."""
@@ -58,6 +58,8 @@ class CubeCopyOperation(CopyInstruction):
         verify_on_cube(self)
         super().verify_()
         source, destination = element_of(self.source), element_of(self.destination)
+        if source in (*FP8_TYPES, SCALE_TYPE):
+            require_mx(self)
         if isinstance(self, FixpipeOp):
             verify_drained_types(source, destination)
         elif source != destination:
@@ -218,6 +220,7 @@ class ProductOperation(QueuedOperation):
             raise VerifyException("takes one condition for accumulate, and one for unit_flag")
         left, right, product = (memref_type(each).element_type for each in self.operands[:3])
         if scales := self.buffers[3:]:
+            require_mx(self)
             verify_scaled_types(left, right)
             if product != f32 or list(map(element_of, scales)) != [SCALE_TYPE] * 2:
                 raise VerifyException(f"takes two buffers of {SCALE_TYPE} scales, and sums in f32")

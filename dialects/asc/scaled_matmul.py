@@ -3,7 +3,7 @@
 from typing import Self
 
 from xdsl.dialects.builtin import Float8E4M3FNType, Float8E5M2Type, TensorType, f32, i8
-from xdsl.ir import Attribute
+from xdsl.ir import Attribute, Operation
 from xdsl.irdl import IRDLOperation, irdl_op_definition, operand_def, result_def, traits_def
 from xdsl.parser import Parser
 from xdsl.printer import Printer
@@ -13,8 +13,15 @@ from xdsl.utils.exceptions import VerifyException
 from ..memory import SCALE_TYPE
 from ..stock import element_of, shape_of
 from ..syntax import parse_value, parse_value_after, print_parts
+from .chip import chip_of, require_of_chip
 
 FP8_TYPES = (Float8E4M3FNType(), Float8E5M2Type())
+
+
+def require_mx(op: Operation) -> None:
+    require_of_chip(
+        op, chip_of(op).has_mx, "MX or fp8 products", "its cube takes f16, bf16, f32 and i8"
+    )
 
 
 def verify_scaled_types(left: Attribute, right: Attribute) -> None:
@@ -57,6 +64,7 @@ class ScaledMatmulOp(IRDLOperation):
         printer.print_attribute(self.result.type)
 
     def verify_(self) -> None:
+        require_mx(self)
         if any(len(shape_of(each)) != 2 for each in (*self.operands, self.result)):
             raise VerifyException("takes and gives tensors of two axes")
         verify_scaled_types(element_of(self.left), element_of(self.right))
