@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
 from itertools import product
+from typing import cast
 
 from xdsl.dialects import func, memref, scf
 from xdsl.ir import Operation, SSAValue
@@ -20,6 +21,7 @@ from ..dialects.memory import (
     space_of,
 )
 from ..targets.chips import BLOCK_BYTES, Chip
+from .lifetimes import lifetimes, loops_around
 from .structure import ancestors, function_around
 
 _ALTERNATIVES = scf.IfOp | scf.IndexSwitchOp | asc.LaunchOp
@@ -158,6 +160,14 @@ def spare_slots(alloc: asc.AllocOp, spare_bytes: int = UB_SPARE_BYTES) -> int:
     scope = next((op for op in ancestors(alloc) if isinstance(op, asc.LaunchOp)), function)
     space, placements = space_of(alloc.buffer), place_buffers(function)
     beside = [p for p in placements if p.space == space and scope.is_ancestor(p.buffer.owner)]
+    if space != "ub":  # Products that follow each other in loops of their own can share the cube.
+        lives, loops = lifetimes(function), loops_around(alloc)[:1]
+        beside = [
+            p
+            for p in beside
+            if lives[p.buffer].meets(lives[alloc.buffer])
+            or loops_around(cast(Operation, p.buffer.owner))[:1] == loops
+        ]
     free_bytes = asc.chip_of(function).spaces[space].usable_bytes - sum(
         p.size_bytes for p in beside
     )

@@ -1,9 +1,11 @@
 """When each on-chip allocation holds something, in whole copies and vector functions."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import pairwise
 
 from xdsl.dialects import func, memref, scf
+from xdsl.dialects.linalg.ops import GenericOp
 from xdsl.ir import Operation, SSAValue
 
 from ..dialects import asc, ascm, ascv
@@ -49,11 +51,17 @@ class Lifetime:
         return self.start <= other.stop and other.start <= self.stop
 
 
+def _users(buffer: SSAValue) -> Iterator[Operation]:
+    """Those of its subviews too."""
+    for user in (use.operation for use in buffer.uses):
+        yield from _users(user.result) if isinstance(user, memref.SubviewOp) else (user,)
+
+
 def _statements(alloc: asc.AllocOp) -> list[Operation]:
     """The ops that hold the users, in the innermost block that holds all and runs at most once."""
     paths: list[list[Operation]] = []
-    for use in alloc.buffer.uses:
-        around = (use.operation, *ancestors(use.operation))
+    for user in _users(alloc.buffer):
+        around = (user, *ancestors(user))
         paths.append([op for op in reversed(around) if not op.is_ancestor(alloc)])
     if not paths:
         return [alloc]
@@ -73,7 +81,7 @@ def lifetimes(function: func.FuncOp) -> dict[SSAValue, Lifetime]:
     order = {op: position for position, op in enumerate(ops)}
     found: dict[SSAValue, Lifetime] = {}
     for alloc in (op for op in ops if isinstance(op, asc.AllocOp)):
-        if escapes(alloc.buffer):
+        if not all(isinstance(op, _PLAIN_USERS | GenericOp) for op in _users(alloc.buffer)):
             launches = [op for op in ancestors(alloc) if isinstance(op, asc.LaunchOp)]
             scope = [*launches, function][0]
             first_user, first, last = alloc, scope, scope

@@ -27,6 +27,8 @@ from ..passes.set_chip import SetChipPass
 from ..passes.sink_loops import SinkLoopsPass
 from ..passes.split_reductions import SplitReductionsPass
 from ..passes.unroll_jam import UnrollJamPass
+from .batch_blocks import BatchBlocksPass
+from .grow_tiles import GrowTilesPass
 from .lower_copies import LowerCopiesPass
 from .lower_layouts import LowerLayoutsPass
 from .lower_loops import LowerLoopsPass
@@ -62,10 +64,25 @@ class CompilePass(Pipeline):
     mix: bool = tunable(True)
     ahead: int = PipelineCubeVectorPass.depth
     unit_flags: bool = tunable(True)
+    grow: bool = tunable(True)
+    slots: int = GrowTilesPass.slots
+    overlap: bool = tunable(True)
+    blocks_m: int = BatchBlocksPass.blocks_m
+    blocks_n: int = BatchBlocksPass.blocks_n
 
     def __post_init__(self) -> None:
         check_range("ways", self.ways, 1, MAX_WAYS)
         check_range("ahead", self.ahead, 0, MOST_AHEAD)
+
+    def _mixing(self, on_cube: dict[str, int]) -> list[ModulePass]:
+        grows = self.grow and not (self.base_m or self.base_n)
+        batching = BatchBlocksPass(blocks_m=self.blocks_m, blocks_n=self.blocks_n)
+        return [
+            BufferizePass(carried=False),
+            *([GrowTilesPass(slots=self.slots)] if grows else []),
+            *([batching] if self.overlap else []),
+            TileMixedPass(**on_cube),
+        ]
 
     def passes(self) -> list[ModulePass]:
         # A split is made at the pruned width. The other packings are pruned once they are made.
@@ -77,7 +94,7 @@ class CompilePass(Pipeline):
             GeneralizePass(),
             ExpandMathPass(),
             FusePass(),
-            *([BufferizePass(carried=False), TileMixedPass(**on_cube)] if self.mix else []),
+            *(self._mixing(on_cube) if self.mix else []),
             BufferizePass(),
             *([SplitReductionsPass()] if self.cores != 1 else []),
             TileMatmulPass(**on_cube),
@@ -97,7 +114,7 @@ class CompilePass(Pipeline):
             MultiBufferPass(depth=self.depth),
             PadLayoutPass(),
             *([NestLoopsPass(), PruneTailPass()] if prune_last else []),
-            PipelineCubeVectorPass(depth=self.ahead),
+            PipelineCubeVectorPass(depth=self.ahead if self.overlap else 0),
             PlanMemoryPass(banks=self.banks),
             *([UnitFlagsPass()] if self.unit_flags else []),
             InsertSyncPass(),

@@ -40,6 +40,8 @@ def _lower(emitter: Emitter, placement: Placement) -> None:
     offset = emitter.index((slot + core * placement.slots) * placement.slot_bytes, alloc, "offset")
     seen = MemRefType(type_.element_type, type_.shape, type_.layout)
     view = asc.ViewOp(whole.memref, offset, alloc.symbols, seen)
+    for loop in ancestors(alloc):  # Its trips now meet in GM.
+        loop.attributes.pop(asc.INDEPENDENT_ATTR, None)
     replace_op(alloc, insert_before(alloc, view, placement.name).results)
 
 

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from xdsl.dialects import arith
 from xdsl.dialects.builtin import DYNAMIC_INDEX, MemRefType, UnitAttr
-from xdsl.ir import Operation, SSAValue
+from xdsl.ir import Attribute, Operation, SSAValue
 
 from ..analysis.expr import ONE, ZERO, Expr, ceil_div, round_up
 from ..dialects import asc
@@ -36,6 +36,16 @@ def _is_in_l1(matrix: Matrix) -> bool:
     return space_of(matrix.window.root) == "l1"
 
 
+def l0_granules(
+    element: Attribute, inner: Sequence[str | None], least: Mapping[str, int] | None = None
+) -> dict[str, int]:
+    """`inner` is the loop along which each factor is dense. Unless K, it goes to L0 in squares."""
+    rounded = {M: FRACTAL_ROWS, N: FRACTAL_ROWS, **(least or {})}
+    for loop in {M, N}.intersection(inner):
+        rounded[loop] = max(rounded[loop], granule_of(element))
+    return rounded | ({K: granule_of(element)} if M in inner else {})
+
+
 class MatmulKernel:
     """The factors are single matrices. `granules` are what M and N round up to in L0.
 
@@ -56,13 +66,8 @@ class MatmulKernel:
         self._tiles = replace(tiles, k=tiles.k // packing, l1_k=tiles.l1_k // packing)
         self._per_pair = MX_K_GRANULE // packing if factors.scales else 1
         """The columns that share a pair of scales. The cube takes only whole such stretches."""
-        rounded = {M: FRACTAL_ROWS, N: FRACTAL_ROWS, **(granules or {})}
-        for loop, factor in ((M, factors.left), (N, factors.right)):
-            if factor.adjacent(loop, K) == loop:  # It is transposed on its way to L0, in squares.
-                rounded[loop] = max(rounded[loop], granule_of(factor.element))
-        if factors.left.adjacent(M, K) == M:
-            rounded[K] = granule_of(factors.left.element)
-        self._buffers = MatrixBuffers(emitter, rounded)
+        inner = factors.left.adjacent(M, K), factors.right.adjacent(N, K)
+        self._buffers = MatrixBuffers(emitter, l0_granules(factors.left.element, inner, granules))
 
     def _view(self, matrix: Matrix, loops: Sequence[str], before: Operation) -> SSAValue:
         extents = {loop: self._extents[loop] for loop in loops}

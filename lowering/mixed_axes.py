@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from ..dialects.memory import width_bytes
 from ..passes.base import DeclinedError
-from .mixed_steps import Array, Compute, Product, Step, all_steps
+from .mixed_steps import Array, Compute, Product, Step, all_steps, products_in
 
 
 def dense_axis(array: Array) -> int | None:
@@ -26,6 +26,10 @@ class Roles:
     """Another that is cut into tiles."""
     across_rows: frozenset[int]
     """The axes that are reduced with a row in each lane, so that no reduction crosses lanes."""
+
+    @property
+    def tiled(self) -> tuple[int, ...]:
+        return (self.rows,) if self.columns is None else (self.rows, self.columns)
 
     def visible(self, axes: Sequence[int]) -> tuple[int, ...]:
         """Those that a tile has."""
@@ -55,13 +59,20 @@ def _tiled_axes(products: Sequence[Product], parallel: Sequence[int]) -> list[in
 
 
 def assign_roles(
-    steps: Sequence[Step], outputs: Sequence[Array], most: Mapping[int, int | None]
+    steps: Sequence[Step],
+    outputs: Sequence[Array],
+    most: Mapping[int, int | None],
+    sums: Sequence[Product] = (),
 ) -> Roles:
-    """`outputs` are in GM. Raises `DeclinedError`."""
-    every = list(all_steps(steps))
+    """`outputs` are in GM, and `sums` may sum across tiles. Raises `DeclinedError`."""
+    every, products = list(all_steps(steps)), products_in(steps)
     made = [array for step in every for array in step.writes]
-    products = [step for step in every if isinstance(step, Product)]
-    parallel = [n for n in products[0].result.axes if all(n in array.axes for array in made)]
+    spanned = [
+        (*array.axes, step.summed) if isinstance(step, Product) and step in sums else array.axes
+        for step in every
+        for array in step.writes
+    ]
+    parallel = [n for n in products[0].result.axes if all(n in axes for axes in spanned)]
     if not 1 <= len(tiled := _tiled_axes(products, parallel)) <= 2:
         raise DeclinedError(
             "it has no rows to share out: every tensor that it makes must have one axis in common, "
@@ -82,6 +93,7 @@ def assign_roles(
         frozenset(reduced - {dense_axis(a) for a in in_gm if tiled[0] in a.axes}),
     )
     for product in products:
+        product.adds = product.summed in tiled
         shapes = [{*roles.visible(each.axes)} for each in (*product.factors, product.result)]
         if list(map(len, shapes)) != [2] * 3 or shapes[0] ^ shapes[1] != shapes[2]:
             message = f"a tile of %{product.result.name} is no product of two matrices"

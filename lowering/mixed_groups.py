@@ -1,8 +1,9 @@
 """Which ops share a mixed kernel, and why their neighbours don't."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 
-from xdsl.dialects import bufferization, scf
+from xdsl.dialects import bufferization, func, scf
 from xdsl.dialects.linalg.ops import GenericOp
 from xdsl.ir import Operation, SSAValue
 
@@ -10,16 +11,33 @@ from ..analysis.conflicts import root_behind
 from ..analysis.nests import splat_of
 from ..dialects.linalg_named import ContractionOperation
 from ..dialects.memory import is_buffer, name_of
-from ..dialects.stock import captured_by
+from ..dialects.stock import captured_by, is_tensor
 from ..passes.base import DeclinedError
-from ..passes.generics import touches_no_memory
-from ..passes.shapes import Cast, Collapse, Expand, Slice
+from ..passes.emitter import move_before
+from ..passes.generics import drop_dead_tensors, touches_no_memory
+from ..passes.shapes import Cast, Collapse, Expand, Shapes, Slice
 from .contractions import MatrixProduct, fixpipe_can_finish, permuted_by
 from .mixed_plan import MixedPlan, MixedPlanner, is_final_write
 from .mixed_reader import where
 from .mixed_steps import all_steps
+from .signature import bufferize_signature, leave_the_stack
 
 _View = Slice | Collapse | Expand | Cast
+
+
+def is_seed(op: Operation) -> bool:
+    """Whether a group may start at it."""
+    is_on_tensors = isinstance(op, MatrixProduct | scf.ForOp) and any(map(is_tensor, op.results))
+    return is_on_tensors and any(isinstance(each, MatrixProduct) for each in op.walk())
+
+
+def prepared_seeds(function: func.FuncOp) -> list[Operation]:
+    """If there are any, the signature becomes one of memrefs."""
+    if any(map(is_seed, function.walk())):
+        leave_the_stack(function)
+        bufferize_signature(function, Shapes())
+        drop_dead_tensors(function)
+    return list(filter(is_seed, function.walk()))
 
 
 def _computes(op: Operation) -> bool:
@@ -62,6 +80,26 @@ def _with_partners(group: Sequence[Operation], reader: Operation) -> list[Operat
     return ordered
 
 
+def _block_chain(seed: Operation) -> tuple[list[Operation], list[Operation], list[Operation]]:
+    """The lane-wise work on a product, up to the next products.
+
+    It gives all of those ops, the products that end them, and what reads these in between.
+    """
+    ops, ends, after = [seed], list[Operation](), list[Operation]()
+    for op in _after(seed):
+        makers = {x.owner for x in (*op.operands, *captured_by(op))}
+        if not (touches_no_memory(op) or is_final_write(op) or isinstance(op, MatrixProduct)):
+            break
+        if not makers.isdisjoint((*ends, *after)):
+            after.append(op)
+        elif _computes(op) and not makers.isdisjoint(ops):
+            ops = _with_partners(ops, op)
+            ends += [op] * isinstance(op, MatrixProduct)
+    late = [op for op in after if op.is_before_in_block(ops[-1])]
+    needs_late = any(x.owner in ops and x.owner not in ends for op in late for x in op.operands)
+    return ops, [] if needs_late else ends, late
+
+
 def _makers(plan: MixedPlan) -> list[Operation]:
     """The generics that would have to write an input of the kernel to GM."""
     windows = (array.window for step in all_steps(plan.steps) for array in step.reads)
@@ -82,6 +120,8 @@ class Group:
         self.plan = planner.plan([seed]) if isinstance(seed, scf.ForOp) else None
         self.left_out: dict[Operation, str] = {}
         """The neighbours that meet it in GM, each with a remark."""
+        if isinstance(seed, MatrixProduct) and self._take_sums():
+            return
         self._take_readers()
         if len(self._ops) <= 2 and isinstance(seed, MatrixProduct) and fixpipe_can_finish(seed):
             self.plan = None
@@ -103,6 +143,20 @@ class Group:
             return self._planner.plan(ops)
         except DeclinedError as reason:
             raise DeclinedError(f"in one kernel, {reason}") from None
+
+    def _take_sums(self) -> bool:
+        """If only that keeps the blocks of the seed on the chip, later products add up in GM."""
+        ops, ends, late = _block_chain(self._seed)
+        if not ends:
+            return False
+        for op in reversed(late):
+            move_before(next(_after(ops[-1])), op)
+        with suppress(DeclinedError):
+            self._planner.plan(ops)
+            return False
+        with suppress(DeclinedError):
+            self.plan = self._planner.plan(ops, ends)
+        return self.plan is not None
 
     def _take_reader(self, reader: Operation) -> None:
         try:

@@ -1,15 +1,16 @@
 """Writing the launch of a mixed kernel."""
 
-from collections.abc import Generator, Mapping, Sequence
+from collections.abc import Callable, Generator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
-from typing import cast
+from functools import partial
+from typing import NamedTuple, cast
 
 from xdsl.dialects import arith, memref, scf
 from xdsl.dialects.builtin import DYNAMIC_INDEX, MemRefType, NoneAttr, StridedLayoutAttr, UnitAttr
 from xdsl.ir import Operation, SSAValue
 
-from ..analysis.expr import ONE, ZERO, Expr, call, round_up
+from ..analysis.expr import ONE, ZERO, Expr, call, ceil_div, round_up
 from ..analysis.formulas import COUNTER, READ, Access, Formula, counter, reads_in, rewritten, scalar
 from ..analysis.indices import varies_in
 from ..analysis.nests import Output
@@ -22,13 +23,28 @@ from ..passes.emitter import Emitter, insert_before, move_before
 from ..passes.generics import write_generic
 from ..targets.chips import BLOCK_BYTES, VECTOR_CORES_PER_CUBE
 from .contractions import Factors, K, M, Matrix, N
-from .grids import Grid, Span
+from .grids import MOST_TILES, Grid, Span
 from .matmul_kernel import FACTOR_LOOPS, MatmulKernel
 from .matrix_buffers import MatrixBuffers, matrix_in_l1, stem, view_of
 from .mixed_plan import MixedPlan
 from .mixed_schedule import is_invariant
 from .mixed_steps import Array, Compute, Move, Product, Repeat, Result, Step, all_steps
 from .mixed_tiles import Tile, is_vector_step, phases_of
+
+
+def zeros_for(product: Product) -> Compute:
+    """The cube leaves a sum of no terms unwritten, so the vector cores write its zeros."""
+    zero, result = counter(0, product.op).constant(0, product.result.element), product.result
+    return Compute(product.op, result.axes, [Result(result, zero)])
+
+
+class Staged(NamedTuple):
+    """The whole tile of a factor, where the cube can take it."""
+
+    buffer: SSAValue
+    axes: Sequence[int]
+    inner: int
+    """The axis whose elements are neighbours."""
 
 
 class MixedKernel:
@@ -46,15 +62,26 @@ class MixedKernel:
         self._half = ZERO
         """The rows of each vector core, those past the end of the tile included."""
         self._buffers: dict[Tile, SSAValue] = {}
-        self._in_l1: dict[Array | tuple[Product, int], tuple[SSAValue, int]] = {}
-        """Each factor that is there, with the axis that is cut into blocks."""
+        self._staged: dict[Array | tuple[Product, int], Staged] = {}
         self._loops = [step.op for step in all_steps(plan.steps) if isinstance(step, Repeat)]
 
     def _matrix(self, array: Array, names: Mapping[int, str]) -> Matrix:
         assert array.window is not None
         window = replace(array.window, root=self._roots.get(array.window.root, array.window.root))
         whole = Matrix(array.name, window, [names.get(axis, str(axis)) for axis in array.axes])
-        return whole.at({str(axis): self._spans[axis].start for axis in self._roles.batch})
+        starts = {str(axis): self._spans[axis].start for axis in self._roles.batch}
+        for axis in (axis for axis in self._roles.tiled if names.get(axis) == K):
+            starts[K] = self._spans[axis].start
+        return whole.at(starts)
+
+    def _extent(self, axis: int, loop: str) -> Expr:
+        """A product sees only its own tile's part of an axis that it sums across tiles."""
+        is_part = loop == K and axis in self._roles.tiled
+        return self._spans[axis].size if is_part else self._extents[axis]
+
+    def _home(self, end: Operation) -> Operation:
+        """Where the buffers of the vector cores' steps are allocated."""
+        return cast(Operation, end.parent_op())
 
     def _view(self, array: Array, axes: Sequence[int], before: Operation) -> SSAValue:
         names = dict(zip(axes, (M, N), strict=False))
@@ -108,13 +135,18 @@ class MixedKernel:
 
     def _move(self, move: Move, spans: Mapping[int, Span], end: Operation) -> None:
         near, far = (move.target, move.source) if move.source.window else (move.source, move.target)
-        tile, region = self._plan.tiles[near], cast(Operation, end.parent_op())
-        buffer, sizes = self._buffer(near, region), [spans[axis].size for axis in tile.axes]
-        if far.window is not None:
-            outside = self._view(far, tile.axes, end), [spans[axis].start for axis in tile.axes]
-            ends = (outside, (buffer, ())) if far is move.source else ((buffer, ()), outside)
-            self._copy(*ends, sizes or [ONE], end)
+        tile, home = self._plan.tiles[near], self._home(end)
+        if far.window is None:
+            self._send(move, spans, end)
             return
+        inside = self._buffer(near, home), ()
+        outside = self._view(far, tile.axes, end), [spans[axis].start for axis in tile.axes]
+        ends = (outside, inside) if far is move.source else (inside, outside)
+        self._copy(*ends, [spans[axis].size for axis in tile.axes] or [ONE], end)
+
+    def _send(self, move: Move, spans: Mapping[int, Span], end: Operation) -> None:
+        far, tile, region = move.target, self._plan.tiles[move.source], self._home(end)
+        buffer, sizes = self._buffer(move.source, region), [spans[axis].size for axis in tile.axes]
         assert tile.inner is not None
         steps = {axis: self._plan.sizes.steps[axis] for axis in tile.axes}
         for product, tiles in self._plan.sizes.products.items():
@@ -124,7 +156,8 @@ class MixedKernel:
         staged = self._cube.allocate(
             far.name, far.element, L1Attr(), whole, str(tile.inner), region
         )
-        self._in_l1[far], block = (staged, tile.inner), BLOCK_BYTES // width_bytes(far.element)
+        self._staged[far] = Staged(staged, tile.axes, tile.inner)
+        block = BLOCK_BYTES // width_bytes(far.element)
         first = spans[self._rows].start - self._spans[self._rows].start
         box = [
             (first, self._half) if axis == self._rows
@@ -134,10 +167,7 @@ class MixedKernel:
         self._copy((buffer, ()), (staged, [each for each, _ in box]), [n for _, n in box], end)
 
     def _part(self, array: Array, sizes: Mapping[int, Expr], end: Operation) -> SSAValue:
-        tile, buffer = (
-            self._plan.tiles[array],
-            self._buffer(array, cast(Operation, end.parent_op())),
-        )
+        tile, buffer = self._plan.tiles[array], self._buffer(array, self._home(end))
         box = [sizes[axis] for axis in tile.axes]
         if box == [self._plan.sizes.rooms[axis] for axis in tile.axes]:
             return buffer
@@ -184,48 +214,63 @@ class MixedKernel:
     def _vector_phase(self, steps: Sequence[Step], before: Operation) -> None:
         with self._on_vector_cores(before) as (spans, end):
             for step in steps:
-                end.location = step.op.location
-                if isinstance(step, Compute):
-                    self._compute(step, spans, end)
-                elif isinstance(step, Move):
-                    self._move(step, spans, end)
+                self._vector_step(step, spans, end)
+
+    def _vector_step(self, step: Step, spans: Mapping[int, Span], end: Operation) -> None:
+        end.location = step.op.location
+        if isinstance(step, Compute):
+            self._compute(step, spans, end)
+        elif isinstance(step, Move):
+            self._move(step, spans, end)
 
     def _loop_names(self, product: Product) -> dict[int, str]:
         m, n = (self._roles.free_axis(product, side) for side in (0, 1))
         return {m: M, n: N, product.summed: K}
 
-    def _preload(self, loop: Repeat, before: Operation) -> None:
+    def _preload(
+        self, steps: Sequence[Step], is_shared: Callable[[Array], bool], before: Operation
+    ) -> None:
         """A factor that all trips share comes into L1 once, if one load holds all of it."""
-        for product in (
-            step for step in loop.steps if isinstance(step, Product) and not step.scales
-        ):
+        for product in (step for step in steps if isinstance(step, Product) and not step.scales):
             names, room = self._loop_names(product), self._plan.sizes.products[product].l1_k
-            axes, most = (
-                {name: axis for axis, name in names.items()},
-                self._plan.ranges[product.summed][1],
+            axes = {name: axis for axis, name in names.items()}
+            most = (
+                self._plan.sizes.steps[product.summed]
+                if product.adds
+                else self._plan.ranges[product.summed][1]
             )
             for side, factor in enumerate(product.factors if most and most <= room else ()):
-                if is_invariant(factor, self._plan.extents, loop):
+                if is_shared(factor):
                     matrix, loops = self._matrix(factor, names), FACTOR_LOOPS[side]
-                    view = view_of(
-                        self._emitter, matrix, {x: self._extents[axes[x]] for x in loops}, before
-                    )
+                    extents = {loop: self._extent(axes[loop], loop) for loop in loops}
                     box = {name: self._spans[axes[name]] for name in loops}
-                    box[K] = replace(box[K], most=room)
-                    staged = self._cube.stage(matrix, view, box, 1, before)
-                    self._in_l1[product, side] = staged, axes[matrix.adjacent(*loops) or K]
+                    box[K] = Span(ZERO, box[K].size, room)
+                    view = view_of(self._emitter, matrix, extents, before)
+                    self._staged[product, side] = Staged(
+                        self._cube.stage(matrix, view, box, 1, before),
+                        [axes[loop] for loop in loops],
+                        axes[matrix.adjacent(*loops) or K],
+                    )
+
+    def _staged_factor(self, product: Product, side: int) -> Staged | None:
+        return self._staged.get(product.factors[side]) or self._staged.get((product, side))
 
     def _factor(self, product: Product, side: int) -> Matrix:
         factor, names = product.factors[side], self._loop_names(product)
-        if (staged := self._in_l1.get(factor) or self._in_l1.get((product, side))) is None:
+        if (staged := self._staged_factor(product, side)) is None:
             return self._matrix(factor, names)
-        return matrix_in_l1(factor.name, staged[0], FACTOR_LOOPS[side], names[staged[1]])
+        loops = [names[axis] for axis in staged.axes]
+        return matrix_in_l1(factor.name, staged.buffer, loops, names[staged.inner])
+
+    def _may_be_empty(self, product: Product) -> bool:
+        return not product.adds and self._plan.ranges[product.summed][0] < 1
 
     def _product(self, product: Product, before: Operation) -> None:
         names, result, end = self._loop_names(product), product.result, before
         axes, buffer = list(names)[:2], None if result.window else self._buffer(result, before)
-        if self._plan.ranges[product.summed][0] < 1:
-            end = self._unless_empty(product, before)
+        if self._may_be_empty(product):
+            end, otherwise = self._if_it_has_terms(product, before)
+            self._vector_phase([zeros_for(product)], otherwise)
         scales = [
             self._matrix(
                 each, {axis: names.get(axis, K) for axis in self._roles.visible(each.axes)}
@@ -237,22 +282,22 @@ class MixedKernel:
             self._grid,
             Factors(self._factor(product, 0), self._factor(product, 1), scales),
             self._plan.sizes.products[product],
-            {name: self._extents[axis] for axis, name in names.items()},
+            {name: self._extent(axis, name) for axis, name in names.items()},
             {names[self._rows]: self._plan.sizes.row_granule} if buffer else {},
         )
         spans = [self._spans[axis] for axis in axes]
         total = kernel.product(result.name, spans[0], spans[1], end)
         if buffer is None:
-            self._cube.copy(
-                total, self._view(result, axes, end), dict(zip((M, N), spans, strict=True)), end
-            )
+            box = dict(zip((M, N), spans, strict=True))
+            copy = self._cube.copy(total, self._view(result, axes, end), box, end)
+            copy.atomic = UnitAttr() if product.adds else None
             return
         sizes = [self._half if axis == self._rows else self._spans[axis].size for axis in axes]
         copy = self._copy((total, ()), (buffer, ()), sizes, end)
         copy.properties[asc.DUAL_FLAGS[axes.index(self._rows)]] = UnitAttr()
 
-    def _unless_empty(self, product: Product, before: Operation) -> Operation:
-        """The cube leaves a sum of no terms unwritten, so the vector cores write its zeros."""
+    def _if_it_has_terms(self, product: Product, before: Operation) -> tuple[Operation, Operation]:
+        """The ends of both arms."""
         depth = self._emitter.index(self._extents[product.summed], before, "depth")
         test = insert_before(
             before, arith.CmpiOp(depth, self._emitter.constant(0), "sgt"), "has_terms"
@@ -261,21 +306,23 @@ class MixedKernel:
         for each in ends:
             each.location = before.location
         insert_before(before, scf.IfOp(test, [], ends[:1], ends[1:]))
-        zero, result = counter(0, product.op).constant(0, product.result.element), product.result
-        self._vector_phase([Compute(product.op, result.axes, [Result(result, zero)])], ends[1])
-        return ends[0]
+        return ends
 
-    def _write(self, steps: Sequence[Step], end: Operation) -> None:
-        """A loop moves into the launch with its scalars, and gets the new steps at its end."""
+    def _span_whole_axes(self, end: Operation) -> None:
         closed = [loop for loop in self._loops if not loop.is_ancestor(end)]
         for axis, extent in self._plan.extents.items():
-            if axis not in self._spans and not any(varies_in(extent, loop) for loop in closed):
+            is_new = axis not in self._spans and axis not in self._roles.tiled
+            if is_new and not any(varies_in(extent, loop) for loop in closed):
                 least, most = self._plan.ranges[axis]
                 if most is not None:
                     extent = self._extents[axis] = self._grid.pin(
                         extent, least, most, end, "extent"
                     )
                 self._spans[axis] = Span(ZERO, extent, self._plan.sizes.steps[axis])
+
+    def _write(self, steps: Sequence[Step], end: Operation) -> None:
+        """A loop moves into the launch with its scalars, and gets the new steps at its end."""
+        self._span_whole_axes(end)
         for phase in phases_of(steps):
             end.location, location = phase[0].op.location, end.location
             if is_vector_step(phase[0]):
@@ -285,29 +332,41 @@ class MixedKernel:
                 if isinstance(step, Product):
                     self._product(step, end)
                 elif isinstance(step, Repeat):
-                    self._preload(step, end)
+                    is_shared = partial(is_invariant, extents=self._plan.extents, loop=step)
+                    self._preload(step.steps, is_shared, end)
                     move_before(end, step.op)
                     self._emitter.loop_moved()
                     self._write(step.steps, terminator_of(step.op.body.block))
             end.location = location
 
+    def _walk_columns(self, columns: int, before: Operation) -> None:
+        """Each core takes a row of tiles, which share the factors that have no columns."""
+        extent, step = self._plan.extents[columns], self._plan.sizes.steps[columns]
+        self._span_whole_axes(before)
+        self._preload(self._plan.steps, lambda x: bool(x.window) and columns not in x.axes, before)
+        count = self._grid.pin(ceil_div(extent, step), 0, MOST_TILES, before, "columns")
+        with self._grid.loop(count, before, "column") as (number, end):
+            self._spans[columns] = self._grid.span(number, step, extent, end, N)
+            self._write(self._plan.steps, end)
+
     def launch(self) -> None:
         plan, roles = self._plan, self._roles
-        sides = [
-            (ONE, 1, N) if axis is None else (plan.extents[axis], plan.sizes.steps[axis], name)
-            for axis, name in ((roles.rows, M), (roles.columns, N))
-        ]
+        walked = roles.columns if plan.sums else None
+        dealt = [axis for axis in roles.tiled if axis != walked]
+        sides = [(plan.extents[axis], plan.sizes.steps[axis]) for axis in dealt]
+        named = [(*side, name) for side, name in zip([*sides, (ONE, 1)], (M, N), strict=False)]
         batch = [plan.extents[axis] for axis in roles.batch]
-        with self._grid.matrix_tiles(batch, sides, plan.anchor) as (indices, (rows, columns), end):
+        with self._grid.matrix_tiles(batch, named, plan.anchor) as (indices, spans, end):
             self._spans = {
                 a: Span(index, ONE, 1) for a, index in zip(roles.batch, indices, strict=True)
             }
-            self._spans |= {roles.rows: rows} | (
-                {} if roles.columns is None else {roles.columns: columns}
-            )
-            granule = plan.sizes.row_granule
+            self._spans |= zip(dealt, spans, strict=False)
+            rows, granule = spans[0], plan.sizes.row_granule
             units = round_up(rows.size, granule) // granule
             self._half = (
                 self._grid.pin(units, 1, rows.most // granule, end, "half_units") * self._unit
             )
-            self._write(plan.steps, end)
+            if walked is None:
+                self._write(plan.steps, end)
+            else:
+                self._walk_columns(walked, end)

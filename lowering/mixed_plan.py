@@ -11,14 +11,14 @@ from ..analysis.indices import Indices
 from ..dialects import asc
 from ..passes.base import DeclinedError
 from ..passes.generics import is_tensor_value_op, touches_no_memory
-from ..passes.shapes import Cast, Collapse, Expand
+from ..passes.shapes import Cast, Collapse, Expand, Shapes
 from .matmul_sizes import BaseTiles
 from .mixed_axes import Roles, assign_roles
 from .mixed_reader import GroupReader, in_global_memory
 from .mixed_schedule import Scheduler
 from .mixed_sizes import Sizer, Sizes
-from .mixed_steps import Array, Move, Product, Step, all_steps, vector_side
-from .mixed_tiles import Tile, TileAssigner
+from .mixed_steps import Array, Move, Product, Step, all_steps, products_in, vector_side
+from .mixed_tiles import Tile, TileAssigner, lives_of
 from .windows import Window, Windows
 
 _Write = bufferization.MaterializeInDestinationOp
@@ -38,6 +38,11 @@ class MixedPlan:
     roles: Roles
     tiles: Mapping[Array, Tile]
     sizes: Sizes
+    sizer: Sizer
+
+    @property
+    def sums(self) -> list[Product]:
+        return [each for each in products_in(self.steps) if each.adds]
 
 
 def is_final_write(op: Operation) -> bool:
@@ -68,6 +73,17 @@ class MixedPlanner:
     asked: BaseTiles
     depth: int
     cores: int
+
+    @staticmethod
+    def of(
+        function: func.FuncOp, shapes: Shapes, asked: BaseTiles, depth: int, cores: int
+    ) -> "MixedPlanner":
+        """With 0 `cores`, it takes all."""
+        indices, most = Indices(function), asc.chip_of(function).cube_cores
+        shapes.resolve_dims(function)
+        return MixedPlanner(
+            indices, Windows(indices, shapes), asked, depth, min(cores or most, most)
+        )
 
     def _destination(self, result: SSAValue, write: _Write, taken: set[SSAValue]) -> Window | None:
         window = self.windows.of_memref(write.dest, write)
@@ -108,18 +124,22 @@ class MixedPlanner:
                 return last.next_op or anchor, passed
         return anchor, passed | direct
 
-    def plan(self, ops: Sequence[Operation]) -> MixedPlan:
-        """`ops` stand in one block, in order. Raises `DeclinedError`, and changes nothing."""
+    def plan(self, ops: Sequence[Operation], sums: Sequence[Operation] = ()) -> MixedPlan:
+        """`ops` stand in one block, in order, and those in `sums` may sum across tiles.
+
+        Raises `DeclinedError`, and changes nothing.
+        """
         reader = GroupReader(self.indices, self.windows, ops)
         try:
-            return self._plan(ops, reader)
+            return self._plan(ops, reader, sums)
         except DeclinedError:
-            products = (step for step in all_steps(reader.steps) if isinstance(step, Product))
-            if all(vector_side(each.factors) is None for each in products):
+            if sums or all(vector_side(x.factors) is None for x in products_in(reader.steps)):
                 raise
         return self._plan(ops, GroupReader(self.indices, self.windows, ops, one_row=True))
 
-    def _plan(self, ops: Sequence[Operation], reader: GroupReader) -> MixedPlan:
+    def _plan(
+        self, ops: Sequence[Operation], reader: GroupReader, sums: Sequence[Operation] = ()
+    ) -> MixedPlan:
         results: list[SSAValue] = [x for op in ops for x in op.results if _other_users(x, ops)]
         inputs = (array.window for step in all_steps(reader.steps) for array in step.reads)
         anchor, direct = self._place(ops, results, {each.root for each in inputs if each})
@@ -137,13 +157,14 @@ class MixedPlanner:
         if not stores:
             raise DeclinedError("nothing needs its results")
         most = {axis: greatest for axis, (_, greatest) in reader.ranges.items()}
-        roles = assign_roles(reader.steps, [store.target for store in stores], most)
-        schedule = Scheduler(reader, stores, roles)
-        tiles = TileAssigner(schedule.steps, roles, schedule.orders).tiles
-        distinct, chip = list(dict.fromkeys(tiles.values())), asc.chip_of(anchor)
-        sizer = Sizer(
-            chip, schedule.steps, roles, distinct, most, self.asked, self.depth, self.cores
-        )
+        last = [x for x in products_in(reader.steps) if x.op in sums]
+        if any(reader.arrays[each.op.results[0]] is not each.result for each in last):
+            raise DeclinedError("a sum across tiles must start from zeros, in f32 or i32")
+        roles = assign_roles(reader.steps, [store.target for store in stores], most, last)
+        schedule = Scheduler(reader, stores, roles, chip := asc.chip_of(anchor))
+        tiles = TileAssigner(schedule.steps, roles, schedule.orders, chip.has_registers).tiles
+        lives = dict.fromkeys(tiles.values()) | lives_of(schedule.steps, tiles)
+        sizer = Sizer(chip, schedule.steps, roles, lives, most, self.asked, self.depth, self.cores)
         written = {each: direct[each][0] if each in direct else None for each in results}
         return MixedPlan(
             ops,
@@ -155,4 +176,5 @@ class MixedPlanner:
             roles,
             tiles,
             sizer.choose(),
+            sizer,
         )

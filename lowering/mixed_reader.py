@@ -1,6 +1,6 @@
 """Reading a group of products, generics and loops on tensors as the steps of one kernel."""
 
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from xdsl.dialects import bufferization, scf, tensor
@@ -162,11 +162,25 @@ class GroupReader:
             if not known:
                 raise DeclinedError(f"an extent of {where(users[0])} is known only within a loop")
             _, extent = min(known, key=lambda each: (each[0][1] is None, each[0][1], each[1].size))
-            least = max(0, *(low or 0 for (low, _), _ in known))
+            bounds = [each for each, _ in known]
+            if all(high is None for _, high in bounds):
+                bounds += self._bounds_elsewhere({each for _, each in known}, by_root.values())
             self._numbers[root] = number = len(self._numbers)
             self.extents[number] = extent
-            limits = [high for (_, high), _ in known if high is not None]
-            self.ranges[number] = least, min(limits, default=None)
+            limits = [high for _, high in bounds if high is not None]
+            self.ranges[number] = (
+                max(0, *(low or 0 for low, _ in bounds)),
+                min(limits, default=None),
+            )
+
+    def _bounds_elsewhere(
+        self, extents: set[Expr], axes: Iterable[Sequence[tuple[Expr, Operation]]]
+    ) -> Iterator[tuple[int | None, int | None]]:
+        """Of the extents that an op which surely runs requires to equal one of these."""
+        for given in axes:
+            sure = [(extent, op) for extent, op in given if op in self._ops]
+            if any(extent in extents for extent, _ in sure):
+                yield from (self._indices.bounds(extent, op) for extent, op in sure)
 
     def _axis(self, node: Hashable) -> Subscript:
         number = self._numbers.get(self._root(node))

@@ -10,6 +10,7 @@ from itertools import groupby
 from ..analysis.expr import Expr
 from ..analysis.indices import varies_in
 from ..passes.base import DeclinedError
+from ..targets.chips import Chip
 from .mixed_axes import Roles, dense_axis
 from .mixed_reader import GroupReader
 from .mixed_steps import Array, Compute, Move, Product, Repeat, Step, all_steps, carried_arrays
@@ -58,7 +59,8 @@ def _in_stages(steps: Sequence[Step], carried: Mapping[Array, Array]) -> Iterato
 class Scheduler:
     """`stores` take the kernel's results to GM."""
 
-    def __init__(self, group: GroupReader, stores: Sequence[Move], roles: Roles):
+    def __init__(self, group: GroupReader, stores: Sequence[Move], roles: Roles, chip: Chip):
+        self._chip = chip
         steps, self._extents, self._ranges = group.steps, group.extents, group.ranges
         self._roles, self._stores = roles, list(stores)
         self._all, self.orders = steps, dict[Array, tuple[int, ...]]()
@@ -108,7 +110,7 @@ class Scheduler:
     def _prepare_store(self, store: Move) -> None:
         maker, order = self._maker(store.source), self._roles.in_memory_order(store.target)
         is_dense = dense_axis(store.target) == order[-1]
-        has_terms = isinstance(maker, Product) and self._ranges[maker.summed][0] > 0
+        has_terms = isinstance(maker, Product) and (maker.adds or self._ranges[maker.summed][0] > 0)
         if (
             isinstance(maker, Product)
             and has_terms
@@ -118,6 +120,8 @@ class Scheduler:
             maker.result = store.target
             self._stores.remove(store)
             return
+        if isinstance(maker, Product) and maker.adds:
+            raise DeclinedError(f"the rows or the columns of %{store.source.name} must be dense")
         if not isinstance(maker, Compute) or store.source in self._states:
             store.source = self._copy_of(store.source, store, self._all)
         self.orders[store.source] = order
@@ -133,6 +137,9 @@ class Scheduler:
                 if dense_axis(factor) not in order:
                     raise DeclinedError(f"the rows or the columns of %{factor.name} must be dense")
                 continue
+            if side == 0 and (product.adds or not self._chip.has_registers):
+                # The cube takes a left factor either way round, so its products can share it.
+                order = self.orders.get(factor, roles.in_memory_order(factor))
             is_free = isinstance(self._maker(factor), Compute) and not self._is_kept(factor)
             if not is_free or self.orders.get(factor, order) != order:
                 factor = product.factors[side] = self._copy_of(factor, product, block)
@@ -172,8 +179,11 @@ class Scheduler:
                     array for step in stage if isinstance(step, Compute) for array in step.writes
                 ]
                 ordered += [*products, *own, *stage[len(products) :]]
-                ordered += (self._sends[array] for array in made if array in self._sends)
-                ordered += (store for store in self._stores if store.source in made)
+                moves = [self._sends[array] for array in made if array in self._sends]
+                for move in (*moves, *(each for each in self._stores if each.source in made)):
+                    # With no registers to keep values in, a copy goes first and frees its tile.
+                    last = ordered[-1] if self._chip.has_registers else self._maker(move.source)
+                    ordered.insert(ordered.index(last) + 1, move)
         for product in (step for step in ordered if isinstance(step, Product)):
             product.factors = [
                 self._sends[a].target if a in self._sends else a for a in product.factors

@@ -4,22 +4,26 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from math import prod
+from operator import add
 
 from ..analysis.buffers import UB_SPARE_BYTES
 from ..dialects.layout import align_up
-from ..dialects.memory import width_bytes
+from ..dialects.memory import WORKSPACE, width_bytes
 from ..passes.base import DeclinedError
 from ..targets.chips import BLOCK_BYTES, FRACTAL_ROWS, REGISTER_BYTES, VECTOR_CORES_PER_CUBE, Chip
 from .contractions import BATCH, K, M, N
 from .matmul_sizes import BaseTiles, choose_tiles
 from .mixed_axes import Roles
-from .mixed_steps import Product, Repeat, Step, all_steps
+from .mixed_steps import Product, Repeat, Step, products_in
 from .mixed_tiles import Tile
 
 _LANES = REGISTER_BYTES // 4
 _ROWS = _LANES * VECTOR_CORES_PER_CUBE
 _LEAST_ROWS_UNLESS_LOOPING = 64
 """With fewer, the cube reloads its other factor so often that a way through GM is quicker."""
+_SQUARE, _DEEPEST_SQUARE = 128, 1024
+"""The side of a base tile that leaves L0 a second slot, and the greatest K that takes it."""
+LEAST_SCRATCH_BYTES = 16384
 _UNIT = BLOCK_BYTES
 """That many elements of any type are whole blocks, and whole squares for a transposition."""
 
@@ -37,6 +41,8 @@ class Sizes:
     rooms: Mapping[int, int]
     """The room for each axis in a buffer in UB."""
     products: Mapping[Product, BaseTiles]
+    block: Mapping[int, int]
+    """The part of a tile that its two vector cores hold at once."""
 
     def bytes_of(self, tile: Tile) -> int:
         step_bytes = BLOCK_BYTES if tile.is_sparse else width_bytes(tile.element)
@@ -48,20 +54,41 @@ class Sizer:
     chip: Chip
     steps: Sequence[Step]
     roles: Roles
-    tiles: Sequence[Tile]
+    tiles: Mapping[Tile, range | None]
+    """Each with the steps that it lasts for, if it lies within one phase of the vector cores."""
     most: Mapping[int, int | None]
     asked: BaseTiles
     depth: int
     cores: int
+    blocks: tuple[int, int] = (1, 1)
+    """How many blocks of the vector cores lie along the rows and the columns of a tile."""
 
     @property
     def _products(self) -> list[Product]:
-        return [step for step in all_steps(self.steps) if isinstance(step, Product)]
+        return products_in(self.steps)
+
+    @property
+    def _has_sums(self) -> bool:
+        return any(each.adds for each in self._products)
+
+    def resized(self, block: Sequence[int], blocks: Sequence[int] = (1, 1)) -> Sizes:
+        """With these rows and columns to a block, and blocks to a tile. Raises `DeclinedError`."""
+        (m, n), (down, across) = (*block, 0)[:2], blocks
+        if max(blocks) > 1:
+            self.check_blocks()
+        return replace(self, asked=replace(self.asked, m=m, n=n), blocks=(down, across)).choose()
+
+    def check_blocks(self) -> None:
+        """Raises `DeclinedError` if the vector cores can't take a tile block by block."""
+        if self.chip.meets_on_chip:
+            raise DeclinedError("the cube hands each tile straight to UB, and needs no workspace")
+        if kept := next((tile for tile, life in self.tiles.items() if life is None), None):
+            raise DeclinedError(f"%{kept.name} stays in UB while the cube works")
 
     def _base_tiles(
         self, chip: Chip, product: Product, asked: BaseTiles, most: Mapping[str, int | None]
     ) -> BaseTiles:
-        most = {**most, K: (self.most[product.summed] or 0) * product.type.elements_per_column}
+        most = {K: (self.most[product.summed] or 0) * product.type.elements_per_column, **most}
         # Several products take turns, and so overlap even with one slot each.
         slots = 1 if asked.k and len(self._products) > 1 else self.depth
         try:
@@ -73,7 +100,7 @@ class Sizer:
         self, chip: Chip, product: Product, asked: BaseTiles, most: Mapping[str, int | None]
     ) -> BaseTiles | None:
         """A product that takes turns with others needs no loop, if its share of L0 holds it."""
-        depth = self.most[product.summed]
+        depth = most.get(K) or self.most[product.summed]
         if asked.k or asked.l1_k or not depth or product.scales or len(self._products) < 2:
             return None
         try:
@@ -81,15 +108,64 @@ class Sizer:
         except TooLargeError:
             return None
 
+    def _most_in_tile(self, product: Product, steps: Mapping[int, int]) -> dict[str, int | None]:
+        most: dict[str, int | None] = {BATCH: None, M: None, N: None}
+        return most | {K: steps[product.summed]} if product.adds else most
+
+    def _tiles_through_gm(self, product: Product, steps: Mapping[int, int]) -> BaseTiles:
+        """Each product has all of the cube in turn, and loops over base tiles of its own."""
+        m, n = (steps[self.roles.free_axis(product, side)] for side in (0, 1))
+        most = self._most_in_tile(product, steps) | {M: m, N: n}
+        depth = most.get(K) or self.most[product.summed]
+        asked = replace(self.asked, m=0, n=0)
+        if depth is None or depth > _DEEPEST_SQUARE:
+            return self._base_tiles(self.chip, product, asked, most)
+        # With so few steps to a base tile, a second slot in L0C gains more than a wider tile.
+        k = asked.k or min(_SQUARE * 2 // width_bytes(product.type.element), align_up(depth, _UNIT))
+        square = BaseTiles(min(m, _SQUARE), min(n, _SQUARE), k, asked.l1_k or k)
+        return self._base_tiles(self.chip, product, square, most)
+
+    def ub_bytes(self, sizes: Sizes, slots: int = 1) -> int:
+        """Tiles with several slots can't take turns in one place."""
+        if self.chip.has_registers or slots > 1:
+            spare_bytes = UB_SPARE_BYTES if self.chip.has_registers else LEAST_SCRATCH_BYTES
+            return slots * sum(map(sizes.bytes_of, self.tiles)) + spare_bytes
+        starts = {life.start for life in self.tiles.values() if life is not None} or {0}
+        return LEAST_SCRATCH_BYTES + max(
+            sum(sizes.bytes_of(x) for x, life in self.tiles.items() if life is None or at in life)
+            for at in starts
+        )
+
+    def _cube_bytes(self, sizes: Sizes) -> Counter[str]:
+        taken = Counter[str]()
+        for product, tiles in sizes.products.items():
+            result_bytes = tiles.m * tiles.n * width_bytes(product.type.accumulator)
+            columns = tiles.l1_k // product.type.elements_per_column
+            taken["l0c"] = (max if self._has_sums else add)(taken["l0c"], result_bytes)
+            taken["l1"] += (tiles.m + tiles.n) * columns * width_bytes(product.type.element)
+        return taken
+
+    def _workspace_bytes(self, sizes: Sizes) -> int:
+        """With one slot for each."""
+        arrays = {x for each in self._products for x in (*each.factors, each.result)}
+        return sum(
+            prod(sizes.steps[axis] for axis in self.roles.visible(x.axes)) * width_bytes(x.element)
+            for x in arrays
+            if x.window is None
+        )
+
     def _product_tiles(self, product: Product, steps: Mapping[int, int]) -> BaseTiles:
-        """The products share the cube's memories evenly."""
+        """The products share the cube's memories evenly, or with sums take turns in halves."""
+        if not self.chip.meets_on_chip:
+            return self._tiles_through_gm(product, steps)
+        shares = 2 if self._has_sums else len(self._products)
         spaces = {
-            name: replace(space, usable_bytes=space.usable_bytes // len(self._products))
+            name: replace(space, usable_bytes=space.usable_bytes // shares)
             for name, space in self.chip.spaces.items()
         }
         chip = replace(self.chip, spaces={**spaces, "l0c": self.chip.spaces["l0c"]})
         m, n = (steps[self.roles.free_axis(product, side)] for side in (0, 1))
-        asked, most = replace(self.asked, m=m, n=n), {BATCH: None, M: None, N: None}
+        asked, most = replace(self.asked, m=m, n=n), self._most_in_tile(product, steps)
         is_sent = not all(each.window for each in product.factors)
         asked = replace(asked, l1_k=0) if is_sent else asked
         try:
@@ -106,13 +182,15 @@ class Sizer:
         rooms, rows = {axis: align_up(step, _UNIT) for axis, step in steps.items()}, self.roles.rows
         has_row_lanes = any(tile.inner == rows and len(tile.axes) > 1 for tile in self.tiles)
         rooms[rows] = align_up(steps[rows] // VECTOR_CORES_PER_CUBE, _LANES if has_row_lanes else 1)
+        for axis, count in zip(self.roles.tiled, self.blocks, strict=False):
+            steps[axis] *= min(count, -(-(self.most[axis] or 2**62) // steps[axis]))
         products = {each: self._product_tiles(each, steps) for each in self._products}
-        sizes, taken = Sizes(steps, granule, rooms, products), Counter[str]()
-        taken["ub"] = sum(map(sizes.bytes_of, self.tiles)) + UB_SPARE_BYTES
-        for product, tiles in products.items():
-            taken["l0c"] += tiles.m * tiles.n * width_bytes(product.type.accumulator)
-            columns = tiles.l1_k // product.type.elements_per_column
-            taken["l1"] += (tiles.m + tiles.n) * columns * width_bytes(product.type.element)
+        sizes = Sizes(steps, granule, rooms, products, tiled)
+        taken = {"ub": self.ub_bytes(sizes)} | (
+            self._cube_bytes(sizes)
+            if self.chip.meets_on_chip
+            else {WORKSPACE: self._workspace_bytes(sizes)}
+        )
         for name, needed_bytes in taken.items():
             if needed_bytes > (room_bytes := self.chip.spaces[name].usable_bytes):
                 raise TooLargeError(
@@ -125,12 +203,22 @@ class Sizer:
         if asked.m % granule:
             message = f"base_m is {asked.m}, and to be halved must be a multiple of {granule}"
             raise TooLargeError(message)
+        if columns is not None and asked.n % FRACTAL_ROWS:
+            raise TooLargeError(f"base_n is {asked.n}, and must be a multiple of {FRACTAL_ROWS}")
         if columns is None:
             return {rows: min(asked.m or _ROWS, align_up(self.most[rows] or 2**62, granule))}
+        if self._has_sums:
+            return {
+                axis: min(size or _ROWS, align_up(self.most[axis] or 2**62, granule))
+                for axis, size in ((rows, asked.m), (columns, asked.n))
+            }
         batch = [self.most[axis] or 0 for axis in self.roles.batch]
         most = {BATCH: prod(batch), M: self.most[rows], N: self.most[columns]}
-        tiles = self._base_tiles(self.chip, self._products[0], asked, most)
-        return {rows: align_up(tiles.m, granule), columns: tiles.n}
+        if self.chip.meets_on_chip:
+            tiles = self._base_tiles(self.chip, self._products[0], asked, most)
+            return {rows: align_up(tiles.m, granule), columns: tiles.n}
+        tiles = self._base_tiles(self.chip, self._products[0], replace(asked, m=0, n=0), most)
+        return {rows: asked.m or align_up(tiles.m, granule), columns: asked.n or tiles.n}
 
     def choose(self) -> Sizes:
         """The largest tiles that fit with one slot for each buffer. Raises `TooLargeError`."""

@@ -98,6 +98,8 @@ class Product:
     result: Array
     summed: int
     scales: Sequence[Array] = ()
+    adds: bool = False
+    """Whether it sums along an axis that is cut into tiles, so that each adds its part in GM."""
 
     @property
     def type(self) -> FactorType:
@@ -159,6 +161,10 @@ def all_steps(steps: Sequence[Step]) -> Iterator[Step]:
         yield step
         if isinstance(step, Repeat):
             yield from all_steps(step.steps)
+
+
+def products_in(steps: Sequence[Step]) -> list[Product]:
+    return [step for step in all_steps(steps) if isinstance(step, Product)]
 
 
 def carried_arrays(steps: Sequence[Step]) -> dict[Array, Array]:

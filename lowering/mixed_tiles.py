@@ -44,10 +44,35 @@ def phases_of(steps: Sequence[Step]) -> list[list[Step]]:
     return [list(run) for _, run in groupby(steps, is_vector_step)]
 
 
+def lives_of(steps: Sequence[Step], tiles: Mapping[Array, Tile]) -> dict[Tile, range | None]:
+    """The steps of the vector cores that each tile must last for. None if it outlives a phase."""
+    blocks = [steps, *(step.steps for step in all_steps(steps) if isinstance(step, Repeat))]
+    phases = [each for block in blocks for each in phases_of(block) if is_vector_step(each[0])]
+    lives, first = dict[Tile, range | None](), 0
+    for phase in phases:
+        for position, step in enumerate(phase, first):
+            for tile in filter(None, map(tiles.get, (*step.reads, *step.writes))):
+                life = lives.get(tile, range(position, position))
+                is_local = life is not None and life.start >= first
+                lives[tile] = (
+                    range(life.start, position + 1) if life is not None and is_local else None
+                )
+        first += len(phase)
+    return lives
+
+
 class TileAssigner:
     """It adds the steps that start reductions, and that hand carried arrays to the next trip."""
 
-    def __init__(self, steps: list[Step], roles: Roles, orders: Mapping[Array, tuple[int, ...]]):
+    def __init__(
+        self,
+        steps: list[Step],
+        roles: Roles,
+        orders: Mapping[Array, tuple[int, ...]],
+        packs: bool = True,
+    ):
+        """With `packs`, a store from registers may choose the layout of what goes to the cube."""
+        self._packs = packs
         self._roles, self._orders, self.tiles = roles, orders, dict[Array, Tile]()
         self._moves: dict[Array, Move] = {}
         for move in (step for step in all_steps(steps) if isinstance(step, Move)):
@@ -64,7 +89,7 @@ class TileAssigner:
             return tile
         if far := next((each for each in (move.source, move.target) if each.window), None):
             return replace(tile, inner=tile.axes[-1], is_sparse=dense_axis(far) != tile.axes[-1])
-        return replace(tile, is_open=tile.inner == roles.rows)
+        return replace(tile, is_open=self._packs and tile.inner == roles.rows)
 
     def _may_overwrite(self, old: Array, step: Compute, result: Result, later: list[Step]) -> bool:
         """Whether nothing reads `old` once `result` has begun to take its place."""

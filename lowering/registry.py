@@ -14,7 +14,14 @@ def _lazy(module: str, name: str) -> Callable[[], Any]:
 _PASSES = {
     "lowering": (
         *("lower_copies", "lower_layouts", "lower_loops", "tile", "tile_matmul"),
-        *("lower_workspaces", "tile_mixed", "unit_flags", "vectorize"),
+        *(
+            "lower_workspaces",
+            "grow_tiles",
+            "batch_blocks",
+            "tile_mixed",
+            "unit_flags",
+            "vectorize",
+        ),
     ),
     "passes": (
         *("expand_math", "fuse", "generalize", "insert_barriers", "insert_sync", "multi_buffer"),

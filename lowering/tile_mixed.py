@@ -16,9 +16,7 @@ from dataclasses import dataclass
 from xdsl.dialects import bufferization, func, scf
 from xdsl.ir import Operation, SSAValue
 
-from ..analysis.indices import Indices
 from ..analysis.structure import ancestors, carried_by, terminator_of
-from ..dialects import asc
 from ..dialects.diagnostics import InputError, remark
 from ..dialects.stock import is_tensor
 from ..passes.base import DeclinedError
@@ -26,22 +24,17 @@ from ..passes.bufferize import keep_carrying
 from ..passes.emitter import Emitter, insert_before, move_before, replace_op
 from ..passes.generics import drop_dead_tensors, erase_generic
 from ..passes.shapes import Shapes, new_buffer, store_tensor
-from .contractions import MatrixProduct
+from .contractions import ContractionReader
 from .grids import Grid
 from .matmul_sizes import BaseTiles
-from .mixed_groups import Group
+from .mixed_groups import Group, is_seed, prepared_seeds
 from .mixed_kernel import MixedKernel
+from .mixed_notes import as_noted
 from .mixed_plan import MixedPlan, MixedPlanner, is_final_write
 from .mixed_sizes import TooLargeError
 from .mixed_steps import all_steps
-from .signature import bufferize_signature, leave_the_stack
+from .mixed_workspaces import WorkspaceKernel
 from .tile_matmul import CubeTilingPass
-from .windows import Windows
-
-
-def _is_seed(op: Operation) -> bool:
-    is_on_tensors = isinstance(op, MatrixProduct | scf.ForOp) and any(map(is_tensor, op.results))
-    return is_on_tensors and any(isinstance(each, MatrixProduct) for each in op.walk())
 
 
 def _strip_tensors(loop: scf.ForOp) -> None:
@@ -58,14 +51,18 @@ def _strip_tensors(loop: scf.ForOp) -> None:
 
 def _lower(plan: MixedPlan, shapes: Shapes, emitter: Emitter, grid: Grid) -> None:
     anchor, buffers = plan.anchor, dict[SSAValue, SSAValue]()
-    location, anchor.location = anchor.location, next(filter(_is_seed, plan.ops)).location
+    location, anchor.location = anchor.location, next(filter(is_seed, plan.ops)).location
     arrays = (a for step in all_steps(plan.steps) for a in (*step.reads, *step.writes))
     for root in dict.fromkeys(array.window.root for array in arrays if array.window):
         if is_tensor(root):
             buffers[root] = new_buffer(shapes, root, anchor, root.name_hint)
             if root not in plan.results:
                 store_tensor(root, buffers[root], anchor)
-    MixedKernel(emitter, grid, plan, buffers).launch()
+    for result in (each.op.results[0] for each in plan.sums):
+        memory = buffers[result] if (write := plan.results[result]) is None else write.operands[1]
+        ContractionReader(emitter.indices, shapes).fill_with_zeros(memory, anchor)
+    kernel = MixedKernel if plan.sizer.chip.meets_on_chip else WorkspaceKernel
+    kernel(emitter, grid, plan, buffers).launch()
     for result, write in plan.results.items():
         while write is not None and write is not result.owner:
             source = write.operands[0].owner
@@ -94,11 +91,8 @@ class TileMixedPass(CubeTilingPass):
     name = "asc-tile-mixed"
 
     def _lower_one(self, function: func.FuncOp, seed: Operation) -> bool:
-        chip, indices, shapes = asc.chip_of(function), Indices(function), Shapes()
-        shapes.resolve_dims(function)
-        cores = min(self.cores or chip.cube_cores, chip.cube_cores)
-        asked = BaseTiles(self.base_m, self.base_n, self.base_k, self.l1_k)
-        planner = MixedPlanner(indices, Windows(indices, shapes), asked, self.depth, cores)
+        asked, shapes = BaseTiles(self.base_m, self.base_n, self.base_k, self.l1_k), Shapes()
+        planner = MixedPlanner.of(function, shapes, asked, self.depth, self.cores)
         try:
             group = Group(planner, seed)
         except DeclinedError as reason:
@@ -109,21 +103,16 @@ class TileMixedPass(CubeTilingPass):
             )
             return False
         # A loop around it that still carries tensors has had its remark, which is the one to heed.
-        if not any(map(_is_seed, ancestors(seed))):
+        if not any(map(is_seed, ancestors(seed))):
             for op, message in group.left_out.items():
                 remark(op, self.name, message)
         if (plan := group.plan) is not None:
-            emitter = Emitter(indices)
-            _lower(plan, shapes, emitter, Grid(emitter, cores, self.band))
+            emitter = Emitter(planner.indices)
+            _lower(as_noted(plan, seed), shapes, emitter, Grid(emitter, planner.cores, self.band))
         return plan is not None
 
     def rewrite(self, function: func.FuncOp) -> bool:
-        if not any(map(_is_seed, function.walk())):
-            return False
-        leave_the_stack(function)
-        bufferize_signature(function, Shapes())
-        drop_dead_tensors(function)
-        for seed in list(filter(_is_seed, function.walk())):
+        for seed in (seeds := prepared_seeds(function)):
             if function.is_ancestor(seed) and self._lower_one(function, seed):
                 drop_dead_tensors(function)
-        return True
+        return bool(seeds)

@@ -19,7 +19,7 @@ from xdsl.dialects.builtin import MemRefType
 from xdsl.ir import Operation, Region, SSAValue
 
 from ..analysis.buffers import is_logical, layout_of, spare_slots
-from ..analysis.expr import Expr
+from ..analysis.expr import Expr, ExprLike
 from ..analysis.indices import Indices
 from ..analysis.lifetimes import loops_around
 from ..analysis.stages import Stage, is_recomputable, stages_of, uses_within
@@ -58,6 +58,12 @@ class _Ring:
     stages: Sequence[int]
     first_id: int | None
     """Of its flags, if the vector cores fill it in one stage and the cube reads it in another."""
+
+    def pipe(self, on_cube: bool) -> str:
+        """The one with which that side reads or writes it."""
+        users = (use.operation for use in self.alloc.buffer.uses)
+        copies = (op for op in users if isinstance(op, asc.CopyOp))
+        return next(op.pipe for op in copies if asc.is_on_cube(op) == on_cube)
 
     def type(self) -> MemRefType:
         old, axes = memref_type(self.alloc.buffer), list(self.layout.axes)
@@ -147,16 +153,18 @@ def _rings(loop: scf.ForOp, stages: Sequence[Stage], depth: int) -> list[_Ring]:
 class _Pipeliner:
     def __init__(self, emitter: Emitter, loop: scf.ForOp, rings: Sequence[_Ring]):
         self._emitter, self._loop, self._rings = emitter, loop, rings
-        self._trips, chip = emitter.indices.trips(loop), asc.chip_of(loop)
-        self._sender, self._reader = chip.copy_pipes["ub", "l1"], chip.cube_copy_pipes["l1", "l0a"]
+        self._trips = emitter.indices.trips(loop)
         self._buffers: ValueMap = {}
         for ring in rings:
             alloc = insert_before(loop, asc.AllocOp([], ring.type()), ring.alloc.buffer.name_hint)
             alloc.location, self._buffers[ring.alloc.buffer] = ring.alloc.location, alloc.buffer
 
-    def _flag(self, is_set: bool, on_cube: bool, id_: Expr, before: Operation) -> None:
+    def _flag(
+        self, ring: _Ring, is_set: bool, on_cube: bool, slot: ExprLike, before: Operation
+    ) -> None:
         kind = asc.SetCrossFlagOp if is_set else asc.WaitCrossFlagOp
-        op = kind(self._reader if on_cube else self._sender, self._emitter.index(id_, before, "id"))
+        id_ = self._emitter.index(Expr.of(slot) + (ring.first_id or 0), before, "id")
+        op = kind(ring.pipe(on_cube), id_)
         op.location = before.location
         insert_before(before, op if on_cube else asc.VectorCoresOp([op]))
 
@@ -168,8 +176,8 @@ class _Pipeliner:
         after.location = outermost.location
         for ring in self._rings:
             for slot in range(ring.slots) if ring.first_id is not None else ():
-                self._flag(True, True, Expr.of((ring.first_id or 0) + slot), outermost)
-                self._flag(False, False, Expr.of((ring.first_id or 0) + slot), after)
+                self._flag(ring, True, True, slot, outermost)
+                self._flag(ring, False, False, slot, after)
         replace_op(after)
 
     def _needed(self, stage: Stage) -> list[Operation]:
@@ -217,8 +225,8 @@ class _Pipeliner:
         if len(holders) == 1:
             self._load_last(holders[0])
         on_cube = not isinstance(holders[0], asc.VectorCoresOp)
-        self._flag(False, on_cube, slot + ring.first_id, holders[0])
-        self._flag(True, on_cube, slot + ring.first_id, next(ops_after(holders[-1])))
+        self._flag(ring, False, on_cube, slot, holders[0])
+        self._flag(ring, True, on_cube, slot, next(ops_after(holders[-1])))
 
     def _load_last(self, load: Operation) -> None:
         """The other factor goes to L0 first, while this one is still on its way."""
