@@ -101,7 +101,14 @@ class TilePass(FunctionPass):
         chip = asc.chip_of(function)
         if self.cores > chip.vector_cores:
             raise InputError(None, f"cores is {self.cores}, and the chip has {chip.vector_cores}")
-        taken_bytes = used_bytes(place_buffers(function), "ub")
+        # What a mixed launch holds is free again when it ends.
+        mixed = [op for op in function.walk() if isinstance(op, asc.LaunchOp) and op.cube]
+        held = (
+            p
+            for p in place_buffers(function)
+            if not any(x.is_ancestor(p.buffer.owner) for x in mixed)
+        )
+        taken_bytes = used_bytes(held, "ub")
         options = TileOptions(
             self.cores or chip.vector_cores,
             chip.spaces["ub"].usable_bytes - taken_bytes,
