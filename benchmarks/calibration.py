@@ -1,4 +1,4 @@
-"""The timing model against the published experiments on Ascend 950.
+"""The timing model against the published experiments.
 
 With no option it prints the tables of docs/calibration.md.
 """
@@ -13,28 +13,40 @@ from statistics import mean, median
 
 import numpy as np
 import vector_calibration
-from experiments import copies, elementwise, fa_tail, falite, matmuls
+from experiments import chip_in, copies, elementwise, experiment_of, fa_tail, falite, matmuls
 from fitting import Constant, Fit
 
 from xasc import api
 from xasc.api.profiling import Profiler
 from xasc.frontend.mlir import entry_function
+from xasc.targets.chips import CHIPS
 from xasc.targets.rates import RATES
-from xasc.targets.vector_timing import VECTOR_TIMINGS
 
-CHIP = "ascend950"
-FITTED = (
-    Constant("miss_cycles", 500, 100),
-    Constant("write_back_cost", 1, 0.15),
-    Constant("hbm_row_bytes", 0, 16),
-    Constant("missed_row_cycles", 5, 2),
-    Constant("contention_cycles", 0.25, 0.1),
-    Constant("merge_cycles", 0.1, 0.1),
-    Constant("mmad_call_cycles", 5, 2),
-    Constant("flag_cycles", 10, 30),
-    Constant("cross_flag_cycles", 100, 100),
-    Constant("scalar_access_cycles", 4, 4),
-)
+FITTED = {
+    "ascend950": (
+        Constant("miss_cycles", 500, 100),
+        Constant("write_back_cost", 1, 0.15),
+        Constant("hbm_row_bytes", 0, 16),
+        Constant("missed_row_cycles", 5, 2),
+        Constant("contention_cycles", 0.25, 0.1),
+        Constant("merge_cycles", 0.1, 0.1),
+        Constant("mmad_call_cycles", 5, 2),
+        Constant("flag_cycles", 10, 30),
+        Constant("cross_flag_cycles", 100, 100),
+        Constant("scalar_access_cycles", 4, 4),
+    ),
+    "ascend910b": (
+        Constant("launch_cycles", 25_000, 8000),
+        Constant("miss_cycles", 300, 100),
+        Constant("write_back_cost", 1, 0.15),
+        Constant("hbm_row_bytes", 0, 16),
+        Constant("split_cost", 0, 0.5),
+        Constant("miss_slowdown", 2.2, 0.3),
+        Constant("same_line_cycles", 0.1, 0.1),
+        Constant("flag_cycles", 48, 30),
+        Constant("scalar_access_cycles", 8, 4),
+    ),
+}
 PIPE_METRICS = {
     "m": "mac_time",
     "mte1": "mte1_time",
@@ -53,17 +65,19 @@ def measurements():
 
 
 class Kernels:
-    """Every rebuilt kernel, traced once."""
+    """Every rebuilt kernel of one chip, traced once."""
 
-    def __init__(self):
-        rows = measurements()
+    def __init__(self, chip="ascend950"):
+        self.chip, rows = chip, measurements()
         self.values = {row["id"]: float(row["value"]) for row in rows}
         cases = [
             case for m in (copies, elementwise, matmuls, falite, fa_tail) for case in m.cases()
         ]
         flagged = {row["id"].removesuffix(".kernel_time") for row in rows if row["flag"]}
         self.left_out = dict.fromkeys(BELOW_FLOOR, "not scored: below HBM's floor")
-        cases = [case for case in cases if case.name not in flagged]
+        cases = [
+            case for case in cases if case.name not in flagged and chip_in(case.name).name == chip
+        ]
         self.workloads = {case.name: self._workload(case) for case in cases}
         self.scored = [name for name in self.workloads if name not in self.left_out]
 
@@ -76,15 +90,17 @@ class Kernels:
         return self.values[f"{name}.kernel_time"]
 
     def modelled(self, names, constants=None):
-        rates = replace(RATES[CHIP], **(constants or {}))
+        rates = replace(RATES[self.chip], **(constants or {}))
         return [self.workloads[name].time(rates).time_us for name in names]
 
     def _fit(self):
         measured = list(map(self.measured, self.scored))
-        return Fit(FITTED, measured, lambda constants: self.modelled(self.scored, constants))
+        return Fit(
+            FITTED[self.chip], measured, lambda constants: self.modelled(self.scored, constants)
+        )
 
     def fitted(self):
-        fit, constants = self._fit(), {each.name: each.prior for each in FITTED}
+        fit, constants = self._fit(), {each.name: each.prior for each in FITTED[self.chip]}
         for _ in range(3):
             constants = fit.improve(constants, fit.slopes(constants), np.ones(len(self.scored)), 2)
         return constants
@@ -93,7 +109,7 @@ class Kernels:
         """Each row, as modelled with constants that are fitted without its experiment."""
         fit, constants = (
             self._fit(),
-            {each.name: getattr(RATES[CHIP], each.name) for each in FITTED},
+            {each.name: getattr(RATES[self.chip], each.name) for each in FITTED[self.chip]},
         )
         slopes, found = fit.slopes(constants), {}
         for experiment in dict.fromkeys(map(experiment_of, self.scored)):
@@ -102,10 +118,6 @@ class Kernels:
             times = self.modelled(names, fit.improve(constants, slopes, weights, 2))
             found |= zip(names, times, strict=True)
         return found
-
-
-def experiment_of(name):
-    return name.split(".")[0]
 
 
 def comparable_pairs(names):
@@ -171,35 +183,52 @@ def print_pipes(kernels):
         print(f"| {pipe} | {len(each)} | {spread} |")
 
 
-def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--json", action="store_true", help="print the scored rows")
-    parser.add_argument("--fit", action="store_true", help="print the constants that fit best")
-    parser.add_argument("--leave-out", action="store_true", help="refit without each experiment")
-    options, kernels = parser.parse_args(), Kernels()
-    if options.fit:
-        for name, value in kernels.fitted().items():
-            print(f"{name} = {value:.4g}")
-        return
+def json_rows(chip):
+    kernels = Kernels(chip)
+    rows = [
+        {"id": f"{name}.kernel_time", "measured": kernels.measured(name), "modelled": time_us}
+        for name, time_us in zip(kernels.scored, kernels.modelled(kernels.scored), strict=True)
+    ]
+    return [*rows, *vector_calibration.rows(chip_name=chip)]
+
+
+def print_report(chip, leaves_out):
+    kernels = Kernels(chip)
     names = list(kernels.workloads)
     measured = {name: kernels.measured(name) for name in names}
     modelled = dict(zip(names, kernels.modelled(names), strict=True))
-    if options.json:
-        vector_rows = vector_calibration.rows(VECTOR_TIMINGS[CHIP])
-        rows = [
-            {"id": f"{name}.kernel_time", "measured": measured[name], "modelled": modelled[name]}
-            for name in kernels.scored
-        ]
-        print(json.dumps([*rows, *vector_rows], indent=1))
-        return
-    unseen = kernels.unseen() if options.leave_out else {}
+    unseen = kernels.unseen() if leaves_out else {}
     print_table(measured, modelled, unseen, kernels.left_out)
     print("scored:", summary(measured, {name: modelled[name] for name in kernels.scored}))
-    print("with those that are left out:", summary(measured, modelled))
+    if len(kernels.scored) < len(names):
+        print("with those that are left out:", summary(measured, modelled))
     if unseen:
         print("each experiment unseen:", summary(measured, unseen))
     print(order_line(measured, modelled))
     print_pipes(kernels)
+    if not CHIPS[chip].has_registers:
+        rows = vector_calibration.rows(chip_name=chip)
+        print()
+        vector_calibration.print_rows({"Error": {row["id"]: row["modelled"] for row in rows}})
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--chip", choices=FITTED, help="only this one (default: each in turn)")
+    parser.add_argument("--json", action="store_true", help="print the scored rows")
+    parser.add_argument("--fit", action="store_true", help="print the constants that fit best")
+    parser.add_argument("--leave-out", action="store_true", help="refit without each experiment")
+    options = parser.parse_args()
+    chips = [options.chip] if options.chip else list(FITTED)
+    if options.json:
+        print(json.dumps([row for chip in chips for row in json_rows(chip)], indent=1))
+        return
+    for chip in chips:
+        print(f"\n## {chip}\n")
+        if options.fit:
+            print(*(f"{name} = {x:.4g}" for name, x in Kernels(chip).fitted().items()), sep="\n")
+        else:
+            print_report(chip, options.leave_out)
 
 
 if __name__ == "__main__":

@@ -1,4 +1,7 @@
-"""The cycle model of vector functions against the published experiments on Ascend 950."""
+"""The cycle model of vector functions against the published experiments.
+
+Run alone it covers the Ascend 950. calibration.py prints the rows of the A2.
+"""
 
 import argparse
 import csv
@@ -8,25 +11,26 @@ from pathlib import Path
 from statistics import geometric_mean, mean
 
 import numpy as np
-from experiments import elementwise, matmuls, vector_banks, vector_softmax, vector_story
+from experiments import chip_in, elementwise, matmuls, vector_banks, vector_softmax, vector_story
 from fitting import Constant, Fit
 
 from xasc import api
 from xasc.frontend.mlir import entry_function
+from xasc.targets.chips import ASCEND_950
+from xasc.targets.rates import RATES
 from xasc.targets.vector_timing import VECTOR_TIMINGS
 from xasc.timing.kernel import KernelModel
 from xasc.timing.vector import VectorModel
 
 TIMING = VECTOR_TIMINGS["ascend950"]
-CLOCK_MHZ = 1650
 FITTED = (
     Constant("release_cycles", 10, 12),
     Constant("call_cycles", 35, 20),
     Constant("loop_entry_cycles", 2, 4),
     Constant("barrier_cycles", 10, 12),
 )
-CORES = {"add_950.case1": 1, "add_950": 64, "gelu": 64, "nd2nz_950": 64, "mm_relu": 56}
-"""Over which a `vec_time` is a mean."""
+CORES = {"add_950.case1": 1, "add_a2.case1": 1, "mm_relu": 56}
+"""Over which a `vec_time` is a mean, if not over all."""
 FLAT = Path(__file__).parent.parent / "examples" / "softmax_flat.mlir"
 _TICKS = "time_1000_runs"
 _UNITS = {"vec_cycles": "cycles", "vec_time": "µs", _TICKS: "ticks"}
@@ -48,21 +52,26 @@ def _measured():
         }
 
 
+def _calls(chip_name=ASCEND_950.name):
+    return _find_calls(chip_name)
+
+
 @cache
-def _calls():
+def _find_calls(chip_name):
     """For each row, every call of a vector function in its kernel, and its share in the figure."""
     modules = vector_story, vector_softmax, vector_banks, elementwise, matmuls
     cases = {case.name: case for module in modules for case in module.cases()}
     found = {}
     for row_id in _measured():
         name, _, metric = row_id.rpartition(".")
-        if name in cases:
+        if name in cases and (chip := chip_in(name)).name == chip_name:
             model = KernelModel(entry_function(api.parse_module(cases[name].source())))
             scale = 1
             if metric == "vec_time":
-                scale = CLOCK_MHZ * (CORES.get(name) or CORES[family_of(row_id)])
+                cores = CORES.get(name) or CORES.get(family_of(row_id), chip.vector_cores)
+                scale = RATES[chip_name].clock_mhz * cores
             found[row_id] = [
-                (node.op, node.numbers, count / scale)
+                (node.op, model.vector_models[node.op], node.numbers, count / scale)
                 for node, count in model.workload({}, {}).counts.items()
                 if node.op in model.vector_models
             ]
@@ -70,9 +79,11 @@ def _calls():
 
 
 def _cycles(row_id, timing):
-    calls = _calls()[row_id]
-    models = {vf: VectorModel(vf, timing) for vf in {vf for vf, _, _ in calls}}
-    return sum(share * models[vf].time(values).cycles for vf, values, share in calls)
+    """With `timing` in place of the chip's own constants."""
+    calls = _calls(chip_in(row_id).name)[row_id]
+    models = {vf: model for vf, model, _, _ in calls}
+    models |= {vf: VectorModel(vf, timing) for vf in models if timing}
+    return sum(share * models[vf].time(values).cycles for vf, _, values, share in calls)
 
 
 def _in_ticks(figures):
@@ -84,8 +95,8 @@ def _in_ticks(figures):
     return figures | {row_id: figures[row_id] * rate for row_id in probes}
 
 
-def rows(timing):
-    figures = _in_ticks({row_id: _cycles(row_id, timing) for row_id in _calls()})
+def rows(timing=None, chip_name=ASCEND_950.name):
+    figures = _in_ticks({row_id: _cycles(row_id, timing) for row_id in _calls(chip_name)})
     return [{"id": i, "measured": _measured()[i], "modelled": x} for i, x in figures.items()]
 
 

@@ -81,6 +81,9 @@ class Banks:
     groups: int
     banks: int
     reads_per_group: int
+    tiers: int = 1
+    tier_blocks: int = 2**32
+    """Each stretch of so many blocks is a tier, with `banks` of its own in the same groups."""
 
 
 @dataclass(frozen=True)
@@ -203,7 +206,7 @@ ASCEND_910B = Chip(
         "l0c": Space(size_bytes=128 * KIB, usable_bytes=128 * KIB, alignment_bytes=KIB),
         "workspace": _WORKSPACE,
     },
-    ub_banks=Banks(groups=16, banks=16, reads_per_group=1),
+    ub_banks=Banks(groups=16, banks=16, reads_per_group=1, tiers=3, tier_blocks=2048),
     vector_registers=0,
     mask_registers=0,
     vector_cores=48,

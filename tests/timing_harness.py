@@ -32,13 +32,14 @@ ROUND = replace(
 """Every copy moves 64 B in a cycle, and all else is free."""
 
 
-def program(body, arguments="%x: memref<?xf16>, %y: memref<?xf16>"):
+def program(body, arguments="%x: memref<?xf16>, %y: memref<?xf16>", chip=None):
     """`%c12` is the index 12. The body starts on line 2."""
     numbers = sorted(set(re.findall(r"%c(\d+)\b", body)))
     constants = " ".join(f"%c{each} = arith.constant {each} : index" for each in numbers)
-    return api.parse_module(
-        f"func.func @kernel({arguments}) {{ {constants}\n{body}\nfunc.return }}"
-    )
+    text = f"func.func @kernel({arguments}) {{ {constants}\n{body}\nfunc.return }}"
+    if chip:
+        text = f'builtin.module attributes {{asc.chip = "{chip}"}} {{ {text} }}'
+    return api.parse_module(text)
 
 
 def workload(module, **arguments):

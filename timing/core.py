@@ -14,7 +14,7 @@ from ..dialects import asc
 from ..dialects.diagnostics import Diagnostic, InputError
 from ..targets.chips import SCALAR_PIPE
 from ..targets.rates import Rates
-from .results import Span
+from .results import Span, VectorTime
 from .work import Work
 
 _REMEMBERED = 16
@@ -146,8 +146,19 @@ class Core:
             if pipe.held or not self._start(pipe, work, now):
                 pipe.held.append((work, now))
                 self.held_count += 1
+            if work.call is not None:
+                self._queue_rest(scalar, pipe, work.op, work.call)
         scalar.op_cycles[work.op] += work.issue_cycles
         return True
+
+    def _queue_rest(self, scalar: Pipe, pipe: Pipe, vf: Operation, call: VectorTime) -> None:
+        """Nothing after a long vector function is issued until that is nearly over."""
+        scalar.ready += call.issue_cycles
+        scalar.op_cycles[vf] += call.issue_cycles
+        if call.stall_cycles is not None and not pipe.held:
+            stall = max(pipe.queue[-1] + call.stall_cycles - scalar.ready, 0)
+            scalar.ready += stall
+            scalar.stalled_cycles += stall
 
     def _release(self) -> None:
         progress = True

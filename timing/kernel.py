@@ -16,13 +16,15 @@ from ..dialects import asc
 from ..dialects.diagnostics import InputError
 from ..targets.chips import SCALAR_PIPE, Chip
 from ..targets.rates import RATES, Rates
+from ..targets.repeat_timing import REPEAT_TIMINGS
 from ..targets.vector_timing import VECTOR_TIMINGS
 from .cache import CacheModel
 from .core import Core
 from .launches import Launcher, LaunchTime, op_cycles_of, pipe_label, units_of
 from .operands import gm_side
+from .repeats import RepeatModel
 from .replay import Replay
-from .results import Cost, Limit, Span, Timing, VectorTime
+from .results import Cost, Limit, Span, Timing, VectorTime, VectorTimer
 from .runs import Given, Runs, check_limits
 from .trace import Node, Tracer, node_counts, verify_level
 from .vector import VectorModel
@@ -30,6 +32,12 @@ from .verdict import verdict
 from .work import Pricer
 
 MAX_SPANS = 20_000
+
+
+def _vector_model(vf: asc.VectorFunctionOp, chip: Chip) -> VectorTimer:
+    if chip.has_registers:
+        return VectorModel(vf, VECTOR_TIMINGS[chip.name])
+    return RepeatModel(vf, REPEAT_TIMINGS[chip.name], RATES[chip.name])
 
 
 class KernelModel:
@@ -41,9 +49,8 @@ class KernelModel:
         verify_level(function.body.block)
         self.function, self.chip = function, asc.chip_of(function)
         placements = place_buffers(function)
-        self.vector_models: dict[Operation, VectorModel] = {
-            vf: VectorModel(vf, VECTOR_TIMINGS[self.chip.name])
-            for vf in vector_functions_in(function)
+        self.vector_models: dict[Operation, VectorTimer] = {
+            vf: _vector_model(vf, self.chip) for vf in vector_functions_in(function)
         }
         spaces = self.chip.spaces  # A kernel that never spills may take the reserve of UB too.
         if any(each.end_bytes > spaces[each.space].size_bytes for each in placements):

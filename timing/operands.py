@@ -6,7 +6,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from xdsl.ir import Operation, SSAValue
 
-from ..dialects import asc
+from ..analysis.banks import streams_of
+from ..dialects import asc, ascm
 from ..dialects.memory import GLOBAL_MEMORY, SCALE_TYPE, element_bytes
 from ..dialects.stock import element_of
 from ..targets.chips import BLOCK_BYTES, FRACTAL_BYTES, FRACTAL_ROWS, L0C_ROW_BYTES
@@ -88,6 +89,9 @@ def numbers_of(op: Operation, value: Lookup) -> tuple[Any, ...]:
             return m, n, k, 0, 0
         start = value(op.product) + value(op.product_offset_bytes)
         return m, n, k, start, start + _l0c_bytes(-(-m // FRACTAL_ROWS) * FRACTAL_ROWS, n)
+    if isinstance(op, ascm.Instruction):
+        streams, repeats = streams_of(op, value)
+        return repeats, *(field for stream in streams for field in stream)
     if isinstance(op, asc.FillOp):
         return (value(op.blocks),)
     return (value(op.id),) if isinstance(op, asc.SignalOperation) else ()

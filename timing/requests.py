@@ -26,8 +26,8 @@ def request_size_bytes(length_bytes: Any, rates: Rates) -> Any:
 def requested(address: Any, rows: Rows, rates: Rates) -> Requested:
     """A row's start is taken as equally likely at each offset that the pitch can give."""
     size, length = request_size_bytes(rows.length_bytes, rates), rows.length_bytes
-    grain: Any = np.where(rows.count > 1, np.gcd(rows.pitch_bytes, size), size)
-    offset: Any = address % grain
+    grain = np.gcd(rows.pitch_bytes * (rows.count > 1), size)
+    offset = address % grain
     touched = -(-(offset + length) // grain) * grain + size - grain
     misaligned = 1 - (offset == 0) * grain / size
     slowed = length * (1 + misaligned * (1 / rates.misaligned_share - 1))

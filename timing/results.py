@@ -2,8 +2,9 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from typing import Protocol
 
-from xdsl.ir import Operation
+from xdsl.ir import Operation, SSAValue
 
 
 @dataclass(frozen=True)
@@ -15,18 +16,34 @@ class VectorTime:
     op_cycles: Mapping[Operation, float]
     """The cycles, shared out over the ops that cause them."""
     lost_cycles: Mapping[str, float]
-    """To `banks`, `barriers`, `spills` and `software loops`."""
+    """To `banks`, `barriers`, `spills` and `software loops`; or without registers to `banks`,
+    `barriers` and `scalar issue`."""
     bank_reads: Sequence[int]
     bank_writes: Sequence[int]
     """In blocks, for each bank of UB."""
     peak_cycles: float
     """What its instructions need of their busiest port or unit, with no waits and no spills."""
     find_limit: Callable[[], str]
+    issue_cycles: float = 0
+    """What the core's scalar unit spends on it, if it queues the instructions one by one."""
+    stall_cycles: float | None = None
+    """From its start until the last of them is queued, if they are more than the queue holds."""
 
     @property
     def limit(self) -> str:
         """What holds it back most, to follow the words "bound by"."""
         return self.find_limit()
+
+
+class VectorTimer(Protocol):
+    """The model of one vector function."""
+
+    @property
+    def inputs(self) -> tuple[SSAValue, ...]:
+        """The integers and buffers on which its time depends."""
+        ...
+
+    def time(self, values: tuple[int, ...]) -> VectorTime: ...
 
 
 @dataclass(frozen=True)

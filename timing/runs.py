@@ -93,12 +93,17 @@ class Runs:
     """
 
     def __init__(
-        self, given: Given, block: Block, outer: "Runs | None" = None, rows: Array | None = None
+        self,
+        given: Given,
+        block: Block,
+        outer: "Runs | None" = None,
+        rows: Array | None = None,
+        known: Mapping[SSAValue, Any] | None = None,
     ):
         self.given, self.block, self.outer = given, block, outer
         self.rows = np.zeros(1, np.intp) if rows is None else rows
         self.count = len(self.rows)
-        self._values: dict[SSAValue, Any] = {}
+        self._values = dict(known or {})
         self._carries: dict[tuple[scf.ForOp, int], tuple[Array, Array]] = {}
         """Not a cached method: its cycle would keep every array until the next collection."""
         self._trips: tuple[scf.ForOp, Array] | None = None

@@ -16,13 +16,13 @@ from xdsl.ir import Block, Operation, SSAValue
 from xdsl.traits import IsTerminator
 
 from ..analysis.structure import counter_of, is_defined_in
-from ..dialects import asc
+from ..dialects import asc, ascm
 from ..dialects.diagnostics import InputError
 from ..interpreter.numerics import Array
 from ..targets.chips import VECTOR_CORES_PER_CUBE
 from .operands import Lookup, numbers_of
+from .results import VectorTimer
 from .runs import Runs, sources_of
-from .vector import VectorModel
 
 MAX_TRIPS = 2**24
 """Of all loops together, once those that repeat one another are left out."""
@@ -35,6 +35,7 @@ _STEPS = (
     asc.SignalOperation,
     asc.PipeBarrierOp,
     asc.VectorFunctionOp,
+    ascm.Instruction,
     memref.LoadOp,
     memref.StoreOp,
 )
@@ -143,7 +144,7 @@ def verify_level(block: Block) -> None:
 
 
 class Tracer:
-    def __init__(self, vector_models: Mapping[Operation, VectorModel]):
+    def __init__(self, vector_models: Mapping[Operation, VectorTimer]):
         self._vector_models = vector_models
         self._nodes: list[Node] = []
         self._ids: dict[tuple[Any, ...], int] = {}
@@ -151,6 +152,7 @@ class Tracer:
         self._outer_values, self._folded = cache(self._find_outer_values), cache(self._fold)
 
     def trace(self, runs: Runs) -> Node:
+        self._trips = 0
         return self._nodes[int(self._block(runs)[0])]
 
     def _id(self, kind: Any, op: Operation, numbers: Sequence[int], parts: Sequence[int]) -> int:

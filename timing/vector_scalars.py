@@ -3,6 +3,7 @@
 import operator
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
+from itertools import chain
 
 from xdsl.dialects import arith, memref, scf
 from xdsl.dialects.builtin import IndexType, IntegerType
@@ -10,7 +11,7 @@ from xdsl.ir import Block, Operation, OpResult, SSAValue
 
 from ..analysis.indices import integer_constant
 from ..analysis.structure import Loop, blocks_of, is_defined_in, terminator_of
-from ..dialects import asc, ascv
+from ..dialects import asc, ascm, ascv
 from ..dialects.diagnostics import InputError
 from ..dialects.memory import is_buffer
 from ..interpreter.scalar_semantics import UndefinedError, required_dtype, scalar_function
@@ -53,10 +54,16 @@ def _steering(op: Operation) -> Sequence[SSAValue]:
     """The operands that decide what runs, or how far apart the blocks of an access lie."""
     if isinstance(op, scf.ForOp):
         return op.lb, op.ub, op.step
-    if isinstance(op, ascv.LoopOp | scf.IfOp | scf.ConditionOp):
+    if isinstance(op, ascv.LoopOp | scf.IfOp | scf.IndexSwitchOp | scf.ConditionOp):
         return op.operands[:1]
     if isinstance(op, ascv.ByteAccessOperation) and op.stride is not None:
         return (op.stride,)
+    if isinstance(op, ascm.Instruction):
+        places = (
+            (each.buffer, each.offset_bytes, each.block_stride, each.repeat_stride)
+            for each in op.places
+        )
+        return [value for value in chain(*places, (op.repeats, op.mask, op.count)) if value]
     return ()
 
 

@@ -21,8 +21,8 @@ from ..targets.chips import (
 from ..targets.rates import Rates
 from .cache import Traffic
 from .requests import request_size_bytes
+from .results import VectorTime, VectorTimer
 from .trace import Node
-from .vector import VectorModel
 
 
 @dataclass(frozen=True, slots=True)
@@ -54,13 +54,15 @@ class Work:
     drains: bool = False
     """Whether it starts only when earlier work on its pipe is complete."""
     detail: str = ""
+    call: VectorTime | None = None
+    """Of a vector function whose instructions the scalar unit queues one by one."""
 
 
 @dataclass(frozen=True)
 class Pricer:
     rates: Rates
     traffic: Mapping[Operation, Traffic]
-    vector_models: Mapping[Operation, VectorModel]
+    vector_models: Mapping[Operation, VectorTimer]
 
     def work(self, step: Node, unit: int) -> Work:
         """Unit 0 is the core that a launch names, and 1 and 2 are the vector cores of a cube."""
@@ -69,7 +71,10 @@ class Pricer:
             case asc.VectorFunctionOp():
                 time = self.vector_models[op].time(step.numbers)
                 detail = f"{time.instructions:,} instructions"
-                return Work(op, VECTOR_PIPE, rates.issue_cycles, time.cycles, detail=detail)
+                call = time if time.issue_cycles else None
+                return Work(
+                    op, VECTOR_PIPE, rates.issue_cycles, time.cycles, detail=detail, call=call
+                )
             case asc.CopyInstruction():
                 return self._copy(op, *step.numbers)
             case asc.MmadOp():

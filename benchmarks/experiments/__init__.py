@@ -1,7 +1,20 @@
-"""The published experiments on Ascend 950, rebuilt as kernels. Each module has `cases()`."""
+"""The published experiments rebuilt as kernels. Each module has `cases()`."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+
+from xasc.targets.chips import ASCEND_910B, ASCEND_950, Chip
+
+CHIP_SUFFIXES = {"950": ASCEND_950, "a2": ASCEND_910B}
+"""The names of experiments that ran on both chips end in these."""
+
+
+def experiment_of(name: str) -> str:
+    return name.split(".")[0]
+
+
+def chip_in(name: str) -> Chip:
+    return CHIP_SUFFIXES.get(experiment_of(name).split("_")[-1], ASCEND_950)
 
 
 @dataclass(frozen=True)

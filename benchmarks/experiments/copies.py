@@ -5,10 +5,14 @@ Every copy lands in the same buffer with nothing between them, as in the origina
 
 from functools import partial
 
-from . import Case
+from xasc.targets.chips import DEFAULT_CHIP, Chip
+
+from . import CHIP_SUFFIXES, Case
 from .writer import Kernel, Number, Value
 
-CORES = {"ub": 64, "l1": 32}
+
+def _all_cores(space: str, chip: Chip) -> int:
+    return chip.cube_cores if space == "l1" else chip.vector_cores
 
 
 def _read_tile(
@@ -40,9 +44,10 @@ def own_rows(
     passes: int = 1,
     parts: int = 1,
     cores: int = 0,
+    chip: Chip = DEFAULT_CHIP,
 ) -> str:
     """Each core reads its own rows: each of `parts` of the columns, `passes` times in turn."""
-    kernel, cores = Kernel(f"gm_to_{space}"), cores or CORES[space]
+    kernel, cores = Kernel(f"gm_to_{space}", chip), cores or _all_cores(space, chip)
     x = kernel.argument("x", (m, n), "f16")
     with kernel.launch(cores, cube=space == "l1") as core:
         tile = kernel.alloc("tile", space, "f16", tile_rows * tile_columns * 2, at=0)
@@ -58,9 +63,16 @@ def own_rows(
     return str(kernel)
 
 
-def all_rows(space: str, rotated: bool, m: int = 8192, n: int = 512, cores: int = 0) -> str:
+def all_rows(
+    space: str,
+    rotated: bool,
+    m: int = 8192,
+    n: int = 512,
+    cores: int = 0,
+    chip: Chip = DEFAULT_CHIP,
+) -> str:
     """Each core reads the whole matrix past L2, from row 0 or from its own block of rows."""
-    kernel, cores = Kernel(f"gm_to_{space}"), cores or CORES[space]
+    kernel, cores = Kernel(f"gm_to_{space}", chip), cores or _all_cores(space, chip)
     x, rows, columns = kernel.argument("x", (m, n), "f16", bypass_l2=True), m // cores, 64
     with kernel.launch(cores, cube=space == "l1") as core:
         tile = kernel.alloc("tile", space, "f16", rows * columns * 2, at=0)
@@ -72,20 +84,25 @@ def all_rows(space: str, rotated: bool, m: int = 8192, n: int = 512, cores: int 
 
 
 def cases() -> list[Case]:
-    sources = {
-        "gm2ub_950.t1x64": partial(own_rows, "ub", 1, 64),
-        "gm2ub_950.t64x64": partial(own_rows, "ub", 64, 64),
-        "gm2ub_950.t64x1024": partial(own_rows, "ub", 64, 1024),
-        "gm2ub_950.unaligned": partial(own_rows, "ub", 64, 1024, n=12287),
-        "gm2l1_950.t64x64": partial(own_rows, "l1", 64, 64),
-        "gm2l1_950.t64x256": partial(own_rows, "l1", 64, 256),
-        "gm2l1_950.unaligned": partial(own_rows, "l1", 64, 256, n=12287),
-    }
-    for space in CORES:
+    sources = {}
+    for suffix, chip in CHIP_SUFFIXES.items():
+        own = partial(own_rows, chip=chip)
         sources |= {
-            f"gm2{space}_l2_950.whole": partial(own_rows, space, 64, 1024, passes=4),
-            f"gm2{space}_l2_950.quarters": partial(own_rows, space, 64, 1024, passes=4, parts=4),
-            f"gm2{space}_same_950.same": partial(all_rows, space, rotated=False),
-            f"gm2{space}_same_950.rotated": partial(all_rows, space, rotated=True),
+            f"gm2ub_{suffix}.t1x64": partial(own, "ub", 1, 64),
+            f"gm2ub_{suffix}.t64x64": partial(own, "ub", 64, 64),
+            f"gm2ub_{suffix}.t64x1024": partial(own, "ub", 64, 1024),
+            f"gm2ub_{suffix}.unaligned": partial(own, "ub", 64, 1024, n=12287),
+            f"gm2l1_{suffix}.t64x64": partial(own, "l1", 64, 64),
+            f"gm2l1_{suffix}.t64x256": partial(own, "l1", 64, 256),
+            f"gm2l1_{suffix}.unaligned": partial(own, "l1", 64, 256, n=12287),
         }
+        for space in ("ub", "l1"):
+            again = partial(own, space, 64, 1024, passes=4)
+            whole = partial(all_rows, space, m=128 * chip.vector_cores, chip=chip)
+            sources |= {
+                f"gm2{space}_l2_{suffix}.whole": again,
+                f"gm2{space}_l2_{suffix}.quarters": partial(again, parts=4),
+                f"gm2{space}_same_{suffix}.same": partial(whole, rotated=False),
+                f"gm2{space}_same_{suffix}.rotated": partial(whole, rotated=True),
+            }
     return [Case(name, source) for name, source in sources.items()]

@@ -6,6 +6,8 @@ Where a sample uses mutexes, the flags here give the same order.
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 
+from xasc.targets.chips import FRACTAL_BYTES
+
 from .schedule import SCALE, Schedule
 from .writer import BLOCK_BYTES, WIDTH_BYTES, Kernel, Number, Value
 
@@ -30,6 +32,8 @@ class CubeProgram:
         }
         self.c = kernel.argument("c", (m, n), schedule.result)
         self._l1: dict[str, Value] = {}
+        self._columns: Number = schedule.base_n
+        """Of the tile in hand. Only where B is [N, K] may they be fewer than `base_n`."""
 
     def _allocate_l1(self) -> None:
         """Loads run ahead of their trips, so each buffer is made once and spans both its slots."""
@@ -61,7 +65,8 @@ class CubeProgram:
             flags = "transposed"
             fields = {"rows": columns, "columns": rows, "src_pitch": pitch, "dst_pitch": columns}
         elif not self._is_k_major(name):
-            fields = {"rows": rows, "columns": columns, "src_pitch": pitch, "dst_pitch": rows}
+            live = self._columns if name == "b" else rows
+            fields = {"rows": live, "columns": columns, "src_pitch": pitch, "dst_pitch": rows}
         elif s.b_layout == "kn":
             start = s.bytes_of(name, index * (k * s.n) + first)
             columns, pitch = (s.bytes_of(name, each) // width for each in (rows, s.n))
@@ -83,6 +88,9 @@ class CubeProgram:
             f"{name}_l0_", space, s.element_of(name), rows * row_bytes, 0, slot, apart
         )
         down, across, flags = rows // 16, row_bytes // BLOCK_BYTES, ""
+        if not s.chip.cube.loads_windows:
+            self._load_lines(name, source, step * (rows * row_bytes), target, down, across)
+            return target
         if is_scales:
             across = s.base_k // 64
             fields = (0, step * across, down, across, s.scale_k // 64, across)
@@ -101,6 +109,32 @@ class CubeProgram:
         op = "load_scales" if s.element_of(name) == SCALE else "load_data"
         self.kernel.copy(op, *source, target, 0, flags, **dict(zip(words, fields, strict=True)))
         return target
+
+    def _load_lines(
+        self,
+        name: str,
+        source: tuple[Value, Number],
+        start: Number,
+        target: Value,
+        down: int,
+        across: int,
+    ) -> None:
+        """One call for each row of fractals in L0, where A is ZZ and B is ZN."""
+        if name == "a":
+            lines, repeats, stride, line_step = down, across, down, 1
+        else:
+            lines, repeats, stride, line_step = across, (self._columns + 15) // 16, 1, down
+        first, line_bytes = source[1] + start, repeats * FRACTAL_BYTES
+        with self.kernel.loop("line", lines) as line:
+            places = (
+                source[0],
+                first + line * (line_step * FRACTAL_BYTES),
+                target,
+                line * line_bytes,
+            )
+            self.kernel.copy(
+                "load_fractals", *places, repeats=repeats, src_stride=stride, dst_gap=0
+            )
 
     def _loads(self, group: int) -> int:
         """How often a tile loads the group."""
@@ -163,7 +197,7 @@ class CubeProgram:
             )
         kernel.hand_over("mte1 -> m", slot)
         text = "asc.mmad {} + {}, {} + {} to {} + {} m {} n {} k {}"
-        operands = [loaded["a"], 0, loaded["b"], 0, product, 0, s.base_m, s.base_n, s.base_k]
+        operands = [loaded["a"], 0, loaded["b"], 0, product, 0, s.base_m, self._columns, s.base_k]
         if s.is_scaled:
             text, operands = (
                 text + " scales {}, {}",
@@ -207,6 +241,19 @@ class CubeProgram:
                     self._load(group, corner, tile, index)
 
     @contextmanager
+    def _tiles_of(self, block: Value) -> Iterator[tuple[Number, Corner]]:
+        kernel, s, down = self.kernel, self.schedule, self.schedule.block[0]
+        width = s.block_columns
+        if s.n % width:
+            width = kernel.clipped(s.corner(block)[1], width, s.n)
+        count = (width + (s.base_n - 1)) // s.base_n * down
+        with kernel.loop("tile", count) if count != 1 else nullcontext(0) as within:
+            (row, column), left = s.corner(block), within // down * s.base_n
+            if s.block_columns % s.base_n:
+                self._columns = kernel.clipped(left, s.base_n, width)
+            yield within, (row + within % down * s.base_m, column + left)
+
+    @contextmanager
     def tiles(self, core: Value) -> Iterator[tuple[Value, Corner]]:
         """Loops over the core's tiles. Its body finds each in L0C, and must drain it."""
         kernel, s = self.kernel, self.schedule
@@ -218,10 +265,8 @@ class CubeProgram:
             kernel.primed(s.depth, "m -> mte1"),
             kernel.primed(0 if s.unit_flag else 1, "fix -> m"),
             kernel.loop("block", s.blocks, core, s.cores) as block,
-            kernel.loop("tile", down * across) if down * across > 1 else nullcontext(0) as within,
+            self._tiles_of(block) as (within, corner),
         ):
-            row, column = s.corner(block)
-            corner = row + within % down * s.base_m, column + within // down * s.base_n
             if not s.unit_flag:
                 kernel.wait("fix -> m", 0)
             self._accumulate(product, block, corner, block // s.cores * (down * across) + within)
@@ -235,7 +280,12 @@ class CubeProgram:
         self, product: Value, target: Value, start: Number, pitch: int, flags: str = ""
     ) -> None:
         s = self.schedule
-        fields = {"rows": s.base_m, "columns": s.base_n, "src_pitch": s.base_m, "dst_pitch": pitch}
+        fields = {
+            "rows": s.base_m,
+            "columns": self._columns,
+            "src_pitch": s.base_m,
+            "dst_pitch": pitch,
+        }
         flags += " unit_flag" * s.unit_flag
         self.kernel.copy("fixpipe", product, 0, target, start, flags.strip(), **fields)
 

@@ -1,12 +1,14 @@
 """Add, GELU and ND to NZ, after the best-practice samples of asc-devkit.
 
-On this chip a call such as `Add(z, x, y, n)` is a vector function of its own, which loads, computes
-and stores a register a trip under an updated mask.
+On the 950 a call such as `Add(z, x, y, n)` is a vector function of its own, which loads, computes
+and stores a register a trip under an updated mask. On the A2 it is one instruction.
 """
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
+
+from xasc.targets.chips import ASCEND_910B, DEFAULT_CHIP, Chip
 
 from . import Case
 from .writer import BLOCK_BYTES, WIDTH_BYTES, Kernel, Number, Value
@@ -103,23 +105,34 @@ def add(
     bypass_l2: bool = False,
     total: int = 8192 * 8192,
     room: int = 21840,
+    places: Sequence[tuple[int, int]] = (),
+    chip: Chip = DEFAULT_CHIP,
 ) -> str:
-    """z = x + y in f16. Buffers lie `room` elements apart, whatever the size of a tile."""
-    kernel, share = Kernel("add"), total // cores
+    """z = x + y in f16. Buffers lie `room` elements apart, whatever the size of a tile, unless
+    `places` has the address of each and the distance to its second slot.
+
+    Shares that do not come out even are assumed to be rounded up to 512 B.
+    """
+    kernel, share = Kernel("add", chip), -(-total // (cores * 256)) * 256
+    places = places or [(2 * room * position, 6 * room) for position in range(3)]
     x, y, z = (kernel.argument(n, (total,), "f16", bypass_l2 and n != "z") for n in "xyz")
     whole = {"bursts": 1, "length": 0, "src_gap": 0, "dst_gap": 0}
+
+    def own(core: Value) -> Number:
+        return kernel.clipped(core * share, share, total) if total % share else share
+
     with (
         kernel.launch(cores) as core,
         kernel.primed(depth, *FREED),
-        kernel.loop("trip", -(-share // tile)) as trip,
+        kernel.loop("trip", ((length := own(core)) + (tile - 1)) // tile) as trip,
     ):
-        slot, apart = (trip % 2, 6 * room) if depth == 2 else (0, 0)
+        slot = trip % depth
         x_ub, y_ub, z_ub = (
-            kernel.alloc(f"{name}_ub", "ub", "f16", 2 * tile, 2 * room * position, slot, apart)
-            for position, name in enumerate("xyz")
+            kernel.alloc(f"{name}_ub", "ub", "f16", 2 * tile, at, slot, apart * (depth - 1))
+            for name, (at, apart) in zip("xyz", places, strict=True)
         )
         done = trip * tile
-        count, start = kernel.clipped(done, tile, share), (core * share + done) * 2
+        count, start = kernel.clipped(done, tile, length), (core * share + done) * 2
         whole["length"] = count // (BLOCK_BYTES // 2)
         kernel.wait("v -> mte2", slot)
         kernel.copy("data_copy", x, start, x_ub, 0, **whole)
@@ -127,6 +140,10 @@ def add(
         with computing(kernel, slot):
             if scalar:
                 _add_scalars(kernel, x_ub, y_ub, z_ub, count, tile)
+            elif not chip.has_registers:
+                with kernel.region("asc.vf"):
+                    text = "ascm.add {} + {}, {} + {}, {} + {} count {} : f16"
+                    kernel.op(text, z_ub, 0, x_ub, 0, y_ub, 0, count)
             else:
                 lanewise(kernel, [("add", "a", "b")], "f16", {"a": x_ub, "b": y_ub}, z_ub, count)
         kernel.copy("data_copy", z_ub, 0, z, start, **whole)
@@ -164,16 +181,36 @@ def gelu(
     return str(kernel)
 
 
+def _spread_rows(kernel: Kernel, nd: Value, nz: Value, rows: Number, stride: int) -> None:
+    """The blocks of each row land `stride` apart."""
+    if not kernel.chip.has_registers:
+        text = "ascm.copy {} + {} [{}, {}], {} + {} [{}, {}] repeats {} mask {} : f16"
+        kernel.op(text, nz, 0, stride, 1, nd, 0, 1, 8, rows, 128)
+        return
+    mask = kernel.value("ascv.create_mask b16 all")
+    with kernel.region("ascv.loop {} to {}", r := kernel.fresh("row"), rows):
+        lanes = kernel.value("ascv.load_align {} + {} : !ascv.reg<f16>", nd, r * REGISTER_BYTES)
+        store = "ascv.store_blocks {}, {} + {} stride {}, {}"
+        kernel.op(store, lanes, nz, r * BLOCK_BYTES, stride, mask)
+        kernel.op("ascv.yield")
+
+
 def nd_to_nz(
-    padded: bool, m: int = 8192, n: int = 8192, splits: int = 8, tile_rows: int = 144
+    padded: bool,
+    m: int = 8192,
+    n: int = 8192,
+    splits: int = 8,
+    tile_rows: int = 144,
+    chip: Chip = DEFAULT_CHIP,
 ) -> str:
-    """f16 tiles one register wide, on `splits` by `splits` cores."""
-    kernel, blocks = Kernel("nd_to_nz"), REGISTER_BYTES // BLOCK_BYTES
+    """f16 tiles 256 B wide, on `splits` cores across and up to as many down."""
+    kernel, blocks = Kernel("nd_to_nz", chip), REGISTER_BYTES // BLOCK_BYTES
+    bands = min(splits, chip.vector_cores // splits)
     x, z = kernel.argument("x", (m, n), "f16"), kernel.argument("z", (n // 16, m, 16), "f16")
-    stride, shift_bytes = tile_rows + padded, REGISTER_BYTES * padded
+    stride, shift_bytes = tile_rows + padded, REGISTER_BYTES * (padded and chip.has_registers)
     nd_bytes, nz_bytes = tile_rows * REGISTER_BYTES, stride * REGISTER_BYTES
-    across, (down, extra) = n // 128 // splits, divmod(-(-m // tile_rows), splits)
-    with kernel.launch(splits * splits) as core, kernel.primed(2, *FREED):
+    across, (down, extra) = n // 128 // splits, divmod(-(-m // tile_rows), bands)
+    with kernel.launch(bands * splits) as core, kernel.primed(2, *FREED):
         band = core // splits
         top, bottom = (each * down + kernel.least(each, extra) for each in (band, band + 1))
         with kernel.loop("trip", (bottom - top) * across) as trip:
@@ -187,13 +224,7 @@ def nd_to_nz(
             fields = {"bursts": rows, "length": blocks, "src_gap": n // 16 - blocks, "dst_gap": 0}
             kernel.copy("data_copy", x, (row * n + column) * 2, nd, 0, **fields)
             with computing(kernel, slot), kernel.region("asc.vf"):
-                mask = kernel.value("ascv.create_mask b16 all")
-                with kernel.region("ascv.loop {} to {}", r := kernel.fresh("row"), rows):
-                    load = "ascv.load_align {} + {} : !ascv.reg<f16>"
-                    lanes = kernel.value(load, nd, r * REGISTER_BYTES)
-                    store = "ascv.store_blocks {}, {} + {} stride {}, {}"
-                    kernel.op(store, lanes, nz, r * BLOCK_BYTES, stride, mask)
-                    kernel.op("ascv.yield")
+                _spread_rows(kernel, nd, nz, rows, stride)
             fields = {
                 "bursts": blocks,
                 "length": rows,
@@ -206,6 +237,8 @@ def nd_to_nz(
 
 
 def cases() -> list[Case]:
+    add_a2 = partial(add, room=16384, chip=ASCEND_910B)
+    apart = [(0, 0x10000), (32512, 0x10000), (0x20000, 32512)]  # The last distance is assumed.
     sources = {
         "add_950.case0": partial(add, 1, 4096, scalar=True),
         "add_950.case1": partial(add, 1, 4096),
@@ -218,5 +251,14 @@ def cases() -> list[Case]:
         "gelu.unroll6": partial(gelu, fused=True, unroll=6),
         "nd2nz_950.stride144": partial(nd_to_nz, padded=False),
         "nd2nz_950.stride145": partial(nd_to_nz, padded=True),
+        "add_a2.case0": partial(add_a2, 1, 4096, scalar=True),
+        "add_a2.case1": partial(add_a2, 1, 4096),
+        "add_a2.case2": partial(add_a2, 48, 4096),
+        "add_a2.case3": partial(add_a2, 48, 16384),
+        "add_a2.case4": partial(add_a2, 48, 16384, depth=2),
+        "add_a2.case5": partial(add_a2, 48, 16384, depth=2, bypass_l2=True),
+        "add_a2.case6": partial(add_a2, 48, 16256, depth=2, bypass_l2=True, places=apart),
+        "nd2nz_a2.stride144": partial(nd_to_nz, padded=False, chip=ASCEND_910B),
+        "nd2nz_a2.stride145": partial(nd_to_nz, padded=True, chip=ASCEND_910B),
     }
     return [Case(name, source) for name, source in sources.items()]

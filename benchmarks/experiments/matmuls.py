@@ -3,6 +3,8 @@
 from dataclasses import replace
 from functools import partial
 
+from xasc.targets.chips import ASCEND_910B
+
 from . import Case
 from .cube_program import Corner, CubeProgram
 from .elementwise import lanewise
@@ -67,6 +69,13 @@ _MX8K = Schedule(
     band=4,
     groups=(DATA, SCALES),
 )
+_MM8K_A2 = replace(_MM8K, chip=ASCEND_910B, cores=24, base_m=128, a_k=512, block=(16, 6))
+_TWO_ROUNDS_A2 = replace(_MM8K_A2, block=(8, 6))
+# The library's Matmul is taken to issue what the hand-written kernel does, in the same order and
+# with no more scalar work. Where L1 is not said to be double-buffered, nothing is.
+_LIBRARY_A2 = replace(_MM8K_A2, unit_flag=False)
+_PLAIN_A2 = replace(_LIBRARY_A2, l1_k=64, a_k=0, depth=1, groups=(DATA,), prefetch="none")
+_ONE_CORE_A2 = replace(_PLAIN_A2, cores=1, block=(1, 1))
 SCHEDULES = {
     "mm1k.single": replace(_MM1K, base_k=128, l1_k=512, depth=1),
     "mm1k.n_buffer": _MM1K,
@@ -89,11 +98,24 @@ SCHEDULES = {
     "mx8k.lib_s512": replace(_MX8K, b_layout="kn", scale_k=512),
     "mx8k.lib_s2048": replace(_MX8K, b_layout="kn"),
     "mx8k.basic_s2048": replace(_MX8K, l1_order="by_factor", prefetch="within_tile"),
+    "mm8k_a2.one_round": _MM8K_A2,
+    "mm8k_a2.l2_split": _TWO_ROUNDS_A2,
+    "mmlib_a2.case0": replace(_ONE_CORE_A2, base_m=64, base_n=64, band=128),
+    "mmlib_a2.case1": replace(_ONE_CORE_A2, band=64),
+    "mmlib_a2.case2": replace(_PLAIN_A2, block=(32, 3), block_n=683, band=2),
+    "mmlib_a2.case3": _PLAIN_A2,
+    # The library's choice for B is assumed to be the K that A was given.
+    "mmlib_a2.case4": replace(_LIBRARY_A2, l1_k=128, a_k=0),
+    "mmlib_a2.case5": _LIBRARY_A2,
+    # These two differ only in the library's scalar work.
+    "mmlib_a2.case6": replace(_TWO_ROUNDS_A2, unit_flag=False),
+    "mmlib_a2.case7": replace(_TWO_ROUNDS_A2, unit_flag=False),
+    "mmlib_a2.case8": _TWO_ROUNDS_A2,
 }
 
 
 def matmul(schedule: Schedule) -> str:
-    kernel = Kernel("matmul")
+    kernel = Kernel("matmul", schedule.chip)
     cube = CubeProgram(kernel, schedule)
     with kernel.launch(schedule.cores, cube=True) as core, cube.tiles(core) as (product, corner):
         cube.store(product, corner)

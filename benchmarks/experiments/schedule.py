@@ -1,7 +1,9 @@
-"""What the vendor's matmul samples differ in. Every size must divide the one that it cuts."""
+"""What the vendor's matmul samples differ in. Sizes along M and K divide those they cut."""
 
 from dataclasses import dataclass
 from typing import Literal
+
+from xasc.targets.chips import DEFAULT_CHIP, Chip
 
 from .writer import WIDTH_BYTES, Number
 
@@ -36,6 +38,11 @@ class Schedule:
     prefetch: Literal["none", "within_tile", "across_tiles"] = "none"
     """Whether a load into L1 is issued before the work on the one before it."""
     unit_flag: bool = False
+    a_k: int = 0
+    """The K of one load of A into L1, if that is a multiple of `l1_k`."""
+    block_n: int = 0
+    """The columns of a block, if its last tile is cut short."""
+    chip: Chip = DEFAULT_CHIP
 
     @property
     def is_scaled(self) -> bool:
@@ -46,13 +53,20 @@ class Schedule:
         return "i8" if self.is_scaled else self.element
 
     @property
+    def block_columns(self) -> int:
+        return self.block_n or self.base_n * self.block[1]
+
+    @property
+    def blocks_across(self) -> int:
+        return -(-self.n // self.block_columns)
+
+    @property
     def blocks(self) -> int:
-        return self.m // self.base_m // self.block[0] * (self.n // self.base_n // self.block[1])
+        return self.m // self.base_m // self.block[0] * self.blocks_across
 
     def corner(self, block: Number) -> tuple[Number, Number]:
         """The first row and column of a block."""
-        rows, columns = self.base_m * self.block[0], self.base_n * self.block[1]
-        across = self.n // columns
+        rows, columns, across = self.base_m * self.block[0], self.block_columns, self.blocks_across
         row = block // (self.band * across) * self.band + block % self.band
         return row * rows, block // self.band % across * columns
 
@@ -69,7 +83,9 @@ class Schedule:
         return self.base_m if name.startswith("a") else self.base_n
 
     def load_k(self, name: str) -> int:
-        return self.scale_k if name.endswith("scales") else self.l1_k
+        if name.endswith("scales"):
+            return self.scale_k
+        return self.a_k if name == "a" and self.a_k else self.l1_k
 
     def l1_bytes(self, name: str) -> int:
         return self.rows_of(name) * self.bytes_of(name, self.load_k(name))

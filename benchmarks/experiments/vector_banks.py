@@ -2,13 +2,16 @@
 
 Source: hicann/asc-devkit ca3f6d3, 04_memory_access/bank_conflict_3510. Cases 9 and 10 differ only
 in the indices that they load. The model moves no data, so it gives both the same time.
+The A2's are from bank_conflict_ub, next to it.
 """
 
 from functools import partial
 
+from xasc.targets.chips import ASCEND_910B
+
 from . import Case
 from .vector_writer import REGISTER_BYTES, VectorKernel
-from .writer import BLOCK_BYTES
+from .writer import BLOCK_BYTES, Kernel
 
 ADD_REGISTERS, COPY_TO, TABLE_AT = 64, 0x4100, 0x400
 ADD_ADDRESSES = {
@@ -20,6 +23,28 @@ ADD_ADDRESSES = {
     **dict.fromkeys((6, 7, 8), (0x5000, 0xA000)),
 }
 """Of the second operand and the result. The first operand is at 0."""
+
+
+A2_ADDS = {
+    1: (0x10100, 0x20000),
+    2: (0x4000, 0x10000),
+    3: (0x10000, 0x14100),
+    4: (0x10100, 0x4000),
+    5: (0x10100, 0x4020),
+    6: (0x10100, 0x10100),
+    7: (0x10100, 0x10100, (0, 1)),
+    8: (0x10100, 0x10100, (0, 8)),
+}
+"""The same, and the first operand's strides."""
+
+
+def add_repeats(second, result, strides=(1, 8)):
+    k = Kernel("add", ASCEND_910B)
+    ub = k.alloc("ub", "ub", "f32", 0x24000, at=0)
+    text = f"ascm.add {', '.join(['{} + {} [{}, {}]'] * 3)} repeats {{}} mask {{}} : f32"
+    with k.region("asc.vf"):
+        k.op(text, ub, result, 1, 8, ub, 0, *strides, ub, second, 1, 8, ADD_REGISTERS, 64)
+    return str(k)
 
 
 def add(second, result, ways, increments):
@@ -86,4 +111,7 @@ def cases() -> list[Case]:
         13: partial(copy_blocks, REGISTER_BYTES, 0, REGISTER_BYTES, 1),
         14: partial(copy_blocks, 0, 1, REGISTER_BYTES, 1),
     }
-    return [Case(f"bank_950.case{number}", source) for number, source in sources.items()]
+    return [
+        *(Case(f"bank_950.case{number}", source) for number, source in sources.items()),
+        *(Case(f"bank_a2.case{n}", partial(add_repeats, *at)) for n, at in A2_ADDS.items()),
+    ]

@@ -5,6 +5,8 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import count
 
+from xasc.targets.chips import DEFAULT_CHIP, Chip
+
 WIDTH_BYTES = {"f32": 4, "f16": 2, "bf16": 2, "i8": 1, "f8E8M0FNU": 1}
 BLOCK_BYTES = 32
 
@@ -40,8 +42,8 @@ Number = int | Value
 class Kernel:
     """One function. In the text of an op, each `{}` takes an operand; an int is an index."""
 
-    def __init__(self, name: str) -> None:
-        self._name, self._ids = name, count()
+    def __init__(self, name: str, chip: Chip = DEFAULT_CHIP) -> None:
+        self._name, self.chip, self._ids = name, chip, count()
         self._arguments: list[str] = []
         self._constants: dict[int, str] = {}
         self._lines: list[str] = []
@@ -52,7 +54,10 @@ class Kernel:
             f"  {name} = arith.constant {n} : index" for n, name in self._constants.items()
         ]
         head = f"func.func @{self._name}({', '.join(self._arguments)}) {{"
-        return "\n".join([head, *constants, *self._lines, "  func.return", "}", ""])
+        text = "\n".join([head, *constants, *self._lines, "  func.return", "}", ""])
+        if self.chip is DEFAULT_CHIP:
+            return text
+        return f'builtin.module attributes {{asc.chip = "{self.chip.name}"}} {{\n{text}}}\n'
 
     def _spelt(self, operand: Number) -> str:
         if isinstance(operand, Value):
@@ -99,9 +104,10 @@ class Kernel:
             return min(a, b)
         return self.value("arith.minsi {}, {} : index", a, b)
 
-    def clipped(self, start: Number, size: int, end: int) -> Number:
+    def clipped(self, start: Number, size: int, end: Number) -> Number:
         """The size of a tile that starts at a multiple of `size`."""
-        return self.least(size, end - start) if end % size else size
+        is_even = isinstance(end, int) and end % size == 0
+        return size if is_even else self.least(size, end - start)
 
     def test(self, a: Number, predicate: str, b: Number) -> Value:
         return self.value(f"arith.cmpi {predicate}, {{}}, {{}} : index", a, b)

@@ -10,6 +10,7 @@ import pytest
 
 from support import ROOT
 from xasc import api
+from xasc.targets.chips import ASCEND_910B, ASCEND_950
 
 sys.path.insert(0, str(ROOT / "benchmarks"))
 
@@ -49,10 +50,13 @@ def test_copies_stay_in_bounds_and_overwrite_each_other(space, write, shape, cou
     assert sum(n for op, n in result.statistics.executions.items() if op.name == copy) == count
 
 
-@pytest.mark.parametrize("options", [{"scalar": True}, {}, {"depth": 2, "bypass_l2": True}])
+@pytest.mark.parametrize(
+    "options",
+    [{"scalar": True}, {}, {"depth": 2, "bypass_l2": True}, {"chip": ASCEND_910B, "depth": 2}],
+)
 def test_add(options):
-    x, y = normal(1024, np.float16), normal(1024, np.float16, 1)
-    z = outputs(elementwise.add(2, 144, total=1024, room=160, **options), x=x, y=y)["z"]
+    x, y = normal(960, np.float16), normal(960, np.float16, 1)
+    z = outputs(elementwise.add(2, 144, total=960, room=160, **options), x=x, y=y)["z"]
     np.testing.assert_array_equal(z, x + y)
 
 
@@ -64,10 +68,12 @@ def test_gelu(fused, unroll):
     np.testing.assert_allclose(y, expected, rtol=1e-5)
 
 
-@pytest.mark.parametrize("padded", [False, True])
-def test_nd_to_nz(padded):
+@pytest.mark.parametrize(
+    ("padded", "chip"), [(False, ASCEND_950), (True, ASCEND_950), (True, ASCEND_910B)]
+)
+def test_nd_to_nz(padded, chip):
     x = normal((72, 512), np.float16)
-    z = outputs(elementwise.nd_to_nz(padded, 72, 512, splits=2, tile_rows=16), x=x)["z"]
+    z = outputs(elementwise.nd_to_nz(padded, 72, 512, splits=2, tile_rows=16, chip=chip), x=x)["z"]
     np.testing.assert_array_equal(z, x.reshape(72, 32, 16).transpose(1, 0, 2))
 
 
@@ -78,6 +84,8 @@ def shrunk(name, **changes):
     block = (min(s.block[0], 2), 1)
     sizes = {"m": 128 * block[0], "n": 128, "k": 6 * base_k * period, "base_m": 64, "base_n": 64}
     steps = {"base_k": base_k, "l1_k": 2 * base_k, "scale_k": 2 * base_k * period}
+    steps |= {"a_k": 4 * base_k * bool(s.a_k), "block_n": 43 * bool(s.block_n)}
+    sizes |= {"k": 12 * base_k} if s.a_k else {}
     order = {"cores": 3, "block": block, "band": min(s.band, 2)}
     return replace(s, **sizes | steps | order | changes)
 
@@ -103,7 +111,10 @@ def factors(s):
     return arguments, values[0] @ values[1].T
 
 
-@pytest.mark.parametrize("name", matmuls.SCHEDULES)
+SAME_WHEN_SHRUNK = ["mm8k_a2.l2_split", *(f"mmlib_a2.case{number}" for number in (0, 1, 6, 7, 8))]
+
+
+@pytest.mark.parametrize("name", [n for n in matmuls.SCHEDULES if n not in SAME_WHEN_SHRUNK])
 def test_matmul(name):
     arguments, product = factors(s := shrunk(name))
     result = {"f16": np.float16, "bf16": ml_dtypes.bfloat16, "f32": np.float32}[s.result]
