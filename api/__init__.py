@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from .linting import LintReport, lint
     from .profiling import ProfileReport, profile
     from .running import RunResult, run
+    from .tuning import TuneInterrupt, TuneReport, tune
 
 __all__ = [
     "AscendC",
@@ -26,6 +27,8 @@ __all__ = [
     "LintReport",
     "ProfileReport",
     "RunResult",
+    "TuneInterrupt",
+    "TuneReport",
     "check",
     "compare",
     "compile",
@@ -34,6 +37,7 @@ __all__ = [
     "parse_module",
     "profile",
     "run",
+    "tune",
 ]
 
 # Imported on first use, so that `xasc-opt` starts without NumPy and isl.
@@ -43,6 +47,7 @@ _LAZY = {
     "linting": ("LintReport", "lint"),
     "profiling": ("ProfileReport", "profile"),
     "running": ("RunResult", "run"),
+    "tuning": ("TuneInterrupt", "TuneReport", "tune"),
 }
 
 

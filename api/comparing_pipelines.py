@@ -78,8 +78,9 @@ class CompareReport:
         return geometric_mean(self.speed_ups(position))
 
 
-def _is_small(timing: Timing) -> bool:
-    return all(limit.share * timing.time_us <= MAX_CHECKED_US for limit in timing.limits)
+def is_small(timing: Timing, most_us: float | None = None) -> bool:
+    most_us = MAX_CHECKED_US if most_us is None else most_us
+    return all(limit.share * timing.time_us <= most_us for limit in timing.limits)
 
 
 def _checkable(cases: list[Params], timings: list[list[Timing]], inputs: Inputs) -> list[Params]:
@@ -87,7 +88,7 @@ def _checkable(cases: list[Params], timings: list[list[Timing]], inputs: Inputs)
     small = [
         params
         for at, params in enumerate(cases)
-        if not timings or any(_is_small(each[at]) for each in timings)
+        if not timings or any(is_small(each[at]) for each in timings)
     ]
     if small:
         return small

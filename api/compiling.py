@@ -60,6 +60,13 @@ def parse_passes(
     if not isinstance(passes, str):
         parts = (parse_passes(p, available) if isinstance(p, str) else [p] for p in passes)
         return expand(each for part in parts for each in part)
+    return expand(each for each, _ in read_pipeline(passes, available))
+
+
+def read_pipeline(
+    passes: str, available: Mapping[str, Callable[[], type[ModulePass]]] | None = None
+) -> list[tuple[ModulePass, set[str]]]:
+    """The passes as they are written, each with the names of the options that it is given."""
     available = installed_plugins().all_passes if available is None else available
     try:
         specs = list(parse_pipeline(passes.strip()))
@@ -70,7 +77,7 @@ def parse_passes(
         ) from None
     except ValueError as error:
         raise InputError(None, f"can't read the pipeline: {first_line(error)}") from None
-    result: list[ModulePass] = []
+    result: list[tuple[ModulePass, set[str]]] = []
     for spec in specs:
         if spec.name not in available:
             close = difflib.get_close_matches(spec.name, available, n=1)
@@ -80,9 +87,10 @@ def parse_passes(
         pass_type = available[spec.name]()
         _check_options(pass_type, spec)
         try:
-            result += expand([pass_type.from_spec(spec)])
+            expand([each := pass_type.from_spec(spec)])  # Its small passes check their options.
         except ValueError as error:
             raise InputError(None, f"{spec.name}: {first_line(error)}") from None
+        result.append((each, set(spec.normalize_parameter_names().parameters)))
     return result
 
 

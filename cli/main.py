@@ -25,7 +25,7 @@ class _Parser(argparse.ArgumentParser):
 def _parser() -> argparse.ArgumentParser:
     parser = _Parser(
         prog="xasc",
-        description="Run, check, lint, profile, compare and import kernels for Ascend NPUs.",
+        description="Run, check, lint, profile, compare, tune and import kernels for Ascend NPUs.",
     )
     parser.add_argument("--version", action="version", version=f"xasc {version('xasc')}")
     commands = parser.add_subparsers(dest="command", required=True)
@@ -59,7 +59,12 @@ def _parser() -> argparse.ArgumentParser:
         "Check several pipelines, and compare their modelled times.",
         "a pipeline to compare; give -p once for each",
     )
-    for sub in (run, check, profile, compare):
+    tune = command(
+        "tune",
+        "Search a pipeline's options for the least modelled time, and check the winner.",
+        "the pipeline to tune (default: asc-compile); the options that it gives stay fixed",
+    )
+    for sub in (run, check, profile, compare, tune):
         repeated(
             sub, "--arg", "NAME=VALUE", "an argument, by name or position: a number or a .npy file"
         )
@@ -70,32 +75,38 @@ def _parser() -> argparse.ArgumentParser:
     run.add_argument(
         "--no-sanitize", action="store_true", help="ignore poison and missing barriers"
     )
-    for sub in (check, profile, compare):
+    for sub in (check, profile, compare, tune):
         repeated(sub, "--set", "NAME=VALUE", "one value of a parameter")
         sub.add_argument("--oracle", metavar="F.py", help="default: the .py file beside FILE")
         sub.add_argument("--no-oracle", action="store_true", help="ignore the oracle beside FILE")
     for sub in (check, compare):
         form = "NAME=1..256|NAME=1,7,64"
         repeated(sub, "--sweep", form, "values of a parameter; several form a product")
-        sub.add_argument("--seed", type=int, default=0, help="for the random inputs (default: 0)")
+    for sub in (check, compare, tune):
+        seeded = "the search and the inputs" if sub is tune else "the random inputs"
+        sub.add_argument("--seed", type=int, default=0, help=f"for {seeded} (default: 0)")
         sub.add_argument("--rtol", type=float, help="replace the derived relative tolerance")
         sub.add_argument("--atol", type=float, help="replace the derived absolute tolerance")
     check.add_argument(
         "--each-pass", action="store_true", help="name the pass that breaks the kernel"
     )
-    checks = compare.add_mutually_exclusive_group()
-    checks.add_argument(
-        "--check",
-        metavar="NAME=VALUES",
-        action="append",
-        default=[],
-        help="check at these values in place of the timed ones; as in --sweep",
-    )
-    checks.add_argument("--no-check", action="store_true", help="only time the pipelines")
+    for sub in (compare, tune):
+        checks = sub.add_mutually_exclusive_group()
+        checks.add_argument(
+            "--check",
+            metavar="NAME=VALUES",
+            action="append",
+            default=[],
+            help="check at these values in place of the timed ones, as in n=1..9 or n=1,7,64",
+        )
+        checks.add_argument("--no-check", action="store_true", help="only time the pipelines")
+    tune.add_argument("--budget", type=int, metavar="N", help="kernels to time (default: 50)")
+    tune.add_argument("--seconds", type=float, metavar="S", help="end the search after this long")
+    tune.add_argument("--jobs", type=int, metavar="N", help="processes (default: CPUs, up to 8)")
     profile.add_argument("--trace", metavar="T.json", help="write a trace that Perfetto opens")
     for sub in (profile, compare):
         sub.add_argument("--html", metavar="R.html", help="write the report as one offline page")
-    for sub in (check, lint, profile, compare):
+    for sub in (check, lint, profile, compare, tune):
         sub.add_argument("--json", action="store_true", help="print the report as JSON")
     summary = "Print an Ascend C vector function as IR, or list those of a file."
     importer = commands.add_parser("import", help=summary, description=summary)
@@ -116,9 +127,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
         if options.command == "import":
             import_(options)
             return EXIT_OK
-        # Only these commands wait for NumPy and isl to load, and only two for the timing model.
-        is_timed = options.command in ("profile", "compare")
-        module = import_module(".timed" if is_timed else ".kernels", __package__)
+        # Only these commands wait for NumPy and isl to load, and only three for the timing model.
+        timed = {"profile": ".timed", "compare": ".timed", "tune": ".tuning"}
+        module = import_module(timed.get(options.command, ".kernels"), __package__)
         action = getattr(module, options.command)
         return EXIT_OK if action(options) else EXIT_WRONG_KERNEL
 

@@ -10,7 +10,7 @@ from xasc.analysis.structure import enclosing_vector_loops, is_defined_in
 from xasc.dialects import ascv
 from xasc.dialects.diagnostics import remark
 from xasc.lowering.asc_compile import CompilePass
-from xasc.passes.base import FunctionPass
+from xasc.passes.base import FunctionPass, tunable
 from xasc.passes.emitter import all_lanes, insert_before, replace_op
 
 
@@ -20,11 +20,14 @@ class ReciprocalsPass(FunctionPass):
 
     name = "my-reciprocals"
 
+    limit: int = tunable(8, (0, 1, 2, 8))
+    """How many divisions to replace. Each reciprocal holds a register throughout its loop."""
+
     def rewrite(self, function):
-        changed = False
+        replaced = 0
         for div in [op for op in function.walk() if isinstance(op, ascv.DivOp)]:
             loops, register = enclosing_vector_loops(div), div.register
-            if not loops or is_defined_in(div.rhs, loops[0]):
+            if replaced == self.limit or not loops or is_defined_in(div.rhs, loops[0]):
                 continue
             if register.element != f32:
                 remark(div, self.name, "left as it is: its reciprocal would be too coarse")
@@ -35,8 +38,8 @@ class ReciprocalsPass(FunctionPass):
             insert_before(loops[0], reciprocal, "reciprocal")
             product = ascv.MulOp.of([div.lhs, reciprocal.result, div.mask], register)
             replace_op(div, insert_before(div, product).results)
-            changed = True
-        return changed
+            replaced += 1
+        return replaced > 0
 
 
 @dataclass(frozen=True)
@@ -45,10 +48,12 @@ class MyCompilePass(CompilePass):
 
     name = "my-compile"
 
+    reciprocals: int = ReciprocalsPass.limit
+
     def passes(self):
         passes = super().passes()
         after = [each.name for each in passes].index("asc-vectorize") + 1
-        return [*passes[:after], ReciprocalsPass(), *passes[after:]]
+        return [*passes[:after], ReciprocalsPass(limit=self.reciprocals), *passes[after:]]
 
 
 # Only an installed package needs this; pyproject.toml names it.

@@ -1,0 +1,276 @@
+"""`tune`: search a pipeline's options with the timing model, and check the winner."""
+
+import math
+import re
+import time
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cache
+from pathlib import Path
+from typing import Any, Literal, TypeAlias
+
+from xdsl.dialects.builtin import ModuleOp
+
+from ..dialects.diagnostics import InputError
+from ..frontend.mlir import entry_function
+from .checking import Checker, CheckReport, sweep_cases
+from .comparing_pipelines import TIE
+from .compiling import Passes, Source, load_entry, module_around, run_passes
+from .inputs import Inputs, Params
+from .oracle import find_oracle
+from .plugins import with_plugins
+from .profiling import Profiler
+from .tuning_checks import affordable
+from .tuning_search import Search, best_of
+from .tuning_space import DEFAULTS, Point, Space
+from .tuning_trials import Refused, Timed, Trials
+from .tuning_workers import workers
+
+DEFAULT_BUDGET = 50
+MAX_JOBS = 64
+TRIES_PER_TIMED = 5
+"""Candidates that are dropped or repeat a kernel are cheap, but not free."""
+_MOST_WRONG_WINNERS = 4
+
+Stop: TypeAlias = Literal["budget", "time", "exhausted", "interrupted"]
+
+
+@dataclass(frozen=True)
+class Candidate:
+    pipeline: str
+    cycles: float
+    time_us: float
+
+
+@dataclass(frozen=True)
+class Dropped:
+    """Candidates whose reasons differ only in numbers."""
+
+    count: int
+    reason: str
+    example: str
+
+
+@dataclass(frozen=True)
+class Wrong:
+    pipeline: str
+    check: CheckReport
+    causes: list[str]
+    """Its options that are wrong on their own too. Candidates that set them so are not ranked."""
+
+
+@dataclass(frozen=True)
+class TuneReport:
+    params: Params
+    default: Candidate
+    ranking: list[Candidate]
+    """The winner, then the others by time, but for those that only add options to no effect.
+    Empty if the default is wrong."""
+    check: CheckReport | None
+    """Of the winner. None if it was not checked."""
+    wrong: list[Wrong]
+    timed: int
+    """How many different kernels were timed."""
+    repeats: int
+    """How many more candidates compiled to one of those."""
+    dropped: list[Dropped]
+    options: dict[str, tuple[Any, ...]]
+    idle_options: list[str]
+    """No value of these that was tried changed the kernel."""
+    stop: Stop
+
+    @property
+    def ok(self) -> bool:
+        return bool(self.ranking)
+
+    @property
+    def winner(self) -> Candidate | None:
+        return self.ranking[0] if self.ranking else None
+
+
+class TuneInterrupt(KeyboardInterrupt):
+    """Ctrl-C, with the best so far, which is not checked."""
+
+    def __init__(self, report: TuneReport):
+        super().__init__()
+        self.report = report
+
+
+Progress: TypeAlias = Callable[[int, Candidate], None]
+"""Told how many kernels have been timed, and the best so far."""
+
+
+@dataclass
+class _Tuning:
+    space: Space
+    trials: Trials
+    search: Search
+    params: Params
+    wrong: list[Wrong] = field(default_factory=list[Wrong])
+
+    def __post_init__(self) -> None:
+        self._timed = self.search.timed
+        self._banned: list[Point] = []
+        """A candidate that has all the options of one of these is taken to be wrong."""
+        self._wrong_kernels: set[bytes] = set()
+
+    def _candidate(self, point: Point) -> Candidate:
+        timed = self._timed[point]
+        return Candidate(self.space.text(point), timed.cycles, timed.time_us)
+
+    def _kernel_count(self) -> int:
+        return len({each.kernel for each in self._timed.values()})
+
+    def _standing(self) -> dict[Point, Timed]:
+        return {
+            point: timed
+            for point, timed in self._timed.items()
+            if timed.kernel not in self._wrong_kernels
+            and not any(banned <= point for banned in self._banned)
+        }
+
+    def explore(self, budget: int, deadline: float, jobs: int, progress: Progress) -> Stop:
+        search, most_tries = self.search, TRIES_PER_TIMED * max(budget, DEFAULT_BUDGET)
+        with workers(self.trials, jobs, deadline) as ask:
+            while True:
+                progress(self._kernel_count(), self._candidate(best_of(self._timed)))
+                if (left := budget - self._kernel_count()) <= 0:
+                    return "budget"
+                point = next(proposals := search.proposals(left), None)
+                if point is None or len(search.outcomes) >= most_tries:
+                    return "exhausted"
+                if (outcome := ask(point, proposals)) is None:
+                    return "time"
+                search.tell(point, outcome)
+
+    def _timed_too(self, point: Point) -> bool:
+        if isinstance(outcome := self.trials.outcome(point), Timed):
+            self._timed[point] = self.search.outcomes[point] = outcome
+        return point in self._timed
+
+    def verify(self, check: Callable[[Point], CheckReport]) -> CheckReport | None:
+        """The check of the best candidate that is right, if there is one."""
+        while not (report := check(point := best_of(self._standing()))).ok:
+            if not (default := check(DEFAULTS)).ok:
+                self.wrong.append(Wrong(self.space.text(DEFAULTS), default, []))
+                self._banned.append(DEFAULTS)
+                return None
+            # The search has built on what is wrong, so the runners-up are likely to share it.
+            alone = [frozenset([change]) for change in sorted(point)]
+            causes = [each for each in alone if self._timed_too(each) and not check(each).ok]
+            self._banned += causes
+            self._wrong_kernels.add(self._timed[point].kernel)
+            self._wrong_kernels.discard(self._timed[DEFAULTS].kernel)
+            names = [self.space.label(at) for each in causes for at, _ in each]
+            self.wrong.append(Wrong(self.space.text(point), report, names))
+            self._timed_too(point.difference(*causes))
+            if len(self.wrong) == _MOST_WRONG_WINNERS:
+                self._banned += filter(None, self._timed)
+        return report
+
+    def _ranking(self) -> list[Candidate]:
+        standing, ranking = self._standing(), list[Candidate]()
+        while standing:
+            ranking.append(self._candidate(best := best_of(standing)))
+            own = standing[best]
+            standing = {
+                point: each
+                for point, each in standing.items()
+                if each.kernel != own.kernel
+                and not (best <= point and abs(each.cycles - own.cycles) <= own.cycles * TIE)
+            }
+        return ranking
+
+    def _dropped(self) -> Iterable[Dropped]:
+        groups = defaultdict[str, list[tuple[str, Point]]](list)
+        for point, outcome in self.search.outcomes.items():
+            if isinstance(outcome, Refused):
+                groups[re.sub(r"\b\d[\d,]*", "", outcome.reason)].append((outcome.reason, point))
+        for group in sorted(groups.values(), key=len, reverse=True):
+            yield Dropped(len(group), group[0][0], self.space.text(group[0][1]))
+
+    def report(self, stop: Stop, check: CheckReport | None) -> TuneReport:
+        space = self.space
+        return TuneReport(
+            params=self.params,
+            default=self._candidate(DEFAULTS),
+            ranking=self._ranking(),
+            check=check,
+            wrong=self.wrong,
+            timed=self._kernel_count(),
+            repeats=len(self._timed) - self._kernel_count(),
+            dropped=list(self._dropped()),
+            options={space.label(at): each.values for at, each in enumerate(space.options)},
+            idle_options=list(map(space.label, self.search.idle_options)),
+            stop=stop,
+        )
+
+
+def _check_limits(budget: int, seconds: float | None, jobs: int) -> None:
+    if budget < 1:
+        raise InputError(None, f"the budget must be at least 1 kernel, not {budget}")
+    if seconds is not None and not seconds > 0:
+        raise InputError(None, f"the time limit must be above 0 seconds, not {seconds:g}")
+    if not 1 <= jobs <= MAX_JOBS:
+        raise InputError(None, f"jobs must be from 1 to {MAX_JOBS}, not {jobs}")
+
+
+def tune(
+    source: Source,
+    passes: Passes = "asc-compile",
+    params: Mapping[str, Any] | None = None,
+    *,
+    budget: int = DEFAULT_BUDGET,
+    seconds: float | None = None,
+    jobs: int = 1,
+    check: Mapping[str, Sequence[Any]] | bool = True,
+    plugins: Iterable[str | Path] = (),
+    oracle: str | Path | Literal[False] | None = None,
+    arguments: Mapping[str, Any] | None = None,
+    shapes: Mapping[str, Sequence[int | str]] | None = None,
+    entry: str | None = None,
+    seed: int = 0,
+    rtol: float | None = None,
+    atol: float | None = None,
+    progress: Progress = lambda count, best: None,
+) -> TuneReport:
+    """Time up to `budget` different kernels for `params`, and check the fastest.
+
+    The options that `passes` give stay fixed. The result depends on `seed`, and not on `jobs`.
+    `check` is as in `compare`. Ctrl-C raises `TuneInterrupt`, which holds a report.
+    """
+    _check_limits(budget, seconds, jobs)
+    deadline, params = time.monotonic() + (seconds or math.inf), dict(params or {})
+    space, function = Space(passes, with_plugins(plugins)), load_entry(source, entry)
+    module = module_around(function)
+    inputs = Inputs(find_oracle(source, oracle), arguments or {}, shapes or {}, seed)
+    Checker(function, inputs, True, rtol, atol)  # It refuses bad options now, not in a minute.
+
+    def profiler(compiled: ModuleOp) -> Profiler:
+        own = entry_function(compiled, function.sym_name.data)
+        return Profiler(own, inputs.oracle, arguments, shapes, function)
+
+    trials = Trials(space, module, lambda compiled: profiler(compiled).time(params))
+    try:
+        default = profiler(trials.compile(DEFAULTS)[1]())
+    except InputError as error:
+        message = f"can't tune from -p {space.text(DEFAULTS)!r}: {error.message}"
+        raise InputError(error.position, message) from None
+    tuning = _Tuning(space, trials, Search(space, trials.time(DEFAULTS), seed), params)
+    if isinstance(check, bool):
+        cases = [affordable(params, default.time)] if check else []
+    else:
+        cases = sweep_cases({name: [value] for name, value in params.items()} | dict(check))
+        default.workload(cases[0])  # A misspelt name shows here.
+
+    @cache
+    def checked(point: Point) -> CheckReport:
+        compiled = run_passes(module.clone(), space.passes(point))
+        return Checker(function, inputs, True, rtol, atol).report(compiled, cases)
+
+    try:
+        stop = tuning.explore(budget, deadline, jobs, progress)
+        return tuning.report(stop, tuning.verify(checked) if cases else None)
+    except KeyboardInterrupt:
+        raise TuneInterrupt(tuning.report("interrupted", None)) from None
