@@ -12,15 +12,18 @@ from xdsl.utils.target import Target
 from ..analysis.buffers import place_buffers
 from ..analysis.overflows import overflows
 from ..analysis.structure import functions_in
+from ..dialects.asc import chip_of
 from ..dialects.diagnostics import InputError, Position, kernel_error
 from .ascendc_host import DEVICE_BUFFER, TRY, HostWriter
 from .ascendc_kernel import DIRECT_PATH
 from .ascendc_main import NUMBER, READ, WRITE, MainWriter
 from .ascendc_pointers import takes_pointers, write_pointer_function
+from .ascendc_repeats import RAMP, RAMP_HELPER
 from .ascendc_source import Program, SourceFile
 from .c_code import comment
 
 _HELPERS = {
+    RAMP: RAMP_HELPER,
     TRY: """\
 #define RETURN_IF_FAILED(...)                                       \\
     if (aclError failure = (__VA_ARGS__); failure != ACL_SUCCESS) { \\
@@ -122,9 +125,10 @@ def ascend_c(module: ModuleOp, main: bool = False, entry: str | None = None) -> 
         usage = MainWriter(program).write(takes, host.results) if main else []
         stem = program.name
     source = PurePath(Position.of(functions[0]).file).name
-    flags = ["--npu-arch=dav-3510", *[DIRECT_PATH] * (DIRECT_PATH in file.needs)]
+    chip = chip_of(module)
+    flags = [f"--npu-arch=dav-{chip.npu_arch}", *[DIRECT_PATH] * (DIRECT_PATH in file.needs)]
     header = [
-        f"Ascend C for the Ascend 950, written by xasc from {source}. xasc has neither built it "
+        f"Ascend C for the {chip.title}, written by xasc from {source}. xasc has neither built it "
         "with the vendor's compiler nor run it on a device.",
     ]
     build = f"Build: bisheng {stem}.asc {f'-o {stem}' if main else '-c'} {' '.join(flags)}"

@@ -15,7 +15,7 @@ from ..targets.chips import SCALAR_PIPE
 from .ascendc_spellings import Constant
 from .c_blocks import BlockWriter
 from .c_code import Binding, Text
-from .c_scalars import binary, choice, integer
+from .c_scalars import choice, integer
 
 _NO_EVENT = {(SCALAR_PIPE, "mte1"), ("mte1", SCALAR_PIPE), (SCALAR_PIPE, "m"), (SCALAR_PIPE, "fix")}
 """The pairs of pipes that `HardEvent` lacks."""
@@ -33,9 +33,7 @@ class CallWriter(BlockWriter):
 
     def _place(self, buffer: SSAValue, offset_bytes: SSAValue, seen_as: str | None = None) -> str:
         variable, element, width = self.tensor(buffer)
-        count = self.in_units(offset_bytes, width)
-        count = count or binary(self.value(offset_bytes), "/", integer(width), Binding.PRODUCT)
-        variable += f"[{count}]" * (count.text != "0")
+        variable += self.subscript(offset_bytes, width)
         return (
             variable if seen_as in (None, element) else f"{variable}.ReinterpretCast<{seen_as}>()"
         )
@@ -116,6 +114,16 @@ class CallWriter(BlockWriter):
             )
         self._call(op, "LoadData", *self._ends(op, _packed(op.source) if scales else None), *given)
 
+    def _load_line(self, op: asc.LineLoadOperation) -> None:
+        names = "repeatTimes", "srcStride", "dstGap", "dstFracGap"
+        fields: Fields = dict(zip(names, op.operands[4:], strict=False))
+        fields = {**fields, "ifTranspose": "true" if "transposed" in op.properties else None}
+        call, type_ = "LoadData", "LoadData2DParams"
+        if isinstance(op, asc.LoadSquaresOp):
+            call, type_ = "LoadDataWithTranspose", "LoadData2dTransposeParams"
+        given = self._parameters(type_, f"{name_of(op.destination)}_load", fields)
+        self._call(op, call, *self._ends(op), given)
+
     def _mmad(self, op: asc.MmadOp) -> None:
         fields: dict[str, SSAValue | Text | str | None] = {"m": op.m, "n": op.n, "k": op.k}
         if op.accumulate is not None:
@@ -123,6 +131,7 @@ class CallWriter(BlockWriter):
         if op.is_last is not None:
             fields["unitFlag"] = choice(self.value(op.is_last), integer(3), integer(2))
         fields["disableGemv"] = "true" if op.no_gemv else None
+        fields["kDirectionAlign"] = "true" if op.k_align else None
         given = self._parameters("MmadParams", f"{name_of(op.product)}_mmad", fields)
         types = [_packed(each) if op.scales else None for each in op.operands[:3]]
         places = (self._place(op.operands[n], op.operands[n + 3], types[n]) for n in (2, 0, 1))
@@ -142,6 +151,8 @@ class CallWriter(BlockWriter):
             "subBlockId": "true" if op.second else None,
         }
         type_ = "FixpipeParamsArch3510<CO2Layout::ROW_MAJOR>"
+        if not asc.chip_of(op).meets_on_chip:  # The older struct has all but the fields for UB.
+            type_ = "FixpipeParamsV220"
         given, config = (
             self._parameters(type_, f"{name_of(op.source)}_out", fields),
             "CFG_ROW_MAJOR",
@@ -177,6 +188,8 @@ class CallWriter(BlockWriter):
                 self._nd_to_nz(op)
             case asc.LoadDataOp():
                 self.load_data(op)
+            case asc.LineLoadOperation():
+                self._load_line(op)
             case asc.MmadOp():
                 self._mmad(op)
             case asc.FixpipeOp():

@@ -13,10 +13,11 @@ from ..analysis.expr import Expr
 from ..analysis.structure import accesses_in, ops_after, vector_functions_in
 from ..dialects import asc
 from ..dialects.diagnostics import InputError
-from ..dialects.memory import GLOBAL_MEMORY, bypasses_l2, name_of, space_of, width_bytes
+from ..dialects.memory import GLOBAL_MEMORY, bypasses_l2, is_buffer, name_of, space_of, width_bytes
 from ..dialects.stock import element_of
 from ..targets.chips import VECTOR_CORES_PER_CUBE
 from .ascendc_calls import CallWriter
+from .ascendc_repeats import RepeatWriter
 from .ascendc_source import Parameters, Program, element_name
 from .ascendc_vector import VectorWriter, pointee
 from .c_blocks import refusal
@@ -25,6 +26,7 @@ from .c_code import Line, Statement, Text, pruned
 POSITIONS = {"ub": "VECCALC", "l1": "A1", "l0a": "A2", "l0b": "B2", "l0c": "CO1"}
 DIRECT_PATH = "-DENABLE_CV_COMM_VIA_SSBUF=true"
 """Without it, a copy from UB to L1 may go by way of GM."""
+_SATURATION = "SaturationFlag<SaturationMode::FLOAT>"
 
 Key = SSAValue | tuple[SSAValue, int]
 
@@ -59,7 +61,9 @@ class KernelWriter(CallWriter):
         self._tensors: dict[SSAValue, tuple[str, str, int]] = {}
         self._is_cube: bool | None = None
         """Which side of a mixed launch is being written."""
-        self._half = Text("")
+        self._half, self._chip = Text(""), asc.chip_of(root)
+        self._restore = ""
+        """What undoes `start_core`."""
         self._scales = {
             _data_load_for(op): op for op in root.walk() if isinstance(op, asc.LoadScalesOp)
         }
@@ -120,6 +124,15 @@ class KernelWriter(CallWriter):
     def _call_vector_function(self, vf: asc.VectorFunctionOp) -> None:
         file = self.program.file
         name = file.variables.new_global(f"{self.program.name.rstrip('_')}_vf")
+        if not self._chip.has_registers:
+            text, parameters = RepeatWriter(self.program, vf).write(name)
+            file.functions.append(text)
+            given = (
+                self.tensor(value)[0] if is_buffer(value) else str(self.value(value))
+                for value, _, _ in parameters
+            )
+            self.line(f"{name}({', '.join(given)});")
+            return
         writer = VectorWriter(self.program, self.constant, vf)
         for buffer in dict.fromkeys(op.buffer for op in accesses_in(vf)):
             writer.add_pointer(buffer, pointee(buffer, vf) or buffer.type)
@@ -178,15 +191,21 @@ class KernelWriter(CallWriter):
 
     def start_core(self, is_cube: bool) -> None:
         """The interpreter keeps infinities and NaN, and the chip's default does not."""
-        if is_cube:
+        if not self._chip.has_registers:
+            self.line(f"bool {(was := self.variables.new('saturated'))} = Get{_SATURATION}();")
+            self.line(f"Set{_SATURATION}(false);  // Keep infinities and NaN.")
+            self._restore = f"Set{_SATURATION}({was});"
+        elif is_cube:
+            self._restore = "ResetCtrlSpr<48, 48>();"
             self.line("SetCtrlSpr<48, 48>(1);  // Mmad and Fixpipe do not saturate.")
         elif vector_functions_in(self._root):
             self.line("SetCtrlSpr<60, 60>(0);  // Each cast says whether it saturates.")
 
-    def end_core(self, is_cube: bool) -> None:
+    def end_core(self) -> None:
         self.line("PipeBarrier<PIPE_ALL>();")
-        if is_cube:
-            self.line("ResetCtrlSpr<48, 48>();")
+        if self._restore:
+            self.line(self._restore)
+        self._restore = ""
 
     def finish(self, head: str, name: str) -> Entry:
         """Add the function to the file."""
@@ -205,7 +224,7 @@ class KernelWriter(CallWriter):
         self.texts[launch.core] = Text(self.declare("int64_t", "core", f"GetBlockIdx(){share}"))
         self._half = Text(self.declare("int64_t", "sub_core", "GetSubBlockIdx()"))
         self.write_block(launch.body.block)
-        self.end_core(is_cube)
+        self.end_core()
 
     def write_launch(self, launch: asc.LaunchOp) -> Entry:
         self.prologue.append(Line("InitSocState();"))

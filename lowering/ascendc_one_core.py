@@ -79,6 +79,6 @@ def write_one_core(program: Program) -> Entry:
                 writer.line("CrossCoreSetFlag<4, PIPE_MTE1>(0);")
     else:
         run()
-    writer.end_core(is_cube=False)
+    writer.end_core()
     name = program.file.variables.new_global(f"{program.name.rstrip('_')}_kernel")
     return writer.finish(f"__global__ {'__mix__(1, 2)' if in_l1 else '__vector__'}", name)

@@ -77,7 +77,7 @@ def function_name(op: Operation) -> str:
     return _IRREGULAR.get(mnemonic, mnemonic.title().replace("_", ""))
 
 
-def _rounding(op: Operation) -> str:
+def rounding_mode(op: Operation) -> str:
     return f"RoundMode::CAST_{(_word(op, 'rounding') or '').removeprefix('to_').upper()}"
 
 
@@ -86,7 +86,7 @@ def _cast_trait(op: ascv.CastOp, constant: Constant) -> str:
     conversion = op.conversion
     layout = _LAYOUTS[op.position] if conversion.ratio > 1 else "UNKNOWN"
     saturation = ("SAT" if op.sat else "NO_SAT") if conversion.may_saturate else "UNKNOWN"
-    rounding = _rounding(op) if conversion.roundings else "RoundMode::UNKNOWN"
+    rounding = rounding_mode(op) if conversion.roundings else "RoundMode::UNKNOWN"
     words = (
         word for word in (rounding.rpartition(":")[2], layout, saturation) if word != "UNKNOWN"
     )
@@ -138,7 +138,7 @@ def template_arguments(op: Operation, constant: Constant) -> list[str]:
         "half": lambda: [result, source, *half] if source else half,
         "kind": lambda: [f"Reg::ReduceType::{(_word(op, 'kind') or '').upper()}"],
         "predicate": lambda: [source, f"CMPMODE::{(_word(op, 'predicate') or '').upper()}"],
-        "rounding": lambda: [result, _rounding(op)],
+        "rounding": lambda: [result, rounding_mode(op)],
     }
     if (precision := _word(op, "precision")) in _ALGORITHMS:
         return [result, _precision(op, precision or "", constant)]

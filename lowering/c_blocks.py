@@ -14,7 +14,7 @@ from xdsl.traits import IsTerminator
 from ..analysis.expr import Expr
 from ..analysis.indices import Indices, integer_constant, is_integer
 from ..analysis.structure import Loop, carried_by, counter_of, terminator_of
-from ..dialects import asc, ascv
+from ..dialects import asc, ascm, ascv
 from ..dialects.diagnostics import InputError
 from ..dialects.memory import function_of, name_of
 from ..dialects.stock import is_tensor
@@ -22,7 +22,9 @@ from .c_code import Binding, Braces, Declarations, Line, Statement, Text, Variab
 from .c_scalars import ScalarSpeller, binary, compare, integer, literal, repeats_operands, type_name
 
 _RING = arith.AddiOp | arith.SubiOp | arith.MuliOp
-_SAYS_WHAT_IT_TAKES = asc.CopyOperation | asc.MmadOp | asc.SignalOperation | scf.IfOp
+_SAYS_WHAT_IT_TAKES = (
+    asc.CopyOperation | asc.MmadOp | ascm.Instruction | asc.SignalOperation | scf.IfOp
+)
 _LOGICAL = asc.CopyOp | asc.MatmulOp | asc.ViewOp | ascv.LogicalAccessOperation
 _MOST_INLINED_ATOMS = 12
 _MOST_INLINED_LENGTH = 120
@@ -169,6 +171,13 @@ class BlockWriter(ABC):
         """An offset in bytes as a count of units, if each of its terms is whole."""
         whole, rest = self.polynomial(offset).split_multiples(unit_bytes)
         return self.sum_of(whole) if rest == 0 else None
+
+    def subscript(self, offset_bytes: SSAValue, element_bytes: int) -> str:
+        """What follows a tensor to move it on by this offset."""
+        count = self.in_units(offset_bytes, element_bytes) or binary(
+            self.value(offset_bytes), "/", integer(element_bytes), Binding.PRODUCT
+        )
+        return f"[{count}]" * (count.text != "0")
 
     def write_scalar(self, op: Operation) -> None:
         (result,) = op.results

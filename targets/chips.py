@@ -121,6 +121,7 @@ class Chip:
     gm_alignment_bytes: int = 128
     """Where a run of adjacent bytes in GM should start."""
     cube: Cube = Cube()
+    title: str = "Ascend 950"
     npu_arch: int = 3510
     """The vendor's compiler knows the chip by this number."""
     has_single_flags: bool = True
@@ -230,6 +231,7 @@ ASCEND_910B = Chip(
         max_nd_pitch_elements=2**16 - 1,
         max_fixpipe_rows=8192,
     ),
+    title="Atlas A2",
     npu_arch=2201,
     has_single_flags=False,
     cross_wait_stops_issue=True,

@@ -12,7 +12,7 @@ import pytest
 from support import ROOT
 from xasc.api.inputs import Inputs
 from xasc.api.oracle import Oracle
-from xasc.dialects import asc
+from xasc.dialects import asc, ascm
 from xasc.dialects.memory import space_of
 from xasc.frontend.mlir import entry_function
 from xasc.interpreter.engine import Engine
@@ -22,7 +22,13 @@ from xasc.lowering.ascendc import ascend_c
 HAS_COMPILER = bool(shutil.which("g++"))
 needs_compiler = pytest.mark.skipif(not HAS_COMPILER, reason="needs g++")
 CORES = {"__vector__": "false, 1", "__cube__": "true, 0", "__mix__(1, 2)": "true, 2"}
-TRACED = asc.QueuedOperation | asc.SignalOperation | asc.PipeBarrierOp | asc.VectorFunctionOp
+TRACED = (
+    asc.QueuedOperation
+    | asc.SignalOperation
+    | asc.PipeBarrierOp
+    | asc.VectorFunctionOp
+    | ascm.Instruction
+)
 
 
 def case_of(module, oracle=None, params=(), shapes=()):
@@ -48,6 +54,7 @@ def for_the_host(text):
 def build(text, folder):
     (folder / "kernel.cpp").write_text(for_the_host(text))
     flags = ["-std=c++20", "-Wall", "-Wextra", "-Werror", f"-I{ROOT / 'tests/tracing_headers'}"]
+    flags += [f"-D__NPU_ARCH__={arch}" for arch in re.findall(r"--npu-arch=dav-(\d+)", text)]
     built = subprocess.run(
         ["g++", *flags, "kernel.cpp"], cwd=folder, capture_output=True, text=True
     )
@@ -77,14 +84,40 @@ def _numbers(op, operands):
     return *places, *operands[2 * count : 8 if isinstance(op, asc.DataCopyPadOp) else None]
 
 
+def _repeat_calls(op, operands):
+    """The addresses, then the mask and repeats or the count, then the strides by operand."""
+    value = dict(zip(op.operands, operands, strict=True))
+    places = [value[each.buffer].start_bytes + value[each.offset_bytes] for each in op.places]
+    if isinstance(op, ascm.RampOp):
+        yield from [("set_flag", 7), ("wait_flag", 7)] * 2
+        done, width = 32 // op.element.size, op.element.size
+        while done < (count := value[op.count]):
+            yield "Adds", places[0] + done * width, places[0], min(done, count - done)
+            yield ("pipe_barrier",)
+            done *= 2
+        return
+    strides = [stride for each in op.places for stride in (each.block_stride, each.repeat_stride)]
+    rest = [op.count, op.mask, *op.mask_bits, op.repeats, *strides]
+    yield op.CALL, *places, *(value[each] for each in rest if each is not None)
+
+
+def _calls(op, operands):
+    if isinstance(op, ascm.Instruction):
+        return _repeat_calls(op, operands)
+    if isinstance(op, asc.VectorFunctionOp) and not asc.chip_of(op).has_registers:
+        return [("pipe_barrier",)]
+    return [(op.name.removeprefix("asc."), *_numbers(op, operands))]
+
+
 def interpreted_calls(module, arguments, shapes):
     # A run that meets a race starts again, on another machine.
     calls, translate = defaultdict(Counter), Translator.instruction
 
     def traced(translator, op):
         def run(machine, *operands):
-            words = "cube" if asc.is_on_cube(op) else "vector", op.name.removeprefix("asc.")
-            calls[machine][" ".join([*words, *(str(int(n)) for n in _numbers(op, operands))])] += 1
+            core = "cube" if asc.is_on_cube(op) else "vector"
+            for name, *numbers in _calls(op, operands):
+                calls[machine][" ".join([core, name, *(str(int(n)) for n in numbers)])] += 1
             return instruction(machine, *operands)
 
         instruction = translate(translator, op)

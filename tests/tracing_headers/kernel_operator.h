@@ -89,7 +89,11 @@ struct DataCopyPadExtParams { bool isPad = false; uint8_t leftPadding = 0, right
 struct Nd2NzParams {
     uint16_t ndNum = 0, dnNum = 0, nValue = 0, dstNzC0Stride = 0, dstNzNStride = 0;
     uint32_t dValue = 0;
+#if __NPU_ARCH__ == 2201
+    uint16_t srcDValue = 0;
+#else
     uint64_t srcDValue = 0;
+#endif
 };
 using Dn2NzParams = Nd2NzParams;
 struct LoadData2DParamsV2 {
@@ -105,7 +109,7 @@ struct LoadData2DMxParams {
 struct MmadParams {
     uint16_t m = 0, n = 0, k = 0;
     uint8_t unitFlag = 0;
-    bool cmatrixInitVal = true, disableGemv = false;
+    bool cmatrixInitVal = true, disableGemv = false, kDirectionAlign = false;
 };
 template <CO2Layout>
 struct FixpipeParamsArch3510 {
@@ -163,3 +167,7 @@ template <typename> void SetAtomicAdd() {}
 inline void DisableDmaAtomic() {}
 inline void InitSocState() {}
 }
+
+#if __NPU_ARCH__ == 2201
+#include "a2.h"
+#endif
