@@ -153,7 +153,23 @@ class Program:
         self.lines.append(f"scf.yield {total.name}, {row.name} : {types}\n}}")
         return [Value(f"%end#{n}", each, "f32") for n, each in enumerate(axes)]
 
+    def blocks(self):
+        """A matrix that is never stored, with sums along either of its axes, as in a gradient."""
+        value = self.product(self.input(self.batch + self.shuffled("ic"), self.narrow), "c", "d")
+        value = self.converted(self.lanewise(value), self.narrow)
+        results = []
+        for summed in self.pick("i", "d", "id", "di"):
+            other = self.input(self.batch + self.shuffled(summed + "e"), self.narrow)
+            init = self.splat(0.0, self.batch + self.shuffled("id".strip(summed) + "e"))
+            factors = self.pick([value, other], [other, value])
+            text = f"linalg.contract {self.maps([*factors, init])[1]} {self.operands(factors, init)}"
+            total = self.add(f"{text} -> {self.of(init)}", init.axes)
+            results.append(self.converted(total, self.pick("f32", self.narrow)))
+        return results
+
     def build(self):
+        if self.pick(False, False, True):
+            return self.blocks()
         value = self.input(self.batch + self.shuffled("ic"), self.narrow)
         made, has_loop = [], self.pick(False, True)
         for summed, new in ("cd", "de", "ef")[: self.pick(1, 1, 2, 3)]:
@@ -198,7 +214,11 @@ def mixed_program(random):
     text, pick = program.text(), program.pick
     shapes = {x.name[1:]: [program.sizes[axis] for axis in x.axes] for x in program.arguments}
     options = {
+        "chip": pick("ascend950", "ascend910b"),
         "base_m": pick(0, 0, 32),
+        "base_n": pick(0, 0, 32),
+        "blocks_m": pick(0, 0, 2),
+        "blocks_n": pick(0, 0, 2),
         "cores": pick(0, 1, 2),
         "depth": pick(1, 2, 2),
         "ahead": pick(0, 1, 2),
