@@ -150,7 +150,11 @@ class Conflicts:
                 return True
         elif carrier is not None:
             is_fresh = isinstance(first.owner, _ALLOCATIONS) and carrier.is_ancestor(first.owner)
-            if is_fresh or asc.INDEPENDENT_ATTR in carrier.attributes:
+            # Sums across tiles may come in any order, but two on one pipe may not overlap.
+            are_sums = all("atomic" in x.op.properties for x in (a, b)) and asc.mixed_launch_of(
+                a.op
+            )
+            if is_fresh or (asc.INDEPENDENT_ATTR in carrier.attributes and not are_sums):
                 return False
         if self._is_whole(a) or self._is_whole(b):
             return True

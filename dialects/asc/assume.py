@@ -40,7 +40,7 @@ from ..syntax import (
 )
 
 INDEPENDENT_ATTR = "asc.independent"
-"""On an `scf.for`: no trip touches GM bytes that another trip writes."""
+"""On an `scf.for`: no trip touches GM bytes that another trip writes, unless both only add."""
 
 
 def _parse_integer(parser: Parser) -> int:
