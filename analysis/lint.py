@@ -11,12 +11,13 @@ from ..dialects.memory import name_of
 from ..targets.chips import BLOCK_BYTES
 from .addressing import Address, address_of
 from .banks import pitched_conflict_cycles, strided_conflict_cycles
-from .buffers import is_private
+from .buffers import is_private, place_buffers
 from .hardware_loops import breaches
 from .indices import Indices
 from .lanes import Ramp
 from .memory_lint import alignment_rule, memory_rules
 from .registers import Pressure
+from .repeat_lint import repeat_rules
 from .structure import (
     accesses_in,
     enclosing_vector_loops,
@@ -111,9 +112,12 @@ def _access_rules(indices: Indices, op: ascv.AccessOperation) -> Iterator[Diagno
 
 
 def _function_rules(function: func.FuncOp) -> Iterator[Diagnostic]:
-    indices = Indices(function)
+    indices, placements = Indices(function), place_buffers(function)
     yield from memory_rules(indices)
     for vf in vector_functions_in(function):
+        if not asc.chip_of(vf).has_registers:
+            yield from repeat_rules(indices, placements, vf)
+            continue
         yield from _loop_rules(indices, vf)
         yield from _pressure(vf)
         for access in accesses_in(vf):

@@ -26,6 +26,11 @@ class RepeatTiming:
     issue_cycles: float
     """What the scalar unit spends on an instruction and its mask."""
 
+    def cost_of(self, op_name: str, element: str, keyword: str | None) -> RepeatCost:
+        name = op_name.removeprefix("ascm.")
+        names = f"{name} {element} {keyword}", f"{name} {element}", f"{name} {keyword}", name
+        return next((self.costs[each] for each in names if each in self.costs), self.other_cost)
+
 
 _ASCEND_910B = RepeatTiming(
     # The cycles of a repeat are PERF's, and those of a start PTO's.

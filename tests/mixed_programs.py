@@ -162,7 +162,9 @@ class Program:
             other = self.input(self.batch + self.shuffled(summed + "e"), self.narrow)
             init = self.splat(0.0, self.batch + self.shuffled("id".strip(summed) + "e"))
             factors = self.pick([value, other], [other, value])
-            text = f"linalg.contract {self.maps([*factors, init])[1]} {self.operands(factors, init)}"
+            text = (
+                f"linalg.contract {self.maps([*factors, init])[1]} {self.operands(factors, init)}"
+            )
             total = self.add(f"{text} -> {self.of(init)}", init.axes)
             results.append(self.converted(total, self.pick("f32", self.narrow)))
         return results

@@ -65,10 +65,7 @@ class RepeatModel:
         return self._time_of(self._tracer.trace(runs))
 
     def _find_cost(self, op: ascm.Instruction) -> RepeatCost:
-        name, costs = op.name.removeprefix("ascm."), self._timing.costs
-        typed = f"{name} {op.element}"
-        names = f"{typed} {op.keyword}", typed, f"{name} {op.keyword}", name
-        return next((costs[each] for each in names if each in costs), self._timing.other_cost)
+        return self._timing.cost_of(op.name, str(op.element), op.keyword)
 
     def _streams(self, step: Node) -> tuple[tuple[Stream, ...], int]:
         repeats, *fields = step.numbers

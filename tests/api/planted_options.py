@@ -26,7 +26,7 @@ class DropPass(ModulePass):
     count: int = tunable(0, (0, 1, 2, 4, 5, 6))
     cheat: bool = tunable(False)
     """Faster, and wrong."""
-    mood: Literal["calm", "merry"] = tunable("calm")  # noqa: RUF009
+    mood: Literal["calm", "merry"] = tunable("calm")
 
     def apply(self, ctx, op):
         if self.count > 4:
