@@ -7,7 +7,7 @@ from xdsl.dialects import memref, scf
 from xdsl.ir import Operation, SSAValue
 
 from ..dialects import asc
-from ..dialects.memory import GLOBAL_MEMORY, is_buffer, space_of
+from ..dialects.memory import GLOBAL_MEMORY, SCRATCH_ATTR, is_buffer, space_of
 from .conflicts import Use, root_behind, uses_of
 from .structure import body_ops
 
@@ -28,7 +28,9 @@ def uses_within(ops: Sequence[Operation]) -> Iterator[Use]:
         if asc.enclosing_vector_function(op) or isinstance(op, memref.DimOp | asc.ViewOp):
             continue
         for use in uses_of(op) or [Use(op, each, True) for each in op.operands if is_buffer(each)]:
-            yield use._replace(buffer=use.buffer and root_behind(use.buffer))
+            owner = use.buffer and use.buffer.owner
+            if not (isinstance(owner, asc.AllocOp) and SCRATCH_ATTR in owner.attributes):
+                yield use._replace(buffer=use.buffer and root_behind(use.buffer))
 
 
 def stages_of(loop: scf.ForOp) -> list[Stage]:

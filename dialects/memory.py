@@ -31,7 +31,8 @@ NAME_ATTR = "asc.name"
 """On an argument: its name in the source, where xDSL would print another."""
 
 SCRATCH_ATTR = "asc.scratch"
-"""On a buffer argument: the caller does not read it after the call."""
+"""On a buffer argument: the caller does not read it after the call. On an `asc.alloc`: no vector
+function reads what another left there."""
 
 BYPASS_L2_ATTR = "asc.bypass_l2"
 """On a buffer argument in GM: its copies go past L2, and leave nothing there."""

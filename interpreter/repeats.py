@@ -108,7 +108,9 @@ class RepeatedInstruction:
     def _check_overlap(
         self, machine: Machine, target: Span, source: Span, of: ascm.Operand
     ) -> None:
-        if max(target.start_bytes, source.start_bytes) >= min(target.stop_bytes, source.stop_bytes):
+        own = source.buffer  # What lies past it is poison, whoever writes there.
+        stop_bytes = min(target.stop_bytes, source.stop_bytes, own.start_bytes + own.size_bytes)
+        if max(target.start_bytes, source.start_bytes) >= stop_bytes:
             return
         grain = min(target.unit_bytes, source.unit_bytes)
         first = min(target.start_bytes, source.start_bytes) // grain

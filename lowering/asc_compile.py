@@ -101,7 +101,7 @@ class CompilePass(Pipeline):
             TilePass(cores=self.cores, tile=self.tile, depth=self.depth, ways=self.ways),
             SinkLoopsPass(cores=self.cores),
             PadTailPass(),
-            VectorizePass(),
+            VectorizePass(depth=self.depth),
             ForwardStoresPass(),
             NestLoopsPass(),
             *([PruneTailPass(granule=self.ways)] if prune_first else []),

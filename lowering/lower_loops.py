@@ -19,7 +19,7 @@ from ..analysis.structure import (
 )
 from ..dialects import asc, ascv
 from ..dialects.diagnostics import Position, remark
-from ..passes.base import FunctionPass
+from ..passes.base import RegisterPass
 from ..passes.cleanup import is_harmless, tidy
 from ..passes.emitter import Emitter, insert_before, replace_op
 
@@ -42,7 +42,7 @@ def _hoist_scalars(vf: asc.VectorFunctionOp) -> None:
 
 
 @dataclass(frozen=True)
-class LowerLoopsPass(FunctionPass):
+class LowerLoopsPass(RegisterPass):
     name = "asc-lower-loops"
 
     def rewrite(self, function: func.FuncOp) -> bool:

@@ -26,6 +26,7 @@ from ..passes.emitter import Emitter
 from ..passes.generics import drop_dead_tensors, runs_in
 from ..passes.jam import MAX_WAYS
 from ..passes.shapes import Shapes
+from .ascm_nests import LEAST_SCRATCH_BYTES
 from .contractions import MatrixProduct
 from .grids import MOST_DEPTH
 from .signature import bufferize_signature, leave_the_stack
@@ -109,6 +110,7 @@ class TilePass(FunctionPass):
             if not any(x.is_ancestor(p.buffer.owner) for x in mixed)
         )
         taken_bytes = used_bytes(held, "ub")
+        taken_bytes += 0 if chip.has_registers else 2 * LEAST_SCRATCH_BYTES
         options = TileOptions(
             self.cores or chip.vector_cores,
             chip.spaces["ub"].usable_bytes - taken_bytes,

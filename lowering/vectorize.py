@@ -5,6 +5,7 @@
                                             store first reduce(m) }
 
 Adjacent generics share one vector function, and a fill goes into the reduction that follows it.
+A chip without registers gets `ascm` instructions, as docs/ascm.md describes.
 """
 
 from collections.abc import Iterator, Sequence
@@ -26,10 +27,12 @@ from ..dialects import asc
 from ..dialects.diagnostics import InputError
 from ..dialects.memory import is_buffer, name_of, space_of
 from ..dialects.stock import is_shaped
-from ..passes.base import FunctionPass
+from ..passes.base import FunctionPass, check_range
 from ..passes.emitter import Emitter, insert_before
 from ..passes.generics import erase_generic
 from ..passes.shapes import Shapes
+from .ascm_nests import NestLowering
+from .grids import MOST_DEPTH
 from .lanes import choose_lanes, whole_buffer
 from .vector_loops import NestWriter
 
@@ -55,9 +58,10 @@ def _runs(function: func.FuncOp) -> Iterator[list[Operation]]:
 
 
 class _Vectorizer:
-    def __init__(self, function: func.FuncOp):
-        self.indices = Indices(function)
-        self._emitter, self._shapes = Emitter(self.indices), Shapes()
+    def __init__(self, function: func.FuncOp, depth: int):
+        self.indices, has_registers = Indices(function), asc.chip_of(function).has_registers
+        self._emitter, self._shapes = Emitter(self.indices, share=not has_registers), Shapes()
+        self.in_memory = None if has_registers else NestLowering(self._emitter, depth)
 
     def _extent(self, buffer: SSAValue, axis: int) -> Expr:
         if isinstance(buffer.owner, memref.SubviewOp | memref.CastOp):
@@ -120,19 +124,26 @@ class _Vectorizer:
         # The anchor gives the ops a place in a block that has no terminator.
         body = Block([end := scf.YieldOp()])
         vf = insert_before(run[-1], asc.VectorFunctionOp.create(regions=[Region(body)]))
+        for nest in nests:
+            self._check(nest)
+        if self.in_memory:
+            self.in_memory.write([(nest, self._extents(nest)) for nest in nests], end)
+        else:
+            self._write_on_registers(nests, end)
+        body.erase_op(end)
+        self._check_alignment(vf)
+        for op in run:
+            erase_generic(op)
+
+    def _write_on_registers(self, nests: Sequence[Nest], end: Operation) -> None:
         starts: dict[object, Formula] = {}
         for position, nest in enumerate(nests):
-            self._check(nest)
             if output := self._absorbed(nest, nests[position + 1 :]):
                 starts[output.key] = nest.outputs[0].value
                 continue
             extents, end.location = self._extents(nest), nest.op.location
             lanes = choose_lanes(self.indices, nest, extents)
             NestWriter(self._emitter, nest, extents, lanes, starts, end).write()
-        body.erase_op(end)
-        self._check_alignment(vf)
-        for op in run:
-            erase_generic(op)
 
     def _check_alignment(self, vf: asc.VectorFunctionOp) -> None:
         for op in accesses_in(vf):
@@ -151,12 +162,20 @@ class _Vectorizer:
 class VectorizePass(FunctionPass):
     name = "asc-vectorize"
 
+    depth: int = 2
+    """The room that temporaries leave for `asc-multi-buffer`, on a chip without registers."""
+
+    def __post_init__(self) -> None:
+        check_range("depth", self.depth, 1, MOST_DEPTH)
+
     def rewrite(self, function: func.FuncOp) -> bool:
         if not (runs := list(_runs(function))):
             return False
-        vectorizer = _Vectorizer(function)
+        vectorizer = _Vectorizer(function, self.depth)
         for run in runs:
             vectorizer.vectorize(run)
+        if vectorizer.in_memory:
+            vectorizer.in_memory.finish()
         for op in list(function.body.walk(reverse=True)):
             is_buffer_op = isinstance(op, memref.SubviewOp | memref.CastOp | asc.AllocOp)
             if is_buffer_op and op.results[0].first_use is None:

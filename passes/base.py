@@ -11,6 +11,7 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 
 from ..analysis.structure import functions_in
+from ..dialects.asc import chip_of
 from .cleanup import tidy
 
 T = TypeVar("T")
@@ -43,6 +44,15 @@ def tunable(default: T, values: Iterable[T] = ()) -> T:
     A `bool` or a `Literal` needs no list. A pipeline that forwards the option needs no declaration.
     """
     return field(default=default, metadata={TUNED_VALUES: tuple(values)})
+
+
+@dataclass(frozen=True)
+class RegisterPass(FunctionPass, ABC):
+    """It has nothing to do on a chip without vector registers."""
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        if chip_of(op).has_registers:
+            super().apply(ctx, op)
 
 
 def check_range(option: str, value: int, least: int, greatest: int) -> None:

@@ -15,7 +15,7 @@ from xdsl.ir import Operation, SSAValue
 from ..analysis.indices import Indices
 from ..analysis.structure import accesses_in, enables_every_lane, vector_functions_in
 from ..dialects import asc, ascv
-from .base import FunctionPass
+from .base import RegisterPass
 from .emitter import replace_op
 
 _MOST_KEPT = 8
@@ -55,7 +55,7 @@ def _forward(indices: Indices, vf: asc.VectorFunctionOp) -> list[SSAValue]:
 
 
 @dataclass(frozen=True)
-class ForwardStoresPass(FunctionPass):
+class ForwardStoresPass(RegisterPass):
     name = "asc-forward-stores"
 
     def rewrite(self, function: func.FuncOp) -> bool:

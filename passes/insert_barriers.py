@@ -18,7 +18,7 @@ from ..analysis.registers import feeding_loads
 from ..analysis.sets import Bounds, Set, difference, union
 from ..analysis.structure import Loop, accesses_in, blocks_of, terminator_of, vector_functions_in
 from ..dialects import asc, ascv
-from .base import FunctionPass
+from .base import RegisterPass
 from .emitter import insert_before
 
 
@@ -208,7 +208,7 @@ def insert_barriers(footprints: Footprints, vf: asc.VectorFunctionOp) -> None:
 
 
 @dataclass(frozen=True)
-class InsertBarriersPass(FunctionPass):
+class InsertBarriersPass(RegisterPass):
     name = "asc-insert-barriers"
 
     def rewrite(self, function: func.FuncOp) -> bool:

@@ -25,7 +25,7 @@ from ..analysis.indices import Division, Indices, is_integer, varies_in
 from ..analysis.structure import carried_by, counter_of, is_coarse, terminator_of
 from ..dialects import asc
 from ..dialects.diagnostics import Position, remark
-from .base import DeclinedError, FunctionPass
+from .base import DeclinedError, RegisterPass
 from .branches import remove_branches
 from .cleanup import tidy
 from .emitter import Emitter, replace_op
@@ -188,7 +188,7 @@ def _loops(function: func.FuncOp) -> list[scf.ForOp]:
 
 
 @dataclass(frozen=True)
-class NestLoopsPass(FunctionPass):
+class NestLoopsPass(RegisterPass):
     name = "asc-nest-loops"
 
     def rewrite(self, function: func.FuncOp) -> bool:

@@ -32,7 +32,7 @@ from ..analysis.structure import (
 from ..dialects import ascv
 from ..dialects.diagnostics import remark
 from ..targets.chips import BLOCK_BYTES
-from .base import DeclinedError, FunctionPass, check_range, tunable
+from .base import DeclinedError, RegisterPass, check_range, tunable
 from .emitter import Emitter, all_lanes, insert_before, replace_op
 from .jam import (
     MAX_WAYS,
@@ -62,7 +62,7 @@ class _Plan:
 
 
 @dataclass(frozen=True)
-class PackStoresPass(FunctionPass):
+class PackStoresPass(RegisterPass):
     name = "asc-pack-stores"
 
     pack: Packing = tunable("split")  # noqa: RUF009 (it makes a field)

@@ -26,7 +26,7 @@ from ..dialects.diagnostics import remark
 from ..dialects.layout import Layout, Mode, Size
 from ..dialects.memory import element_bytes, name_of
 from ..targets.chips import BLOCK_BYTES
-from .base import FunctionPass
+from .base import RegisterPass
 from .emitter import set_layout
 
 _ASSUMED_TRIPS = 64
@@ -104,7 +104,7 @@ class _Cost:
 
 
 @dataclass(frozen=True)
-class PadLayoutPass(FunctionPass):
+class PadLayoutPass(RegisterPass):
     name = "asc-pad-layout"
 
     def rewrite(self, function: func.FuncOp) -> bool:

@@ -30,7 +30,7 @@ from ..dialects.memory import is_buffer, memref_type, name_of
 from ..dialects.stock import element_of, shape_of
 from ..targets.chips import REGISTER_BYTES
 from .array_builder import ArrayBuilder
-from .base import DeclinedError, FunctionPass
+from .base import DeclinedError, RegisterPass
 from .emitter import replace_op
 from .shapes import mixed
 
@@ -201,7 +201,7 @@ class _Tail:
 
 
 @dataclass(frozen=True)
-class PadTailPass(FunctionPass):
+class PadTailPass(RegisterPass):
     name = "asc-pad-tail"
 
     def rewrite(self, function: func.FuncOp) -> bool:

@@ -44,7 +44,7 @@ from ..analysis.tails import Tails
 from ..dialects import asc, ascv
 from ..dialects.diagnostics import remark
 from ..dialects.memory import SCRATCH_ATTR, argument_attr, function_of, is_buffer, name_of
-from .base import FunctionPass, check_range
+from .base import RegisterPass, check_range
 from .emitter import Emitter
 
 _NAME = "asc-prune-tail"
@@ -329,7 +329,7 @@ class _Pruner:
 
 
 @dataclass(frozen=True)
-class PruneTailPass(FunctionPass):
+class PruneTailPass(RegisterPass):
     name = _NAME
 
     granule: int = 1

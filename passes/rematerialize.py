@@ -17,7 +17,7 @@ from xdsl.ir import Attribute, Operation
 from ..analysis.registers import Pressure
 from ..analysis.structure import ancestors, vector_functions_in
 from ..dialects import asc, ascv
-from .base import FunctionPass
+from .base import RegisterPass
 from .emitter import clone_before
 
 _FROM_SCALARS = ascv.CreateMaskOp | ascv.UpdateMaskOp | ascv.DuplicateOp | ascv.ArangeOp
@@ -68,7 +68,7 @@ def _is_beside_its_user(op: Operation, users: list[Operation]) -> bool:
 
 
 @dataclass(frozen=True)
-class RematerializePass(FunctionPass):
+class RematerializePass(RegisterPass):
     name = "asc-rematerialize"
 
     def rewrite(self, function: func.FuncOp) -> bool:

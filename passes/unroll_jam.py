@@ -37,7 +37,7 @@ from ..analysis.structure import (
 )
 from ..dialects import asc, ascv
 from ..dialects.diagnostics import remark
-from .base import DeclinedError, FunctionPass, check_range, tunable
+from .base import DeclinedError, RegisterPass, check_range, tunable
 from .emitter import Emitter
 from .jam import (
     MAX_WAYS,
@@ -56,7 +56,7 @@ def _rewrites_rows(loop: Loop) -> bool:
 
 
 @dataclass(frozen=True)
-class UnrollJamPass(FunctionPass):
+class UnrollJamPass(RegisterPass):
     name = "asc-unroll-jam"
 
     ways: int = tunable(4, (1, 2, 4, 8, 16))
