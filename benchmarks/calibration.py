@@ -37,13 +37,11 @@ FITTED = {
     ),
     "ascend910b": (
         Constant("launch_cycles", 25_000, 8000),
-        Constant("miss_cycles", 300, 100),
         Constant("write_back_cost", 1, 0.15),
         Constant("hbm_row_bytes", 0, 16),
         Constant("split_cost", 0, 0.5),
         Constant("miss_slowdown", 2.2, 0.3),
-        Constant("same_line_cycles", 0.1, 0.1),
-        Constant("flag_cycles", 48, 30),
+        Constant("same_line_cycles", 0.25, 0.15),
         Constant("scalar_access_cycles", 8, 4),
     ),
 }

@@ -89,7 +89,7 @@ class Rates:
     fill_bytes: int = 1
     """The least that L2 fetches, so a smaller request may find its bytes there already."""
     same_line_cycles: float = 0
-    """What L2 adds to a request, hit or miss, for each other core that makes it at that time."""
+    """What a request waits, hit or miss, for each other core that makes it at the same time."""
     l2_write_cost: float = 1
     """How many bytes L2 could read in the time that it takes to write one."""
     l2_atomic_cost: float = 1
@@ -166,7 +166,7 @@ _ASCEND_910B = Rates(
     l2_bytes_per_cycle=2810,  # Published: 5.2 TB/s.
     l2_bytes=192 * MIB,  # Published.
     request_bytes=512,  # Published.
-    miss_cycles=140,  # Fitted.
+    miss_cycles=135,  # From the published 700 cycles for two copies of 8 KiB from HBM.
     write_back_cost=1.4,  # Fitted.
     backlog_cycles=4000,  # Assumed.
     hbm_row_bytes=20,  # Fitted.
@@ -180,7 +180,7 @@ _ASCEND_910B = Rates(
     mmad_latency_cycles=14,  # Published: 23 for a call alone.
     fixpipe_elements_per_cycle=64,  # Published.
     unit_flag_cycles=32,  # Assumed.
-    flag_cycles=20,  # Fitted.
+    flag_cycles=6,  # From what busy times leave of the trips of kernels with single buffers.
     cross_flag_cycles=353,  # Assumed: as fitted on the 950.
     queue_depth=32,  # Published for two pipes.
     scalar_op_cycles=1,  # Assumed.

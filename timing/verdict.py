@@ -23,11 +23,22 @@ def _transfer_cause(works: Sequence[tuple[Work, int]], cores: int, busy_cycles: 
     l2 = cores * sum(work.l2_cycles * count for work, count in works)
     own = sum(work.cycles * count for work, count in works)
     mean_bytes = sum(work.moved_bytes * n for work, n in works) / sum(n for _, n in works)
+    if sum(work.queue_cycles * count for work, count in works) > max(hbm + l2, busy_cycles / 2):
+        return "cores that ask for the same lines of GM at the same time"
     if max(hbm + l2, own) < busy_cycles / 2:
         return f"the latency of copies of {mean_bytes:,.0f} B"
     if own > hbm + l2:
         return f"the rate at which one core makes copies of {mean_bytes:,.0f} B"
     return "the bandwidth of HBM" if hbm > l2 else "the bandwidth of L2"
+
+
+def _drawback(works: Sequence[tuple[Work, int]]) -> str:
+    """One that most of the copies' time suffers from."""
+    cycles = Counter[str]()
+    for work, count in works:
+        cycles.update({work.drawback: work.cycles * count})
+    drawback = cycles.most_common(1)[0][0]
+    return drawback and f", slowed by {drawback}"
 
 
 def _cause(
@@ -41,7 +52,7 @@ def _cause(
     if any(work.moved_bytes for work, _ in works):
         ops = {work.op for work, _ in works}
         busy = sum(cost.cycles for cost in timing.costs if cost.op in ops)
-        return _transfer_cause(works, launch.cores, busy * launch.cores)
+        return _transfer_cause(works, launch.cores, busy * launch.cores) + _drawback(works)
     names = {MATRIX_PIPE: "the cube", SCALAR_PIPE: "the scalar unit"}
     return names.get(pipe, f"copies within the chip, most of all on line {line}")
 

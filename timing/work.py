@@ -24,6 +24,9 @@ from .requests import request_size_bytes
 from .results import VectorTime, VectorTimer
 from .trace import Node
 
+_WASTEFUL = 1.1
+"""Requested bytes for each that is moved."""
+
 
 @dataclass(frozen=True, slots=True)
 class Work:
@@ -54,6 +57,8 @@ class Work:
     drains: bool = False
     """Whether it starts only when earlier work on its pipe is complete."""
     detail: str = ""
+    drawback: str = ""
+    """What makes a copy slower than its bytes alone would, to follow the words "slowed by"."""
     call: VectorTime | None = None
     """Of a vector function whose instructions the scalar unit queues one by one."""
 
@@ -88,8 +93,7 @@ class Pricer:
                 return self._signal(op, pipe, rates.flag_cycles, (unit, op.pipes, *step.numbers))
             case asc.CrossFlagOperation():
                 flags = _cross_flags(op, step.numbers[0], unit)
-                pipe = op.acting_pipe
-                return self._signal(op, pipe, rates.cross_flag_cycles, *flags)
+                return self._signal(op, op.acting_pipe, rates.cross_flag_cycles, *flags)
             case asc.PipeBarrierOp():
                 pipe = SCALAR_PIPE if op.pipe.data == asc.ALL_PIPES else op.pipe.data
                 return Work(op, pipe, rates.scalar_op_cycles, drains=True)
@@ -139,11 +143,13 @@ class Pricer:
             cycles = max(cycles, elements / rates.fixpipe_elements_per_cycle)
             cycles /= 1 if op.dual_axis is None else VECTOR_CORES_PER_CUBE
         wait_cycles = rates.merge_cycles if traffic.is_merged else rates.contention_cycles
+        line_cycles = requests * traffic.neighbours * rates.same_line_cycles
         cycles = max(
             cycles + route.call_cycles + rows * route.row_cycles,
             route.least_cycles,
             requests * traffic.rivals * wait_cycles,
             rows * slow * rates.missed_row_cycles,
+            line_cycles,
         )
         fetched_bytes = size_bytes * traffic.missed * (1 + traffic.split * rates.split_cost)
         written_bytes = size_bytes * traffic.written_back
@@ -160,7 +166,7 @@ class Pricer:
             route.latency_cycles + traffic.missed * rates.miss_cycles,
             route.floor_cycles,
             l2_cycles=self._l2_cycles(op, requests * request_bytes, fetched_bytes) if is_far else 0,
-            queue_cycles=requests * traffic.neighbours * rates.same_line_cycles,
+            queue_cycles=line_cycles if traffic.is_merged else 0,
             hbm_cycles=hbm_cost_bytes / rates.hbm_bytes_per_cycle,
             moved_bytes=size_bytes if is_far else 0,
             hbm_bytes=fetched_bytes + written_bytes,
@@ -168,7 +174,14 @@ class Pricer:
             shared=range(start, end),
             l1_cycles=size_bytes / rates.l1_bytes_per_cycle if "l1" in op.path else 0,
             detail=f"{rows:,} x {length:,} B" if rows > 1 else f"{length:,} B",
+            drawback=self._drawback(traffic, request_bytes) if rows > 1 or traffic.split else "",
         )
+
+    def _drawback(self, traffic: Traffic, request_bytes: int) -> str:
+        if self.rates.misaligned_share < 1 and traffic.split and traffic.requested > _WASTEFUL:
+            return f"rows that do not start on {request_bytes} B"
+        is_short = request_bytes < self.rates.request_bytes
+        return f"rows of {request_bytes} B or less" if is_short else ""
 
     def _l2_cycles(
         self, op: asc.CopyInstruction, requested_bytes: float, fetched_bytes: float
