@@ -1,8 +1,8 @@
 """Symbolic integers: polynomials over SSA values, with floor division, min, max and select."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
-from functools import cached_property
+from functools import lru_cache
 from typing import Literal, TypeAlias
 
 from xdsl.ir import SSAValue
@@ -17,23 +17,33 @@ class Symbol:
     name: str
 
 
-@dataclass(frozen=True)
 class Call:
     """`div` and `mod` round down; `select(c, a, b)` is a if c >= 0, else b; `dim(buffer, axis)`
     is an extent that no operand gives."""
 
-    kind: CallKind
-    arguments: tuple["Expr", ...]
+    __slots__ = ("_hash", "arguments", "kind", "leaves", "size")
+    __match_args__ = ("kind", "arguments")
 
-    @cached_property
-    def size(self) -> int:
-        return 1 + sum(argument.size for argument in self.arguments)
+    def __init__(self, kind: CallKind, arguments: tuple["Expr", ...]):
+        self.kind: CallKind = kind
+        self.arguments = arguments
+        self.leaves: frozenset[Leaf] = _NO_LEAVES.union(*[each.leaves for each in arguments])
+        self.size: int = 1 + sum([each.size for each in arguments])
+        self._hash = hash((kind, arguments))
+
+    def __eq__(self, other: object) -> bool:
+        return type(other) is Call and self.kind == other.kind and self.arguments == other.arguments
+
+    def __hash__(self) -> int:
+        return self._hash
 
 
 Leaf: TypeAlias = SSAValue | Symbol
 Atom: TypeAlias = Leaf | Call
 Monomial: TypeAlias = tuple[Atom, ...]
 ExprLike: TypeAlias = "Expr | int"
+
+_NO_LEAVES = frozenset[Leaf]()
 
 
 class Expr:
@@ -56,19 +66,21 @@ class Expr:
     @property
     def leaves(self) -> frozenset[Leaf]:
         if self._leaves is None:
-            self._leaves = frozenset[Leaf]().union(*map(_leaves_of, self.atoms()))
+            self._leaves = _NO_LEAVES.union(
+                *[a.leaves if isinstance(a, Call) else (a,) for m in self.terms for a in m]
+            )
         return self._leaves
 
     @property
     def size(self) -> int:
         """How many atoms it takes to write the expression."""
-        return sum(atom.size if type(atom) is Call else 1 for atom in self.atoms())
+        return sum([a.size if type(a) is Call else 1 for m in self.terms for a in m])
 
     @staticmethod
     def of(value: "Expr | int | Atom") -> "Expr":
         if isinstance(value, Expr):
             return value
-        return Expr([((), value)] if isinstance(value, int) else [((value,), 1)])
+        return _constant(value) if isinstance(value, int) else _of_terms({(value,): 1})
 
     @property
     def constant(self) -> int | None:
@@ -81,7 +93,7 @@ class Expr:
     def calls(self) -> Iterator[Call]:
         """Every call in the expression, inner ones first."""
         for atom in self.atoms():
-            if isinstance(atom, Call):
+            if type(atom) is Call:
                 for argument in atom.arguments:
                     yield from argument.calls()
                 yield atom
@@ -108,21 +120,45 @@ class Expr:
             (product(map(replaced, m)) * coefficient for m, coefficient in self.terms.items()), ZERO
         )
 
+    def renamed(self, name_of: Callable[[Leaf], Leaf]) -> "Expr":
+        """Leaves that differ must get names that differ."""
+
+        def renamed(atom: Atom) -> Atom:
+            if isinstance(atom, Call):
+                return Call(atom.kind, tuple([each.renamed(name_of) for each in atom.arguments]))
+            return name_of(atom)
+
+        if not self.leaves:
+            return self
+        return _of_terms({_monomial(*map(renamed, m)): c for m, c in self.terms.items()})
+
+    def _plus(self, other: ExprLike, sign: int) -> "Expr":
+        if not (added := Expr.of(other).terms):
+            return self
+        total = {**self.terms}
+        for monomial, coefficient in added.items():
+            if combined := total.get(monomial, 0) + sign * coefficient:
+                total[monomial] = combined
+            else:
+                del total[monomial]
+        return _of_terms(total)
+
     def __add__(self, other: ExprLike) -> "Expr":
-        return Expr([*self.terms.items(), *Expr.of(other).terms.items()])
+        return self._plus(other, 1)
 
     def __neg__(self) -> "Expr":
         return self * -1
 
     def __sub__(self, other: ExprLike) -> "Expr":
-        negated = [(monomial, -c) for monomial, c in Expr.of(other).terms.items()]
-        return Expr([*self.terms.items(), *negated])
+        return self._plus(other, -1)
 
     def __mul__(self, other: ExprLike) -> "Expr":
+        if not isinstance(other, int) and (constant := other.constant) is not None:
+            other = constant
         if isinstance(other, int):
-            return Expr([(monomial, c * other) for monomial, c in self.terms.items()])
+            return _of_terms({m: c * other for m, c in self.terms.items()}) if other else ZERO
         return Expr(
-            (tuple(sorted(left + right, key=hash)), a * b)
+            (_monomial(*left, *right), a * b)
             for left, a in self.terms.items()
             for right, b in other.terms.items()
         )
@@ -144,10 +180,20 @@ class Expr:
         return self._hash
 
 
-def _leaves_of(atom: Atom) -> frozenset[Leaf]:
-    if isinstance(atom, Call):
-        return frozenset[Leaf]().union(*(argument.leaves for argument in atom.arguments))
-    return frozenset((atom,))
+def _monomial(*atoms: Atom) -> Monomial:
+    return tuple(sorted(atoms, key=hash)) if len(atoms) > 1 else atoms
+
+
+def _of_terms(terms: dict[Monomial, int]) -> Expr:
+    """No coefficient may be 0."""
+    expr = Expr()
+    expr.terms = terms
+    return expr
+
+
+@lru_cache(maxsize=4096, typed=True)
+def _constant(value: int) -> Expr:
+    return Expr([((), value)])
 
 
 ZERO, ONE = Expr(), Expr.of(1)

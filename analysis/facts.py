@@ -2,7 +2,7 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import cached_property
 from typing import TypeAlias
 
@@ -22,9 +22,10 @@ from ..dialects import asc, ascv
 from ..dialects.memory import argument_named, declared_layout, is_buffer
 from ..dialects.stock import captured_by
 from ..targets.chips import VECTOR_CORES_PER_CUBE
+from .answers import Premises
 from .expr import ONE, ZERO, Expr, ExprLike, Leaf, call
 from .intervals import Interval, interval_of
-from .sets import EVERYTHING, Bounds, Set, Solver, intersection
+from .sets import EVERYTHING, Bounds, Set, Solver, intersection, is_on_a_budget
 from .structure import Loop, ancestors, counter_of
 
 _Counting: TypeAlias = Loop | asc.LaunchOp | asc.VectorCoresOp
@@ -63,6 +64,7 @@ class Facts(ABC):
         self._focus = focus
         self._around: dict[Block, tuple[_Counting, ...]] = {}
         self._contexts: dict[tuple[_Counting, ...], Set] = {}
+        self._premises: dict[tuple[_Counting, ...], Premises] = {}
         self._bounds: dict[tuple[Expr, tuple[_Counting, ...]], Bounds] = {}
         self._proofs: dict[tuple[Expr, tuple[_Counting, ...]], bool] = {}
         self._intervals: dict[Leaf, Interval] = {}
@@ -139,7 +141,9 @@ class Facts(ABC):
     def _known_within(self, ops: tuple[_Counting, ...]) -> Set:
         if ops not in self._contexts:
             if not ops:
-                context = self._assumptions()
+                context = intersection(
+                    self.solver.at_most(0, e) for e in self._non_negative_within(())
+                )
             elif isinstance(op := ops[-1], Loop):
                 context = self.counter_values(op, self._known_within(ops[:-1]))
             else:
@@ -162,17 +166,26 @@ class Facts(ABC):
                     ranges.append((argument, 0, bound))
         return ranges
 
-    def _assumptions(self) -> Set:
-        facts: list[Set] = []
+    def _non_negative_within(self, ops: tuple[_Counting, ...]) -> Iterator[Expr]:
         for value, least, greatest in self._assumed:
             if math.isfinite(least):
-                facts.append(self.solver.at_most(int(least), Expr.of(value)))
+                yield Expr.of(value) - int(least)
             if math.isfinite(greatest):
-                facts.append(self.solver.at_most(Expr.of(value), int(greatest)))
-        return intersection(facts)
+                yield -Expr.of(value) + int(greatest)
+        for op in ops:
+            counter, (start, stop) = Expr.of(op.body.block.args[0]), self._range_of(op)
+            yield from (counter - start, stop - counter - 1)
+            if isinstance(op, Loop) and (step := self.step(op).constant) and step > 1:
+                yield -((counter - start) % step)
+
+    def _premises_within(self, ops: tuple[_Counting, ...]) -> Premises:
+        if (premises := self._premises.get(ops)) is None:
+            premises = self._premises[ops] = Premises(self._non_negative_within(ops), limits_of)
+        return premises
 
     def loop_changed(self, loop: Loop) -> None:
         self._bounds, self._proofs, self._intervals, self._leaves = {}, {}, {}, {}
+        self._premises = {}
         self._contexts = {ops: known for ops, known in self._contexts.items() if loop not in ops}
 
     def _interval(self, leaf: Leaf) -> Interval:
@@ -194,9 +207,16 @@ class Facts(ABC):
         return self._intervals[leaf]
 
     def bounds(self, expr: Expr, at: Operation) -> Bounds:
+        if (constant := expr.constant) is not None:
+            return constant, constant
         ops = self._bearing_on(expr.leaves, self._counting(at.parent))
         if (expr, ops) not in self._bounds:
-            self._bounds[expr, ops] = self.solver.bounds(expr, self._known_within(ops))
+            # A shared answer would make what a budget allows depend on what was compiled before.
+            self._bounds[expr, ops] = (
+                self.solver.bounds(expr, self._known_within(ops))
+                if is_on_a_budget()
+                else self._premises_within(ops).bounds(expr)
+            )
         return self._bounds[expr, ops]
 
     def at_most(self, lesser: ExprLike, greater: ExprLike, at: Operation) -> bool:
@@ -207,9 +227,11 @@ class Facts(ABC):
             return least >= 0
         ops = self._bearing_on(slack.leaves, self._counting(at.parent))
         if (slack, ops) not in self._proofs:
-            self._proofs[slack, ops] = self.solver.at_most(
-                slack, -1, self._known_within(ops)
-            ).is_empty()
+            self._proofs[slack, ops] = (
+                self.solver.at_most(slack, -1, self._known_within(ops)).is_empty()
+                if is_on_a_budget()
+                else self._premises_within(ops).is_never_negative(slack)
+            )
         return self._proofs[slack, ops]
 
     def lies_in(self, value: Expr, least: ExprLike, greatest: ExprLike, at: Operation) -> bool:

@@ -57,6 +57,8 @@ class Indices(Facts):
         self._expressions: dict[SSAValue, Expr] = {}
 
     def expr(self, value: SSAValue) -> Expr:
+        if (known := self._expressions.get(value)) is not None:
+            return known
         pending = [value]  # A stack, since chains of arithmetic can be longer than Python's.
         while pending:
             op = (top := pending[-1]).owner

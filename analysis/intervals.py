@@ -3,10 +3,11 @@
 import math
 from collections.abc import Callable
 
-from .expr import Atom, Call, Expr, Leaf
+from .expr import Call, Expr, Leaf
 
 Interval = tuple[float, float]
 ANY: Interval = (-math.inf, math.inf)
+_ONE: Interval = (1, 1)
 
 
 def _times(a: Interval, b: Interval) -> Interval:
@@ -41,13 +42,14 @@ def _of_call(atom: Call, of_leaf: Callable[[Leaf], Interval]) -> Interval:
 
 
 def interval_of(expr: Expr, of_leaf: Callable[[Leaf], Interval]) -> Interval:
-    def of_atom(atom: Atom) -> Interval:
-        return _of_call(atom, of_leaf) if isinstance(atom, Call) else of_leaf(atom)
-
     least = greatest = 0
     for monomial, coefficient in expr.terms.items():
-        term: Interval = coefficient, coefficient
+        term = _ONE
         for atom in monomial:
-            term = _times(term, of_atom(atom))
-        least, greatest = least + term[0], greatest + term[1]
+            factor = _of_call(atom, of_leaf) if isinstance(atom, Call) else of_leaf(atom)
+            term = factor if term is _ONE else _times(term, factor)
+        low, high = coefficient * term[0], coefficient * term[1]
+        if low > high:
+            low, high = high, low
+        least, greatest = least + low, greatest + high
     return least, greatest

@@ -29,6 +29,7 @@ class TooComplexError(Exception):
 def operation_budget(operations: int) -> Generator[None]:
     """Bound isl's work, some of which is exponential. It counts steps, so every machine agrees."""
     # What an earlier kernel left in these caches must not save this one any steps.
+    _parameter.cache_clear()
     _val.cache_clear()
     _constant.cache_clear()
     context = isl.DEFAULT_CONTEXT
@@ -40,6 +41,15 @@ def operation_budget(operations: int) -> Generator[None]:
         raise TooComplexError from error
     finally:
         context.set_max_operations(0)
+
+
+def is_on_a_budget() -> bool:
+    return isl.DEFAULT_CONTEXT.get_max_operations() > 0
+
+
+@lru_cache(maxsize=1024)
+def _parameter(name: str) -> isl.PwAff:
+    return isl.PwAff(f"[{name}] -> {{ [({name})] }}")
 
 
 @lru_cache(maxsize=1024)
@@ -109,8 +119,7 @@ class Solver:
         return name
 
     def _variable(self, unknown: Expr) -> isl.PwAff:
-        name = self._name(unknown)
-        return isl.PwAff(f"[{name}] -> {{ [({name})] }}")
+        return _parameter(self._name(unknown))
 
     def _atom(self, atom: Atom, within: Set) -> isl.PwAff:
         if (known := self._atoms.get(atom)) is not None:

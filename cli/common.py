@@ -1,7 +1,6 @@
 """What both commands share: exit statuses, and writing a file whole or not at all."""
 
 import argparse
-import gc
 import os
 import signal
 import sys
@@ -13,6 +12,7 @@ from pathlib import Path
 from ..api.compiling import PassError
 from ..api.importing import SUFFIX_LIST, AscendC, is_ascendc
 from ..dialects.diagnostics import InputError, Position
+from . import collect_garbage_rarely as collect_garbage_rarely
 
 EXIT_OK, EXIT_WRONG_KERNEL, EXIT_BAD_INPUT, EXIT_OUR_FAULT = range(4)
 
@@ -81,13 +81,7 @@ def write_whole(name: str, data: bytes) -> None:
     write_all({name: data})
 
 
-def collect_garbage_rarely() -> None:
-    """IR is many small objects that live long. At Python's default, scanning them takes 7%."""
-    gc.set_threshold(100_000)
-
-
 def exit_status_of(command: Callable[[], int]) -> int:
-    collect_garbage_rarely()
     try:
         status = command()
         sys.stdout.flush()
