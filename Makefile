@@ -1,5 +1,10 @@
 PYTHON ?= python3
 BIN := .venv/bin
+EXTRAS := test
+
+# Each of the tests' many processes would compile its imports anew, and start idle threads.
+unexport PYTHONDONTWRITEBYTECODE
+export OPENBLAS_NUM_THREADS ?= 1
 
 .PHONY: demo test lit pytest lint bench clean golden
 
@@ -32,14 +37,17 @@ bench: .venv/installed
 	$(BIN)/python benchmarks/compile_time.py
 	$(BIN)/python benchmarks/instructions.py
 
+# Python compiles what is imported, which is a small part of what is installed.
+INSTALL := $(BIN)/pip install --quiet --disable-pip-version-check --no-compile --editable
+
 .venv/installed: pyproject.toml
 	@$(PYTHON) -c 'import sys; sys.exit("xasc needs Python 3.11 or later: make PYTHON=..." if sys.version_info < (3, 11) else 0)'
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --disable-pip-version-check --editable '.[test]'
+	$(INSTALL) '.[$(EXTRAS)]'
 	@touch $@
 
 .venv/installed-lint: .venv/installed
-	$(BIN)/pip install --quiet --disable-pip-version-check --editable '.[lint]'
+	$(if $(findstring lint,$(EXTRAS)),,$(INSTALL) '.[lint]')
 	@touch $@
 
 clean:

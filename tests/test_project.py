@@ -10,9 +10,11 @@ import sysconfig
 from pathlib import Path
 
 import pytest
+import warm_tools
 
 from support import EXAMPLES, ROOT
 
+TOOLS = Path(sys.executable).parent
 LAYERS = [
     "targets",
     "dialects",
@@ -27,7 +29,7 @@ LAYERS = [
 ]
 
 
-def shell(command, folder, tools=Path(sys.executable).parent):
+def shell(command, folder, tools=TOOLS):
     path = f"{tools}{os.pathsep}{os.environ['PATH']}"
     return subprocess.run(
         ["bash", "-o", "pipefail", "-c", command],
@@ -91,6 +93,8 @@ def test_the_manual_shows_what_its_commands_print(page, tmp_path):
     A line of `...` in the output stands for any lines.
     """
     shutil.copytree(EXAMPLES, tmp_path / "examples")
+    # The README's commands start as a user's do.
+    tools = TOOLS if page == "README.md" else f"{warm_tools.folder()}{os.pathsep}{TOOLS}"
     text = (ROOT / page).read_text()
     for link in re.findall(r"\]\(([\w./-]+)(?:#[\w-]+)?\)", text):
         assert ((ROOT / page).parent / link).exists(), link
@@ -99,7 +103,7 @@ def test_the_manual_shows_what_its_commands_print(page, tmp_path):
             (tmp_path / named[1]).write_text(block)
         for step in block.split("$ ")[1:] if language == "console" else ():
             command, *shown = step.splitlines()
-            result = shell(command, tmp_path)
+            result = shell(command, tmp_path, tools)
             pattern = "".join(
                 "(?:.*\n)*?" if line.strip() == "..." else re.escape(line) + "\n" for line in shown
             )
