@@ -29,6 +29,9 @@ golden: .venv/installed
 	for file in examples/ascendc/*.asc; do \
 	  $(BIN)/xasc-opt examples/$$(basename $$file .asc).mlir -p asc-compile -t 'ascendc{main=true}' -o $$file; \
 	done
+	for file in examples/ascendc/a2/*.asc; do \
+	  $(BIN)/xasc-opt examples/$$(basename $$file .asc).mlir -p 'asc-compile{chip=ascend910b}' -t 'ascendc{main=true}' -o $$file; \
+	done
 
 bench: .venv/installed
 	$(BIN)/python benchmarks/engine.py

@@ -125,7 +125,8 @@ class KernelWriter(CallWriter):
         file = self.program.file
         name = file.variables.new_global(f"{self.program.name.rstrip('_')}_vf")
         if not self._chip.has_registers:
-            text, parameters = RepeatWriter(self.program, vf).write(name)
+            calls = RepeatWriter(self.program, vf, lambda buffer: self.tensor(buffer)[1])
+            text, parameters = calls.write(name)
             file.functions.append(text)
             given = (
                 self.tensor(value)[0] if is_buffer(value) else str(self.value(value))

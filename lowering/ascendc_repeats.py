@@ -1,11 +1,12 @@
 """An `asc.vf` of `ascm` instructions, as an `__aicore__` function of memory-based calls."""
 
+from collections.abc import Callable
+
 from xdsl.dialects.builtin import f16, f32
 from xdsl.ir import Operation, SSAValue
 
 from ..dialects import asc, ascm
 from ..dialects.memory import name_of, width_bytes
-from ..dialects.stock import element_of
 from ..targets.chips import REGISTER_BLOCKS
 from .ascendc_source import Program, element_name
 from .ascendc_spellings import rounding_mode
@@ -67,9 +68,12 @@ def _mode(op: ascm.Instruction) -> list[str]:
 
 
 class RepeatWriter(BlockWriter):
-    def __init__(self, program: Program, root: asc.VectorFunctionOp):
+    def __init__(
+        self, program: Program, root: asc.VectorFunctionOp, held_in: Callable[[SSAValue], str]
+    ):
+        """`held_in` gives the type of the elements of the caller's tensor."""
         super().__init__(program)
-        self._root, self._needs = root, program.file.needs
+        self._root, self._needs, self._held_in = root, program.file.needs, held_in
         self._parameters: list[Parameter] = []
 
     def from_outside(self, value: SSAValue) -> Text:
@@ -81,7 +85,7 @@ class RepeatWriter(BlockWriter):
 
     def _place(self, operand: ascm.Operand) -> str:
         buffer = operand.buffer
-        held, wanted = (element_name(x, self._root) for x in (element_of(buffer), operand.element))
+        held, wanted = self._held_in(buffer), element_name(operand.element, self._root)
         if buffer not in self.texts:
             self.texts[buffer] = self._take(buffer, f"const LocalTensor<{held}>&", name_of(buffer))
         tensor = f"{self.texts[buffer]}" + f".ReinterpretCast<{wanted}>()" * (held != wanted)

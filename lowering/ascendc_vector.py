@@ -14,7 +14,14 @@ from xdsl.ir import Attribute, Operation, SSAValue
 from xdsl.traits import IsTerminator
 
 from ..analysis.indices import integer_constant
-from ..analysis.structure import Loop, accesses_in, carried_by, defining_block, terminator_of
+from ..analysis.structure import (
+    Loop,
+    accesses_in,
+    carried_by,
+    defining_block,
+    instructions_in,
+    terminator_of,
+)
 from ..dialects import asc, ascv
 from ..dialects.ascv.types import NUMBERS
 from ..dialects.memory import name_of, width_bytes
@@ -81,6 +88,8 @@ def _only_counts(value: SSAValue) -> bool:
 def pointee(buffer: SSAValue, root: Operation) -> Attribute | None:
     """The type of lanes that most accesses to the buffer move."""
     lanes = Counter(op.register.element for op in accesses_in(root) if op.buffer is buffer)
+    places = (each for op in instructions_in(root) for each in op.places)
+    lanes.update(each.element for each in places if each.buffer is buffer)
     return next((element for element, _ in lanes.most_common(1)), None)
 
 

@@ -7,6 +7,7 @@ import pytest
 
 from support import EXAMPLES, ops_named
 from xasc import api
+from xasc.dialects import asc
 from xasc.dialects.diagnostics import InputError
 
 LOADS = "repeats 2 src_stride 2 dst_gap 0"
@@ -209,3 +210,53 @@ def test_a_left_factor_given_transposed(left, pipeline):
 def test_the_a2_asks_for_zz_in_l0a():
     with pytest.raises(InputError, match="%a0 needs a ZZ layout on ascend910b"):
         api.compile(api.parse_module(BOTH_WAYS.replace("LEFT", NZ)), "asc-compile{chip=ascend910b}")
+
+
+IN_A_LOOP = """
+#nz = #asc.layout<(32:32), (16:2, 2:1024)>
+!half = memref<16x32xf32, #asc.ub>
+func.func @kernel(%a: memref<96x32xf16>, %workspace: memref<32x32xf32>, %y: memref<96x32xf32>) {
+  %c0 = arith.constant 0 : index
+  %c1 = arith.constant 1 : index
+  %c16 = arith.constant 16 : index
+  %c32 = arith.constant 32 : index
+  %c96 = arith.constant 96 : index
+  asc.launch cube %core to %c1 {
+    scf.for %row = %c0 to %c96 step %c32 {
+      %a1 = asc.alloc : memref<32x32xf16, #nz, #asc.l1>
+      %a0 = asc.alloc : memref<32x32xf16, #asc.layout<(16:32, 2:1024), (16:2, 2:512)>, #asc.l0a>
+      %b0 = asc.alloc : memref<32x32xf16, #asc.layout<(16:2, 2:1024), (32:32)>, #asc.l0b>
+      %c = asc.alloc : memref<32x32xf32, #asc.layout<(32:64), (16:4, 2:2048)>, #asc.l0c>
+      asc.copy %a[%row, %c0] to %a1[%c0, %c0] size [%c32, %c32]
+      asc.copy %a1[%c0, %c0] to %a0[%c0, %c0] size [%c32, %c32]
+      asc.copy %a1[%c0, %c0] to %b0[%c0, %c0] size [%c32, %c32]
+      asc.matmul %a0, %b0 to %c
+      asc.copy %c[%c0, %c0] to %workspace[%c0, %c0] size [%c32, %c32]
+      asc.vector_cores %half {
+        %rows = asc.alloc : !half
+        %first = arith.muli %half, %c16 : index
+        %to = arith.addi %row, %first : index
+        asc.copy %workspace[%first, %c0] to %rows[%c0, %c0] size [%c16, %c32]
+        linalg.abs ins(%rows : !half) outs(%rows : !half)
+        asc.copy %rows[%c0, %c0] to %y[%to, %c0] size [%c16, %c32]
+      }
+    }
+  }
+  func.return
+}"""
+
+
+def test_a_kernel_by_hand_needs_each_flag_that_it_gets_between_cores():
+    module = api.compile(api.parse_module(IN_A_LOOP), "asc-compile{chip=ascend910b}").module
+    a = np.random.default_rng(0).integers(-2, 3, (3, 32, 32))
+    given = {"a": a.reshape(96, 32)}
+    run = api.run(module, "", given)
+    assert run.findings == api.lint(module).findings == []
+    np.testing.assert_array_equal(run.outputs["y"], abs(a @ a).reshape(96, 32))
+    for is_to_cube in (False, True):
+        mutant = module.clone()
+        for op in [op for op in mutant.walk() if isinstance(op, asc.CrossFlagOperation)]:
+            if (asc.is_beside_cube(op) == op.IS_SET) == is_to_cube:
+                op.detach()
+        (finding,) = api.run(mutant, "", given).findings
+        assert (finding.rule, "%workspace" in finding.message) == ("race", True)

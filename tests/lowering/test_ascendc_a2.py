@@ -5,6 +5,7 @@ import pytest
 from ascendc_harness import assert_same_calls, case_of, needs_compiler
 from ascm_harness import ascm_kernel
 
+from support import EXAMPLES, compiled_example
 from xasc import api
 from xasc.dialects import ascm
 from xasc.lowering.ascendc import ascend_c
@@ -68,3 +69,11 @@ def test_a_product_that_transposes_squares(tmp_path):
     assert any(
         "load_squares" in call for call in assert_same_calls(module, case_of(module), tmp_path)
     )
+
+
+@pytest.mark.parametrize("name", ["matmul", "swiglu"])
+def test_an_example(name, tmp_path):
+    module = compiled_example(name, A2).module
+    text = ascend_c(module, main=True)
+    assert assert_same_calls(module, case_of(module, EXAMPLES / f"{name}.py"), tmp_path, text)
+    assert text == (EXAMPLES / f"ascendc/a2/{name}.asc").read_text(), "if it is right: make golden"

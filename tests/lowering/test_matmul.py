@@ -63,6 +63,7 @@ def test_the_example_on_the_a2():
     module = compiled_example("matmul", A2).module
     sweep = {"m": [1, 129], "n": [1, 257], "k": [1, 257]}
     assert failures(api.check(module, sweep=sweep, oracle=EXAMPLES / "matmul.py")) == []
+    assert api.lint(module).findings == []
     assert [op for op in ops_named(module, "asc.fixpipe") if op.unit_flag]
     # These rows are further apart than the A2's Nd2Nz can say.
     given = small_integers(PLAIN, {"m": 2, "n": 1, "k": 65_537})
