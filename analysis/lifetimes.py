@@ -75,7 +75,7 @@ def _statements(alloc: asc.AllocOp) -> list[Operation]:
     return [path[depth] for path in paths]
 
 
-def lifetimes(function: func.FuncOp) -> dict[SSAValue, Lifetime]:
+def lifetimes(function: func.FuncOp | asc.LaunchOp) -> dict[SSAValue, Lifetime]:
     """From the first statement that uses each allocation to the end of the last one."""
     ops = list(function.walk())
     order = {op: position for position, op in enumerate(ops)}

@@ -31,10 +31,9 @@ def _are_alternatives(first: Operation, second: Operation) -> bool:
 
 
 def _first_fit(
-    fixed: Sequence[Placement], free: Sequence[Placement], apart: _KeptApart, ring_bytes: int = 0
+    fixed: Sequence[Placement], free: Sequence[Placement], apart: _KeptApart
 ) -> list[Placement]:
-    """In a ring, each buffer goes after the one before it if it can, so that they may overlap."""
-    placed, cursor = list(fixed), 0
+    placed = list(fixed)
     for each in free:
         taken = sorted(
             (span.start, span.stop)
@@ -42,20 +41,13 @@ def _first_fit(
             if apart(p.buffer, each.buffer)
             for span in p.spans
         )
-        address = _first_gap(taken, cursor, each.size_bytes)
-        if address + each.size_bytes > ring_bytes:
-            address = _first_gap(taken, 0, each.size_bytes)
+        address = 0
+        for start, stop in taken:
+            if address + each.size_bytes <= start:
+                break
+            address = max(address, stop)
         placed.append(replace(each, address_bytes=address, apart_bytes=None))
-        cursor = address + each.size_bytes
     return placed
-
-
-def _first_gap(taken: Sequence[tuple[int, int]], address: int, size_bytes: int) -> int:
-    for start, stop in taken:
-        if address + size_bytes <= start:
-            break
-        address = max(address, stop)
-    return address
 
 
 def _has_instructions(function: func.FuncOp) -> bool:
@@ -125,15 +117,11 @@ class MemoryPlanner:
             else:
                 (fixed if keep_addresses and alloc.address is not None else free).append(each)
         orders = (free, sorted(free, key=lambda each: -each.size_bytes))
-        best, room_bytes = placements, self._spaces[space].usable_bytes
+        best = placements
         for apart in self._rules:
-            if apart is not self._rules[0] and space != "ub":
-                best = _first_fit(fixed, free, apart, room_bytes)
-                if used_bytes(best, space) <= room_bytes:
-                    break
             plans = (_first_fit(fixed, order, apart) for order in orders)
             best = min(plans, key=lambda plan: used_bytes(plan, space))
-            if used_bytes(best, space) <= room_bytes:
+            if used_bytes(best, space) <= self._spaces[space].usable_bytes:
                 break
         return best
 

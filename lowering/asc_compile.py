@@ -21,6 +21,7 @@ from ..passes.pad_layout import PadLayoutPass
 from ..passes.pad_tail import PadTailPass
 from ..passes.pipeline_cube_vector import MOST_AHEAD, PipelineCubeVectorPass
 from ..passes.plan_memory import PlanMemoryPass
+from ..passes.pool_buffers import PoolBuffersPass
 from ..passes.prune_tail import PruneTailPass
 from ..passes.rematerialize import RematerializePass
 from ..passes.set_chip import SetChipPass
@@ -115,6 +116,7 @@ class CompilePass(Pipeline):
             PadLayoutPass(),
             *([NestLoopsPass(), PruneTailPass()] if prune_last else []),
             PipelineCubeVectorPass(depth=self.ahead if self.overlap else 0),
+            PoolBuffersPass(),
             PlanMemoryPass(banks=self.banks),
             *([UnitFlagsPass()] if self.unit_flags else []),
             InsertSyncPass(),

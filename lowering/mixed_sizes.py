@@ -11,6 +11,7 @@ from ..dialects.layout import align_up
 from ..dialects.memory import WORKSPACE, width_bytes
 from ..passes.base import DeclinedError
 from ..targets.chips import BLOCK_BYTES, FRACTAL_ROWS, REGISTER_BYTES, VECTOR_CORES_PER_CUBE, Chip
+from .ascm_nests import LEAST_SCRATCH_BYTES
 from .contractions import BATCH, K, M, N
 from .matmul_sizes import BaseTiles, choose_tiles
 from .mixed_axes import Roles
@@ -23,7 +24,6 @@ _LEAST_ROWS_UNLESS_LOOPING = 64
 """With fewer, the cube reloads its other factor so often that a way through GM is quicker."""
 _SQUARE, _DEEPEST_SQUARE = 128, 1024
 """The side of a base tile that leaves L0 a second slot, and the greatest K that takes it."""
-LEAST_SCRATCH_BYTES = 16384
 _UNIT = BLOCK_BYTES
 """That many elements of any type are whole blocks, and whole squares for a transposition."""
 

@@ -25,7 +25,7 @@ _PASSES = {
     ),
     "passes": (
         *("expand_math", "fuse", "generalize", "insert_barriers", "insert_sync", "multi_buffer"),
-        *("nest_loops", "pack_stores", "pad_layout", "plan_memory", "prune_tail", "set_chip"),
+        *("nest_loops", "pack_stores", "pad_layout", "pool_buffers", "plan_memory", "prune_tail", "set_chip"),
         *("rematerialize", "split_reductions", "batch_copies", "unroll_jam"),
         *("bufferize", "forward_stores", "pad_tail", "pipeline_cube_vector", "sink_loops"),
     ),
