@@ -58,7 +58,9 @@ class _Rules:
                 ("repeat stride", each.repeat_stride, 0, each.port.repeat_limit or 0),
             )
         for name, value, least, most in ranges:
-            number = self._expr(value, int(least))
+            if value is None:
+                continue
+            number = self._indices.expr(value)
             if self._exceeds(number, most, op) or self._exceeds(ZERO - number, -least, op):
                 found = "leaves" if number.constant is None else f"is {number.constant}, outside"
                 message = f"the {name} of this {op.name} {found} {least:d}..{most}"

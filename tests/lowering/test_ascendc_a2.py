@@ -45,6 +45,7 @@ def every_instruction():
 
 def test_every_vector_instruction_in_every_form(tmp_path):
     module, case = every_instruction(), ({"y": np.zeros(1024), "zeros": np.zeros(1024)}, {})
+    assert {each.rule for each in api.lint(module).findings} <= {"bank-conflict"}
     made = {call.split()[1] for call in assert_same_calls(module, case, tmp_path)}
     assert made >= {kind.CALL for kind in ascm.ASCM.operations} - {"CreateVecIndex"}
     text = ascend_c(module, main=True).replace("Params(1, 2, 40, 41)", "Params(1, 40, 2, 41)")
