@@ -148,7 +148,7 @@ _ASCEND_950 = Rates(
 # The 910B1.
 _ASCEND_910B = Rates(
     clock_mhz=1850,
-    launch_cycles=24_000,  # Fitted. Published: 6 to 21 us.
+    launch_cycles=18_400,  # Fitted. Published: 6 to 21 us.
     routes={
         # Published: the slopes and intercepts of the vendor's tables of time against size, and 21
         # cycles from one short copy to the next, which is assumed to hold on all four.
@@ -167,9 +167,9 @@ _ASCEND_910B = Rates(
     l2_bytes=192 * MIB,  # Published.
     request_bytes=512,  # Published.
     miss_cycles=135,  # From the published 700 cycles for two copies of 8 KiB from HBM.
-    write_back_cost=1.4,  # Fitted.
+    write_back_cost=1.45,  # Fitted.
     backlog_cycles=4000,  # Assumed.
-    hbm_row_bytes=20,  # Fitted.
+    hbm_row_bytes=29,  # Fitted.
     missed_row_cycles=0,  # `miss_slowdown` stands for this,
     contention_cycles=0,  # and `same_line_cycles` for these two.
     merge_cycles=0,
@@ -185,14 +185,14 @@ _ASCEND_910B = Rates(
     queue_depth=32,  # Published for two pipes.
     scalar_op_cycles=1,  # Assumed.
     issue_cycles=3,  # From the published busy times of the scalar unit.
-    scalar_access_cycles=10,  # Fitted.
+    scalar_access_cycles=9.33,  # Fitted.
     scalar_gm_cycles=216,  # Assumed: the floor of a copy.
     least_request_bytes=128,  # Published.
     misaligned_share=0.7,  # Published, as the worst case for rows that are aligned to 32 B.
-    split_cost=1,  # Fitted.
-    miss_slowdown=2.5,  # Fitted. Published: 2 or a little more.
+    split_cost=1.05,  # Fitted.
+    miss_slowdown=2.6,  # Fitted. Published: 2 or a little more.
     fill_bytes=256,  # Chosen, of 128, 256 and 512, by the copies of short rows.
-    same_line_cycles=0.27,  # Fitted.
+    same_line_cycles=0.443,  # Fitted.
     l2_write_cost=110 / 86,  # Published.
     l2_atomic_cost=1 + 110 / 86,  # Assumed: a read and a write.
 )

@@ -23,13 +23,18 @@ def _transfer_cause(works: Sequence[tuple[Work, int]], cores: int, busy_cycles: 
     l2 = cores * sum(work.l2_cycles * count for work, count in works)
     own = sum(work.cycles * count for work, count in works)
     mean_bytes = sum(work.moved_bytes * n for work, n in works) / sum(n for _, n in works)
-    if sum(work.queue_cycles * count for work, count in works) > max(hbm + l2, busy_cycles / 2):
-        return "cores that ask for the same lines of GM at the same time"
-    if max(hbm + l2, own) < busy_cycles / 2:
+    shared = {
+        "the bandwidth of L2": l2,
+        "the bandwidth of HBM": hbm,
+        "cores that ask for the same lines of GM": sum(w.queue_cycles * n for w, n in works),
+    }
+    # Else the time goes in waiting for the bandwidth that the core's other pipes take.
+    is_late = sum((w.latency_cycles + w.floor_cycles) * n for w, n in works) > busy_cycles / 4
+    if is_late and max(sum(shared.values()), own) < busy_cycles / 2:
         return f"the latency of copies of {mean_bytes:,.0f} B"
-    if own > hbm + l2:
+    if own > max(sum(shared.values()), busy_cycles / 2):
         return f"the rate at which one core makes copies of {mean_bytes:,.0f} B"
-    return "the bandwidth of HBM" if hbm > l2 else "the bandwidth of L2"
+    return max(shared, key=shared.__getitem__)
 
 
 def _drawback(works: Sequence[tuple[Work, int]]) -> str:
