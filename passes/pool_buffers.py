@@ -1,4 +1,4 @@
-"""`asc-pool-buffers`: let products that follow each other share a few places in the cube's memories.
+"""`asc-pool-buffers`: let products in a row share a few places in the cube's memories.
 
     %a = asc.alloc ...                 %a = asc.alloc at 0 ...;  wait_flag m -> mte1 0
     copy to %a;  matmul %a       ->    copy to %a;  set and wait mte1 -> m 0;  matmul %a

@@ -4,9 +4,11 @@ Steps are timed in program order, each from the clocks of its pipe and its flags
 a flag that is set later in the text is held back, with all behind it on its pipe.
 """
 
+from bisect import bisect_left
 from collections import defaultdict, deque
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field
+from operator import itemgetter
 
 from xdsl.ir import Operation
 
@@ -18,7 +20,9 @@ from .results import Span, VectorTime
 from .work import Work
 
 _REMEMBERED = 16
-"""How many of its latest transfers a channel or a pipe keeps, for later ones to run into."""
+"""How many of its latest transfers a pipe keeps, for later ones to run into."""
+_REMEMBERED_STRETCHES = 512
+"""The same for a channel. The steps of one unit may be timed long before those of the next."""
 _MOST_HELD = 2**14
 """Far more than the queues take, so the scalar unit would never reach a set further on."""
 
@@ -37,18 +41,24 @@ class Channel:
     def __init__(self) -> None:
         self.taken: list[tuple[float, float]] = []
 
+    def _first_after(self, time: float) -> int:
+        return bisect_left(self.taken, time, key=itemgetter(1))
+
+    def delay(self, time: float, cycles: float) -> None:
+        """Hold up whatever is next at that time."""
+        if (first := self._first_after(time)) < len(self.taken):
+            self.reserve(self.taken[first][0], cycles)
+
     def reserve(self, start: float, cycles: float) -> float:
         """When the transfer ends."""
-        taken, first = self.taken, len(self.taken)
-        while first and taken[first - 1][1] >= start:
-            first -= 1
+        taken, first = self.taken, self._first_after(start)
         last, begin, end = first, start, start + cycles
         while last < len(taken) and taken[last][0] <= end:
             begin = min(begin, taken[last][0])
             end += taken[last][1] - max(taken[last][0], start)
             last += 1
         taken[first:last] = [(begin, end)]
-        del taken[:-_REMEMBERED]
+        del taken[:-_REMEMBERED_STRETCHES]
         return end
 
 
@@ -92,9 +102,8 @@ class Core:
         ]
         self.pipes = [pipe for unit in self.units for pipe in unit.values()]
         self.flags: defaultdict[Hashable, deque[float]] = defaultdict(deque)
-        self.channels = self._l2, self._hbm = Channel(), Channel()
-        self.backlog = 0.0
-        """When HBM will have caught up with what this core has written."""
+        self.channels = self._l2, self._hbm, self._backlog = Channel(), Channel(), Channel()
+        """In the last, HBM catches up with what this core has written."""
         self.spans, self.held_count = spans, 0
         self._waiting: dict[Pipe, Work] = {}
         """In the order in which they came to a halt."""
@@ -217,9 +226,9 @@ class Core:
         if l2_cycles := work.l2_cycles * self.sharers + work.queue_cycles:
             served = self._l2.reserve(start, l2_cycles)
         if work.is_write:
-            self.backlog = max(self.backlog, start) + hbm_cycles
-            return max(served, self.backlog - self._rates.backlog_cycles)
-        self.backlog += hbm_cycles
+            written = self._backlog.reserve(start, hbm_cycles) if hbm_cycles else start
+            return max(served, written - self._rates.backlog_cycles)
+        self._backlog.delay(start, hbm_cycles)
         return self._hbm.reserve(served, hbm_cycles) if hbm_cycles else served
 
     def _meet_others(self, pipe: Pipe, work: Work, start: float, end: float) -> tuple[float, float]:

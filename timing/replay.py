@@ -31,7 +31,6 @@ class _State:
     flags: dict[Hashable, tuple[float, ...]]
     op_cycles: list[dict[Operation, float]]
     channels: list[float]
-    backlog: float
     sharers: int
 
     @staticmethod
@@ -44,7 +43,6 @@ class _State:
             {flag: tuple(times) for flag, times in core.flags.items() if times},
             [dict(pipe.op_cycles) for pipe in core.pipes],
             [channel.taken[-1][1] if channel.taken else 0 for channel in core.channels],
-            core.backlog,
             core.sharers,
         )
 
@@ -161,5 +159,4 @@ class Replay:
         for channel, before, after in zip(core.channels, old.channels, new.channels, strict=True):
             shift = factor * (after - before)
             channel.taken = [(start + shift, end + shift) for start, end in channel.taken]
-        core.backlog += factor * (new.backlog - old.backlog)
         return skipped
