@@ -126,7 +126,15 @@ def _rotating(indices: Indices, ops: Sequence[Operation]) -> list[Expr]:
 
 
 class TaskGraph:
-    def __init__(self, indices: Indices, scope: Scope, drains_on_return: bool = False):
+    def __init__(
+        self,
+        indices: Indices,
+        scope: Scope,
+        drains_on_return: bool = False,
+        trusts_pools: bool = False,
+    ):
+        """With `trusts_pools` it leaves out pooled buffers and their flags, and is much smaller."""
+        self._trusts_pools, self.pool_flags = trusts_pools, list[Sync]()
         self.indices, self.scope, self._drains = indices, scope, drains_on_return
         self.places: dict[Operation, Place] = {}
         self.tasks: list[Task] = []
@@ -138,7 +146,7 @@ class TaskGraph:
             block: [self.places[s.op if isinstance(s, Task) else s].position for s in statements]
             for block, statements in self._statements.items()
         }
-        self.rotating = _rotating(indices, list(self.places))
+        self.rotating = _rotating(indices, [op for op in self.places if not self._is_trusted(op)])
         self.phases = cache(self._phases)
         self.nodes: dict[Task | Gap, list[Node]] = {}
         self._link(scope.body.block, ())
@@ -148,6 +156,12 @@ class TaskGraph:
     def _phases(self, loop: scf.ForOp) -> Phases:
         return phases_of(self.indices, loop, self.rotating)
 
+    def _is_trusted(self, op: object) -> bool:
+        return self._trusts_pools and isinstance(op, Operation) and asc.POOLED_ATTR in op.attributes
+
+    def _uses(self, op: Operation) -> list[Use]:
+        return [use for use in uses_of(op) if not self._is_trusted(use.buffer and use.buffer.owner)]
+
     def _read(self, block: Block) -> bool:
         """List the block's statements, and say whether it holds anything of ours."""
         statements = self._statements[block] = []
@@ -155,11 +169,12 @@ class TaskGraph:
         for position, op in enumerate(block.ops):
             place = self.places[op] = Place(block, Fraction(position))
             is_exit = self._drains and isinstance(op, func.ReturnOp)
-            if uses := [Use(op, None, True)] if is_exit else uses_of(op):
+            if uses := [Use(op, None, True)] if is_exit else self._uses(op):
                 self.tasks.append(Task(place, pipe_of(op), op, uses))
                 statements.append(self.tasks[-1])
             elif isinstance(op, asc.SignalOperation):
-                self.existing.append(self._signal(op, place))
+                signals = self.pool_flags if self._is_trusted(op) else self.existing
+                signals.append(self._signal(op, place))
             elif isinstance(op, asc.PipeBarrierOp | asc.LaunchOp):
                 pipe = op.pipe.data if isinstance(op, asc.PipeBarrierOp) else asc.ALL_PIPES
                 self.existing.append(Sync(place, pipe_of(op, pipe), "barrier", op=op))

@@ -13,23 +13,16 @@ def _lazy(module: str, name: str) -> Callable[[], Any]:
 
 _PASSES = {
     "lowering": (
-        *("lower_copies", "lower_layouts", "lower_loops", "tile", "tile_matmul"),
-        *(
-            "lower_workspaces",
-            "grow_tiles",
-            "batch_blocks",
-            "tile_mixed",
-            "unit_flags",
-            "vectorize",
-        ),
+        "batch_blocks", "grow_tiles", "lower_copies", "lower_layouts", "lower_loops",
+        "lower_workspaces", "tile", "tile_matmul", "tile_mixed", "unit_flags", "vectorize",
     ),
     "passes": (
-        *("expand_math", "fuse", "generalize", "insert_barriers", "insert_sync", "multi_buffer"),
-        *("nest_loops", "pack_stores", "pad_layout", "pool_buffers", "plan_memory", "prune_tail", "set_chip"),
-        *("rematerialize", "split_reductions", "batch_copies", "unroll_jam"),
-        *("bufferize", "forward_stores", "pad_tail", "pipeline_cube_vector", "sink_loops"),
+        "batch_copies", "bufferize", "expand_math", "forward_stores", "fuse", "generalize",
+        "insert_barriers", "insert_sync", "multi_buffer", "nest_loops", "pack_stores",
+        "pad_layout", "pad_tail", "pipeline_cube_vector", "plan_memory", "pool_buffers",
+        "prune_tail", "rematerialize", "set_chip", "sink_loops", "split_reductions", "unroll_jam",
     ),
-}
+}  # fmt: skip
 """By folder. The file `pad_layout.py` holds `PadLayoutPass`, which is `asc-pad-layout`."""
 
 UNIVERSE = Universe(

@@ -105,7 +105,7 @@ class InsertSyncPass(FunctionPass):
         indices = Indices(function)
         conflicts, plans = Conflicts(indices), list[tuple[TaskGraph, list[Sync]]]()
         for scope in scopes_of(function):
-            graph = TaskGraph(indices, scope, drains_on_return=is_called(function))
+            graph = TaskGraph(indices, scope, is_called(function), trusts_pools=True)
             broken = broken_flags(indices, scope)
             for finding in broken.values():
                 kernel_error(finding)
@@ -131,5 +131,7 @@ class InsertSyncPass(FunctionPass):
                 emitter.offer(op.results[0])
         for op in [op for op in function.walk() if isinstance(op, asc.ProductOperation)]:
             _fence_small_products(Emitter(indices), op)
+        for op in function.walk():
+            op.attributes.pop(asc.POOLED_ATTR, None)
         join_vector_regions(function)
         return False

@@ -15,6 +15,7 @@ from dataclasses import dataclass
 from itertools import product
 
 from xdsl.dialects import func, scf
+from xdsl.dialects.builtin import UnitAttr
 from xdsl.ir import Operation, SSAValue
 
 from ..analysis.buffers import Placement, place_buffers, users_of
@@ -130,7 +131,8 @@ def _write(emitter: Emitter, launch: asc.LaunchOp, seats: Sequence[_Seat], first
     def flag(is_set: bool, is_full: bool, id_: Expr, before: Operation) -> None:
         kind = asc.SetFlagOp if is_set else asc.WaitFlagOp
         pipes = (filler, emptier) if is_full else (emptier, filler)
-        insert_before(before, kind(*pipes, emitter.index(id_ + first_id, before, "id")))
+        op = kind(*pipes, emitter.index(id_ + first_id, before, "id"))
+        insert_before(before, op).attributes[asc.POOLED_ATTR] = UnitAttr()
 
     for cell in sorted({x.cell + n for x in seats for n in range(x.buffer.placement.slots)}):
         flag(True, False, Expr.of(cell), start)
@@ -139,6 +141,7 @@ def _write(emitter: Emitter, launch: asc.LaunchOp, seats: Sequence[_Seat], first
         alloc, writes, reads = seat.buffer.alloc, seat.buffer.writes, seat.buffer.reads
         is_spread = alloc.slot_count > 1 and seat.cell_bytes != seat.buffer.placement.slot_bytes
         alloc.set_address(seat.address_bytes, seat.cell_bytes if is_spread else None)
+        alloc.attributes[asc.POOLED_ATTR] = UnitAttr()
         cell = (ZERO if alloc.slot is None else emitter.indices.expr(alloc.slot)) + seat.cell
         flag(False, False, cell, writes[0])
         flag(True, True, cell, next(ops_after(writes[-1])))

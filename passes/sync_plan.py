@@ -158,7 +158,7 @@ class SyncPlanner:
         if any(isinstance(task.op, func.CallOp) for task in self._graph.tasks):
             return set()  # The callee has flags of its own.
         free = set(range(self._ids(pipes)))
-        for sync in self._graph.existing:
+        for sync in (*self._graph.existing, *self._graph.pool_flags):
             if id_pool(sync.pipes) == id_pool(pipes) and sync.op is not None:
                 least, most = self._graph.indices.bounds(sync.id, sync.op)
                 free = {n for n in free if n < (least or 0) or (most is not None and n > most)}

@@ -14,7 +14,7 @@ from ..memory import (
     WorkspaceAttr,
 )
 from .assume import INDEPENDENT_ATTR, AssumeOp, BoundOp
-from .buffers import AllocOp, ViewOp, root_of, verify_space, verify_whole_buffer
+from .buffers import POOLED_ATTR, AllocOp, ViewOp, root_of, verify_space, verify_whole_buffer
 from .chip import CHIP_ATTR, chip_named, chip_of, require_of_chip
 from .copies import (
     DUAL_FLAGS,
@@ -68,6 +68,7 @@ __all__ = [
     "CHIP_ATTR",
     "DUAL_FLAGS",
     "INDEPENDENT_ATTR",
+    "POOLED_ATTR",
     "AllocOp",
     "AssumeOp",
     "BarrierOp",

@@ -50,6 +50,8 @@ from ..syntax import (
 from .chip import chip_of, require_of_chip
 
 MAX_SLOTS = 64
+POOLED_ATTR = "asc.pooled"
+"""On an `asc.alloc` and its flags: these order all work on it, so `asc-insert-sync` need not."""
 
 
 def _parse_symbols(parser: Parser) -> list[SSAValue]:
