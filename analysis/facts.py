@@ -49,7 +49,11 @@ def limits_of(leaf: Leaf) -> Bounds:
     if isinstance(op, memref.DimOp | ascv.UpdateMaskOp):
         return 0, None
     # The ends of an i64 would overflow the conditions that passes write.
-    if isa(leaf.type, IntegerType) and leaf.type.bitwidth < 64:
+    if (
+        not isinstance(leaf.type, IndexType)
+        and isa(leaf.type, IntegerType)
+        and leaf.type.bitwidth < 64
+    ):
         half = 2 ** (leaf.type.bitwidth - 1)
         return -half, half - 1
     return None, None

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Literal, TypeAlias
+from typing import Literal, TypeAlias, TypeVar
 
 from xdsl.dialects import func, scf
 from xdsl.dialects.builtin import AnyFloat
@@ -11,6 +11,7 @@ from xdsl.ir import Block, Operation, SSAValue
 from ..dialects import ascm, ascv
 from ..dialects.asc import QueuedOperation, VectorFunctionOp
 
+OpT = TypeVar("OpT", bound=Operation)
 Loop: TypeAlias = scf.ForOp | ascv.LoopOp
 ReductionKind: TypeAlias = Literal["sum", "max", "min"]
 
@@ -22,13 +23,21 @@ _REDUCTION_KINDS: dict[type[Operation], ReductionKind] = {
 }
 
 
+def outermost_in(root: Operation, kind: type[OpT]) -> list[OpT]:
+    """The ops of a kind with regions that no other holds; `root`, if it is one."""
+    if isinstance(root, kind):
+        return [root]
+    nested = (op for block in blocks_of(root) for op in block.ops if op.regions)
+    return [found for op in nested for found in outermost_in(op, kind)]
+
+
 def functions_in(root: Operation) -> list[func.FuncOp]:
     """The functions with structured control flow: the only ones that passes and lint read."""
-    return [op for op in root.walk() if isinstance(op, func.FuncOp) and len(op.body.blocks) == 1]
+    return [op for op in outermost_in(root, func.FuncOp) if len(op.body.blocks) == 1]
 
 
 def vector_functions_in(root: Operation) -> list[VectorFunctionOp]:
-    return [op for op in root.walk() if isinstance(op, VectorFunctionOp)]
+    return outermost_in(root, VectorFunctionOp)
 
 
 def loops_in(root: Operation) -> list[Loop]:

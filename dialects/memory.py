@@ -111,7 +111,7 @@ class WorkspaceAttr(SpaceAttribute):
 
 
 def memref_type(buffer: SSAValue) -> MemRefType[Attribute]:
-    return cast(MemRefType[Attribute], buffer.type)
+    return cast("MemRefType[Attribute]", buffer.type)
 
 
 def is_buffer(value: SSAValue) -> bool:

@@ -1,7 +1,7 @@
 """The `arith` ops that MLIR has and xDSL lacks, and helpers for values that may be shaped."""
 
 from collections.abc import Sequence
-from typing import ClassVar
+from typing import ClassVar, TypeAlias, cast
 
 from xdsl.dialects import arith
 from xdsl.dialects.builtin import DYNAMIC_INDEX, IndexType, MemRefType, TensorType, i1
@@ -17,7 +17,8 @@ from xdsl.irdl import (
 )
 from xdsl.traits import Pure
 from xdsl.utils.exceptions import VerifyException
-from xdsl.utils.hints import isa
+
+_Shaped: TypeAlias = "TensorType[Attribute] | MemRefType[Attribute]"
 
 
 def is_tensor(value: SSAValue) -> bool:
@@ -30,11 +31,11 @@ def is_shaped(value: SSAValue) -> bool:
 
 def shape_of(value: SSAValue) -> tuple[int, ...]:
     """The shape of a tensor or memref; anything else has no axes."""
-    return value.type.get_shape() if isa(value.type, TensorType | MemRefType) else ()
+    return cast(_Shaped, value.type).get_shape() if is_shaped(value) else ()
 
 
 def element_of(value: SSAValue) -> Attribute:
-    return value.type.element_type if isa(value.type, TensorType | MemRefType) else value.type
+    return cast(_Shaped, value.type).element_type if is_shaped(value) else value.type
 
 
 def dropped_axes(sizes: Sequence[int], shape: Sequence[int]) -> list[int]:

@@ -30,10 +30,11 @@ def is_harmless(op: Operation) -> bool:
 
 
 def _is_dead(op: Operation) -> bool:
+    if any(result.first_use is not None for result in op.results):
+        return False
     removable = op.dialect_name() == "arith" or (op.dialect_name() == "ascv" and op.has_trait(Pure))
     removable = removable or isinstance(op, memref.DimOp | asc.ViewOp | asc.BoundOp)
-    unused = all(result.first_use is None for result in op.results)
-    return removable and unused and not op.has_trait(IsTerminator)
+    return removable and not op.has_trait(IsTerminator)
 
 
 def tidy(function: func.FuncOp) -> None:

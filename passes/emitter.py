@@ -35,6 +35,8 @@ from ..dialects.memory import element_bytes, memref_type
 OpT = TypeVar("OpT", bound=Operation)
 ValueMap = dict[SSAValue, SSAValue]
 
+_INDEX = IndexType()
+
 
 def insert_before(anchor: Operation, op: OpT, name: str | None = None) -> OpT:
     """Insert `op`, which takes the source location of `anchor`."""
@@ -85,7 +87,7 @@ def demote_hardware_loops(op: Operation) -> None:
         if isinstance(loop, ascv.LoopOp):
             start, step = (
                 insert_before(
-                    loop, arith.ConstantOp(IntegerAttr(value, IndexType())), _constant_name(value)
+                    loop, arith.ConstantOp(IntegerAttr(value, _INDEX)), _constant_name(value)
                 )
                 for value in (0, 1)
             )
@@ -125,6 +127,13 @@ def _constant_name(value: int) -> str:
     return f"c{value}".replace("-", "_minus")
 
 
+def _arithmetic(
+    kind: type[arith.SignlessIntegerBinaryOperation], a: SSAValue, b: SSAValue, before: Operation
+) -> SSAValue:
+    """`create` takes a fraction of the constructor's time."""
+    return insert_before(before, kind.create(operands=(a, b), result_types=(_INDEX,))).results[0]
+
+
 class Emitter:
     """Writes each part of an expression in the outermost block where its operands exist.
 
@@ -141,7 +150,7 @@ class Emitter:
         self._reusable = {
             value: op
             for op in self._entry.ops
-            if isinstance(op, arith.ConstantOp) and op.result.type == IndexType()
+            if isinstance(op, arith.ConstantOp) and op.result.type == _INDEX
             if (value := integer_constant(op.result)) is not None
             if op.result.name_hint == _constant_name(value)
         }
@@ -151,7 +160,7 @@ class Emitter:
         if value not in self._constants:
             op = self._reusable.get(value)
             if op is None:
-                op = arith.ConstantOp(IntegerAttr(value, IndexType()))
+                op = arith.ConstantOp(IntegerAttr(value, _INDEX))
                 op.result.name_hint, op.location = (
                     _constant_name(value),
                     self.indices.function.location,
@@ -193,7 +202,7 @@ class Emitter:
     def integer(
         self, expr: Expr, type_: Attribute, before: Operation, name: str | None = None
     ) -> SSAValue:
-        if type_ == IndexType():
+        if type_ == _INDEX:
             return self.index(expr, before, name)
         for leaf in expr.leaves:
             if isinstance(leaf, SSAValue) and Expr.of(leaf) == expr and leaf.type == type_:
@@ -223,7 +232,7 @@ class Emitter:
 
     def _build(self, expr: Expr, anchor: Operation) -> SSAValue:
         def binary(kind: type[arith.SignlessIntegerBinaryOperation], a: ExprLike, b: ExprLike):
-            return insert_before(anchor, kind(self.index(a, anchor), self.index(b, anchor))).result
+            return _arithmetic(kind, self.index(a, anchor), self.index(b, anchor), anchor)
 
         def order(term: tuple[Monomial, int]) -> tuple[bool, int, bool]:
             monomial, coefficient = term
@@ -258,9 +267,9 @@ class Emitter:
 
     def _atom(self, atom: Atom, anchor: Operation) -> SSAValue:
         if isinstance(atom, SSAValue):
-            if atom.type == IndexType():
+            if atom.type == _INDEX:
                 return atom
-            return insert_before(anchor, arith.IndexCastOp(atom, IndexType())).result
+            return insert_before(anchor, arith.IndexCastOp(atom, _INDEX)).result
         assert isinstance(atom, Call)
         if atom.kind == "dim":
             (buffer,), axis = atom.arguments[0].leaves, self.index(atom.arguments[1], anchor)
@@ -272,15 +281,15 @@ class Emitter:
             return insert_before(anchor, arith.SelectOp(condition, second, others[0])).result
         if atom.kind in ("min", "max"):
             kind = arith.MinSIOp if atom.kind == "min" else arith.MaxSIOp
-            return insert_before(anchor, kind(first, second)).result
+            return _arithmetic(kind, first, second, anchor)
         if self.indices.at_most(0, atom.arguments[0], anchor):
             kind = arith.DivUIOp if atom.kind == "div" else arith.RemUIOp
-            return insert_before(anchor, kind(first, second)).result
-        quotient = insert_before(anchor, arith.FloorDivSIOp(first, second)).result
+            return _arithmetic(kind, first, second, anchor)
+        quotient = _arithmetic(arith.FloorDivSIOp, first, second, anchor)
         if atom.kind == "div":
             return quotient
-        whole = insert_before(anchor, arith.MuliOp(quotient, second))
-        return insert_before(anchor, arith.SubiOp(first, whole)).result
+        whole = _arithmetic(arith.MuliOp, quotient, second, anchor)
+        return _arithmetic(arith.SubiOp, first, whole, anchor)
 
     def loop(
         self,
@@ -291,7 +300,7 @@ class Emitter:
         hardware: bool = False,
     ) -> Loop:
         """An empty loop from 0 by 1. Fill it before its terminator, and set what that yields."""
-        block = Block(arg_types=[IndexType(), *(value.type for value in initial)])
+        block = Block(arg_types=[_INDEX, *(value.type for value in initial)])
         block.args[0].name_hint = name
         terminator = (ascv.YieldOp if hardware else scf.YieldOp)(*block.args[1:])
         terminator.location = before.location

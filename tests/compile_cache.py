@@ -9,7 +9,7 @@ from xasc.api import checking, comparing_pipelines, compiling, running
 from xasc.api.compiling import Compiled, run_passes
 
 USERS = (checking, comparing_pipelines, compiling, running)
-_KEPT = 64
+_KEPT = 128
 _results = OrderedDict()
 
 

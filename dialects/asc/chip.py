@@ -21,7 +21,8 @@ def chip_of(op: Operation) -> Chip:
     """The chip that the module around `op` records, or the default."""
     while (parent := op.parent_op()) is not None:
         op = parent
-    recorded = op.attributes.get(CHIP_ATTR, StringAttr(DEFAULT_CHIP.name))
+    if (recorded := op.attributes.get(CHIP_ATTR)) is None:
+        return DEFAULT_CHIP
     return chip_named(recorded.data if isinstance(recorded, StringAttr) else str(recorded), op)
 
 
