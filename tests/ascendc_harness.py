@@ -1,9 +1,13 @@
 """Runs emitted Ascend C on the host, against headers that only print each call."""
 
+import atexit
 import re
 import shutil
 import subprocess
+import tempfile
 from collections import Counter, defaultdict
+from functools import cache
+from pathlib import Path
 from unittest.mock import patch
 
 import numpy as np
@@ -51,10 +55,22 @@ def for_the_host(text):
     return re.sub(r"HardEvent::\w+", "0", re.sub(r"static constexpr Reg::[^;]*;", "", text))
 
 
+@cache
+def _precompiled(includes):
+    """The standard headers take most of a build. The folder lasts as long as the process."""
+    folder = tempfile.mkdtemp(prefix="xasc-")
+    atexit.register(shutil.rmtree, folder)
+    (header := Path(folder, "standard.h")).write_text("\n".join(includes))
+    subprocess.run(["g++", "-std=c++20", header], check=True)
+    return header
+
+
 def build(text, folder):
     (folder / "kernel.cpp").write_text(for_the_host(text))
     flags = ["-std=c++20", "-Wall", "-Wextra", "-Werror", f"-I{ROOT / 'tests/tracing_headers'}"]
     flags += [f"-D__NPU_ARCH__={arch}" for arch in re.findall(r"--npu-arch=dav-(\d+)", text)]
+    if includes := tuple(re.findall(r"(?m)^#include <.*>", text)):
+        flags += ["-include", _precompiled(includes)]
     built = subprocess.run(
         ["g++", *flags, "kernel.cpp"], cwd=folder, capture_output=True, text=True
     )

@@ -1,3 +1,4 @@
+import gc
 import os
 
 import compile_cache
@@ -19,6 +20,12 @@ settings.register_profile(
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("xasc")
+
+
+def pytest_sessionfinish():
+    """pytest ends with several collections, each of which would scan all cached modules."""
+    gc.collect()
+    gc.freeze()
 
 
 @pytest.fixture(autouse=True)

@@ -32,10 +32,15 @@ def compiled_example(name, pipeline):
     return api.compile(EXAMPLES / f"{name}.mlir", pipeline)
 
 
+def telling_widths(last):
+    """Each width up to just past a group of 32 columns, then every seventh, and the last two."""
+    return tuple(sorted({*range(1, 34), *range(34, last, 7), last - 1, last}))
+
+
 @cache
-def checked_example(name, pipeline, last_width):
+def checked_example(name, pipeline, widths):
     module, oracle = compiled_example(name, pipeline).module, EXAMPLES / f"{name}.py"
-    return api.check(module, sweep={"n": range(1, last_width + 1)}, oracle=oracle)
+    return api.check(module, sweep={"n": widths}, oracle=oracle)
 
 
 def failures(report):

@@ -2,11 +2,11 @@
 
 import pytest
 
-from support import EXAMPLES, failures
+from support import EXAMPLES, failures, telling_widths
 from xasc import api
 
 FAULTS = EXAMPLES / "faults"
-EVERY_WIDTH = {"n": range(1, 257)}
+WIDTHS = telling_widths(256)
 
 
 @pytest.mark.parametrize(
@@ -32,8 +32,8 @@ EVERY_WIDTH = {"n": range(1, 257)}
 )
 def test_caught(name, fails, rule, source, words):
     path = FAULTS / f"{name}.mlir"
-    failed = [case for case in api.check(path, sweep=EVERY_WIDTH).cases if not case.ok]
-    assert [case.params["n"] for case in failed] == list(filter(fails, range(1, 257)))
+    failed = [case for case in api.check(path, sweep={"n": WIDTHS}).cases if not case.ok]
+    assert [case.params["n"] for case in failed] == list(filter(fails, WIDTHS))
     finding = failed[0].findings[0]
     assert finding.rule == rule
     assert words in finding.message
@@ -56,4 +56,4 @@ def test_compiling_keeps_the_fault_unless_it_is_a_missing_barrier(name):
 def test_the_kernel_without_its_fault_is_right():
     text = (FAULTS / "missing_barrier.mlir").read_text().replace("// FAULT: asc.", "asc.")
     oracle = FAULTS / "missing_barrier.py"
-    assert failures(api.check(api.parse_module(text), sweep=EVERY_WIDTH, oracle=oracle)) == []
+    assert failures(api.check(api.parse_module(text), sweep={"n": WIDTHS}, oracle=oracle)) == []

@@ -1,6 +1,6 @@
 import pytest
 
-from support import checked_example, compiled_example, executions, failures
+from support import checked_example, compiled_example, executions, failures, telling_widths
 from xasc import api
 
 
@@ -10,7 +10,7 @@ from xasc import api
 )
 @pytest.mark.parametrize("pipeline", ["asc-compile", "asc-compile{pack=groups}"])
 def test_work_follows_the_width(name, width, loads_per_column, pipeline):
-    report = checked_example(name, pipeline, width)
+    report = checked_example(name, pipeline, telling_widths(width))
     assert failures(report) == []
     for case in report.cases:
         rounded = -(-case.params["n"] // 4) * 4

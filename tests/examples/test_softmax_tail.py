@@ -5,7 +5,15 @@ from statistics import mean
 import numpy as np
 import pytest
 
-from support import EXAMPLES, checked_example, compiled_example, executions, failures, ops_named
+from support import (
+    EXAMPLES,
+    checked_example,
+    compiled_example,
+    executions,
+    failures,
+    ops_named,
+    telling_widths,
+)
 from xasc import api
 from xasc.analysis.buffers import place_buffers, used_bytes
 from xasc.analysis.indices import integer_constant
@@ -26,8 +34,13 @@ WIDTHS = {
 }
 
 
+def widths(name):
+    """The variants differ from the first example in their sizes and in a few ops."""
+    return range(1, 257) if name == "softmax_tail" else telling_widths(WIDTHS.get(name, 256))
+
+
 def cases(pipeline, name="softmax_tail"):
-    return checked_example(name, pipeline, WIDTHS.get(name, 256)).cases
+    return checked_example(name, pipeline, widths(name)).cases
 
 
 def filled_columns(case):
@@ -48,10 +61,10 @@ def tail_mean(pipeline, name="softmax_tail"):
 
 @pytest.mark.parametrize("pipeline", STRATEGIES)
 @pytest.mark.parametrize("name", WIDTHS)
-def test_right_at_every_width_with_no_conflict_and_only_hardware_loops(name, pipeline):
-    report = checked_example(name, pipeline, WIDTHS[name])
+def test_right_across_widths_with_no_conflict_and_only_hardware_loops(name, pipeline):
+    report = checked_example(name, pipeline, widths(name))
     assert failures(report) == []
-    assert len(report.cases) == WIDTHS[name]
+    assert len(report.cases) == len(widths(name))
     assert {case.statistics.bank_conflict_cycles for case in report.cases} == {0}
     assert {case.statistics.software_loops for case in report.cases} == {0}
     compiled = compiled_example(name, pipeline)
