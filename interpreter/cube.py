@@ -214,7 +214,7 @@ def _fixpipe(
         onward_bytes = (sizes[0], sizes[1] // FRACTAL_ROWS * source_pitch)[axis] * L0C_ROW_BYTES
     rows, columns = sizes
     check_apart(machine, op, rows, columns, pitch)
-    alignment_bytes = width if op.path[1] == GLOBAL_MEMORY else BLOCK_BYTES
+    alignment_bytes = width if op.route[1] == GLOBAL_MEMORY else BLOCK_BYTES
     if pitch * width % alignment_bytes:
         message = f"dst_pitch is {pitch}, and rows in UB must lie whole blocks apart"
         machine.fault(op, "misaligned", message)

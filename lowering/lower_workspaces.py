@@ -38,6 +38,10 @@ def _lower(emitter: Emitter, placement: Placement) -> None:
     whole = insert_before(first, memref.AllocOp(extents, [], shape), f"{placement.name}s")
     slot = ZERO if alloc.slot is None else emitter.indices.expr(alloc.slot)
     offset = emitter.index((slot + core * placement.slots) * placement.slot_bytes, alloc, "offset")
+    for user in [use.operation for use in alloc.buffer.uses]:
+        if isinstance(user, asc.FixpipeOp):
+            place = emitter.indices.expr(offset) + emitter.indices.expr(user.operands[3])
+            user.operands[1], user.operands[3] = whole.memref, emitter.index(place, user, "to")
     seen = MemRefType(type_.element_type, type_.shape, type_.layout)
     view = asc.ViewOp(whole.memref, offset, alloc.symbols, seen)
     for loop in ancestors(alloc):  # Its trips now meet in GM.

@@ -256,7 +256,7 @@ class CopyInstruction(CopyOperation):
     def verify_buffers(self) -> None:
         # Byte offsets need no layout, so any root of a view will do.
         for buffer in self.operands[:2]:
-            if space_of(buffer) == WORKSPACE:
+            if space_of(buffer) == WORKSPACE and self.path[0] != "l0c":  # That takes unit flags.
                 raise VerifyException("takes no workspace; run asc-lower-workspaces first")
             if isinstance(buffer.owner, ViewOp):
                 raise VerifyException("takes the root of a view, with the offset in bytes")

@@ -52,7 +52,7 @@ class CubeCopyOperation(CopyInstruction):
     ELEMENTS: ClassVar[tuple[Attribute, ...]] = (*ACCUMULATORS, *FP8_TYPES)
 
     def verify_(self) -> None:
-        if self.path not in self.PATHS:
+        if self.route not in self.PATHS:
             ours = " or ".join("from {} to {}".format(*path) for path in self.PATHS)
             raise VerifyException("copies {}, not from {} to {}".format(ours, *self.path))
         verify_on_cube(self)
