@@ -15,14 +15,15 @@ from ..analysis.layouts import SymbolicLayout
 from ..analysis.nests import Fold, Nest, Output
 from ..analysis.subscripts import Digit, loops_of
 from ..passes.emitter import Emitter
-from ..targets.chips import BLOCK_BYTES, MAX_COPY_REPEAT_STRIDE, REGISTER_BLOCKS
+from ..targets.chips import BLOCK_BYTES, MAX_COPY_REPEAT_STRIDE, REGISTER_BLOCKS, REGISTER_BYTES
 from .ascm_formulas import GATHER
 from .ascm_steps import folding_instruction
 from .lanes import whole_buffer
 
 _GATHER_COST = 10
 """In plain instructions, with the offsets that it needs."""
-_LANES, _REPEATS_TO_START = 64, 24
+_REPEATS_TO_START = 24
+F32_LANES = REGISTER_BYTES // 4
 _ACROSS_LANES = {"arith.addf": "sum", "arith.maximumf": "max", "arith.minimumf": "min"}
 
 
@@ -157,8 +158,6 @@ class Addresses:
 
 def _is_writable(nest: Nest, addresses: Addresses, output: Output, axes: Axes) -> bool:
     access, reduced, fold = access_of(output), nest.reduced_by(output), output.fold
-    if any(reduced.get(loop) for loop in axes):
-        return False
     if reduced.keys() & set(axes) and not (nest.is_order_free and fold):
         return False
     if axes.lanes in reduced:
@@ -181,8 +180,8 @@ def choose_axes(nest: Nest, addresses: Addresses) -> Axes | None:
             for each in reads_in(nest.values)
             if addresses.reach(each, axes) is None
         )
-        repeats = min(rows * -(-columns // _LANES), 2 * _LANES)
-        return passes * (1 + _REPEATS_TO_START / repeats) / min(columns, _LANES)
+        repeats = min(rows * -(-columns // F32_LANES), 2 * F32_LANES)
+        return passes * (1 + _REPEATS_TO_START / repeats) / min(columns, F32_LANES)
 
     loops = list(reversed(range(nest.rank)))
     pairs = (Axes(a, b) for a, b in product([*loops, nest.rank], [*loops, nest.rank + 1]) if a != b)

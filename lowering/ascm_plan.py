@@ -41,9 +41,14 @@ class Totals:
     fold: Fold
 
 
-def temporary_bytes(temporary: Temporary, lanes: int) -> int:
-    """For each chunk. Bits may take a block, since rows or chunks of them start on blocks."""
-    return temporary.width_bytes * lanes or BLOCK_BYTES
+def temporary_bytes(temporary: Temporary, lanes: int, is_along: bool) -> int:
+    """For each chunk. The bits of an instruction start on a block, and it may have one chunk."""
+    return temporary.width_bytes * lanes or (BLOCK_BYTES if is_along else lanes // 8)
+
+
+def slack_bytes(temporary: Temporary, is_along: bool) -> int:
+    """Down the rows, each of a few instructions may waste most of a block."""
+    return 0 if temporary.width_bytes or is_along else MOST_CHUNKS_DOWN * BLOCK_BYTES
 
 
 class Program:
@@ -51,7 +56,7 @@ class Program:
     along `axes`; they read and count only along those."""
 
     def __init__(self, nest: Nest, addresses: Addresses, axes: Axes, values: Sequence[Formula]):
-        self.axes, self._addresses = axes, addresses
+        self.axes, self.addresses = axes, addresses
         self._is_one_row = addresses.most_trips[axes.rows] == 1
         across = [each for each in nest.outputs if axes.lanes in nest.reduced_by(each)]
         down = [each for each in nest.outputs if axes.rows in nest.reduced_by(each)]
@@ -102,11 +107,14 @@ class Program:
                 self.stores[access] = step.copied()
 
     def is_blocked(self, access: Access) -> bool:
-        reach = self._addresses.reach(access, self.axes)
+        reach = self.addresses.reach(access, self.axes)
         return reach is not None and reach.block_stride > 1
 
     def is_column(self, step: Step) -> bool:
-        return step.formula.loops & set(self.axes) == {self.axes.lanes} and not self._is_one_row
+        return (
+            step.formula.loops.intersection(self.axes) == frozenset(self.axes[:1])
+            and not self._is_one_row
+        )
 
     def is_row(self, step: Step) -> bool:
         return self.axes.lanes not in step.formula.loops and not step.formula.is_uniform
@@ -178,13 +186,18 @@ class Plan:
         gathers = any(each.kind is ascm.GatherOp for each in self.full.steps)
 
         def per_chunk(*stages: Stage) -> int:
-            return sum(temporary_bytes(t, lanes) for stage in stages for t in stage.temporaries)
+            return sum(
+                temporary_bytes(each, lanes, stage.is_along)
+                for stage in stages
+                for each in stage.temporaries
+            )
 
         def fitted(band: int) -> Sizes:
             band = min(band, most_rows)
             fixed = len(self.scalars) + align_up(band, 8) * (len(self.spread) + len(self.totals))
             in_band = per_chunk(self.rows, self.finish) + len(self.totals) * REGISTER_BYTES
             left = budget_bytes - fixed * BLOCK_BYTES - in_band * -(-band // lanes)
+            left -= sum(slack_bytes(t, self.is_along) + BLOCK_BYTES for t in self.full.temporaries)
             in_strip = per_chunk(self.full) + self.levels(widest) * BLOCK_BYTES
             chunks = max(min(widest, left // max(in_strip + per_chunk(self.columns), 1)), 1)
             room = (left - chunks * per_chunk(self.columns)) // in_strip if in_strip else 2**31

@@ -50,7 +50,7 @@ class Stage:
         spare: Sequence[Access] = (),
         awkward: Sequence[Access] = (),
     ):
-        stores = stores or {}
+        self.is_along, stores = is_along, stores or {}
         # Bytes can't be copied, so they are made last, when all that is old has been read.
         last = {access: step for access, step in stores.items() if step.width_bytes == 1}
         stores = {access: step for access, step in stores.items() if access not in last}

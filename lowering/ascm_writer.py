@@ -15,8 +15,8 @@ from ..dialects.layout import align_up
 from ..dialects.memory import element_bytes, width_bytes
 from ..passes.generics import write_formulas
 from ..targets.chips import BLOCK_BYTES, REGISTER_BLOCKS, REGISTER_BYTES
-from .ascm_axes import Addresses
-from .ascm_plan import MOST_CHUNKS_DOWN, Plan, Program, Totals, temporary_bytes
+from .ascm_plan import MOST_CHUNKS_DOWN, Plan, Program, Totals, slack_bytes, temporary_bytes
+from .ascm_scratch import Scratch
 from .ascm_slots import Stage, Temporary
 from .ascm_steps import Step
 from .ascm_sweeps import Call, Piece, Sweeper, View
@@ -32,19 +32,17 @@ class PlanWriter:
     def __init__(
         self,
         sweeper: Sweeper,
-        addresses: Addresses,
         program: Program,
         plan: Plan,
         position: Mapping[int, Expr],
-        scratch: SSAValue,
-        budget_bytes: int,
+        scratch: Scratch,
     ):
-        self._sweeper, self._addresses, self._scratch = sweeper, addresses, scratch
+        self._sweeper, self._addresses, self._scratch = sweeper, program.addresses, scratch
         self._program, self._plan, self._position = program, plan, dict(position)
         self._axes, self._lanes = program.axes, plan.lanes
-        most_columns, most_rows = (addresses.most_trips[loop] for loop in self._axes)
-        self._sizes = plan.sizes(budget_bytes, most_rows, most_columns)
-        self.used_bytes = 0
+        most_columns, most_rows = (program.addresses.most_trips[loop] for loop in self._axes)
+        self._sizes = plan.sizes(scratch.budget_bytes, most_rows, most_columns)
+        self._used_bytes = 0
         self._reserved: dict[object, range] = {}
         self._scalars: dict[Formula, SSAValue] = {}
         self._given: dict[Step, View] = {}
@@ -52,10 +50,11 @@ class PlanWriter:
 
     def _temporary(self, key: object, size_bytes: int, row: Expr, chunk: Expr) -> View:
         if key not in self._reserved:
-            start, self.used_bytes = self.used_bytes, self.used_bytes + size_bytes
-            self._reserved[key] = range(start, self.used_bytes)
+            start, self._used_bytes = self._used_bytes, self._used_bytes + size_bytes
+            self._reserved[key] = range(start, self._used_bytes)
+            self._scratch.used_bytes = max(self._scratch.used_bytes, self._used_bytes)
         reserved = self._reserved[key]
-        return View(self._scratch, Expr.of(reserved.start), row, chunk, 1, reserved)
+        return View(self._scratch.alloc.buffer, Expr.of(reserved.start), row, chunk, 1, reserved)
 
     def _in_band(self, key: object) -> View:
         """A block for each row."""
@@ -87,7 +86,8 @@ class PlanWriter:
             each = Expr.of(self._lanes // 8)
             run = round_up(each * (piece.chunks if piece.is_along else piece.rows), BLOCK_BYTES)
             row, chunk = (run, each) if piece.is_along else (each, run)
-        size_bytes = temporary_bytes(slot, self._lanes) * piece.most_chunks
+        size_bytes = temporary_bytes(slot, self._lanes, piece.is_along) * piece.most_chunks
+        size_bytes = align_up(size_bytes, BLOCK_BYTES) + slack_bytes(slot, piece.is_along)
         return self._temporary(slot, size_bytes, row, chunk)
 
     def _scalar(self, formula: Formula) -> SSAValue:

@@ -26,7 +26,7 @@ from ..passes.emitter import Emitter
 from ..passes.generics import drop_dead_tensors, runs_in
 from ..passes.jam import MAX_WAYS
 from ..passes.shapes import Shapes
-from .ascm_nests import LEAST_SCRATCH_BYTES
+from .ascm_scratch import LEAST_SCRATCH_BYTES
 from .contractions import MatrixProduct
 from .grids import MOST_DEPTH
 from .signature import bufferize_signature, leave_the_stack

@@ -32,6 +32,7 @@ from ..passes.emitter import Emitter, insert_before
 from ..passes.generics import erase_generic
 from ..passes.shapes import Shapes
 from .ascm_nests import NestLowering
+from .ascm_steps import check_types
 from .grids import MOST_DEPTH
 from .lanes import choose_lanes, whole_buffer
 from .vector_loops import NestWriter
@@ -171,6 +172,9 @@ class VectorizePass(FunctionPass):
     def rewrite(self, function: func.FuncOp) -> bool:
         if not (runs := list(_runs(function))):
             return False
+        if not (chip := asc.chip_of(function)).has_registers:
+            for op in (op for run in runs for op in run if isinstance(op, GenericOp)):
+                check_types(read_nest(op).values, chip.name)
         vectorizer = _Vectorizer(function, self.depth)
         for run in runs:
             vectorizer.vectorize(run)
