@@ -8,8 +8,6 @@ import numpy as np
 from xdsl.ir import Operation
 
 from ..analysis.banks import conflict_cycles
-from ..dialects import ascm
-from ..dialects.memory import width_bytes
 from ..targets.chips import BLOCK_BYTES, REGISTER_BLOCKS, Banks
 from .machine import Machine
 from .memory import Buffer, Touch, as_bytes, gather, per_element
@@ -29,6 +27,14 @@ class Extent(NamedTuple):
         return np.arange(self.active) if isinstance(self.active, int) else np.array(self.active)
 
 
+class Role(NamedTuple):
+    """What of an operand decides which bytes it touches."""
+
+    holds: str
+    element_bytes: int
+    is_written: bool
+
+
 class Pattern(NamedTuple):
     """Where the active lanes lie, from the operand's offset."""
 
@@ -42,14 +48,14 @@ class Pattern(NamedTuple):
 
 @lru_cache(maxsize=512)
 def pattern_of(
-    operand: ascm.Operand, extent: Extent, block_stride: int, repeat_bytes: int, banks: Banks
+    role: Role, extent: Extent, block_stride: int, repeat_bytes: int, banks: Banks
 ) -> Pattern:
-    holds, width, lanes = operand.port.holds, width_bytes(operand.element), extent.lanes
+    (holds, width, is_written), lanes = role, extent.lanes
     if holds == "bits":
         lanes = np.arange(int(lanes[-1]) // 8 + 1)
     elif holds == "per_block":
         block_lanes = BLOCK_BYTES // width
-        lanes = np.unique(lanes // block_lanes) if operand.is_written else lanes[:REGISTER_BLOCKS]
+        lanes = np.unique(lanes // block_lanes) if is_written else lanes[:REGISTER_BLOCKS]
     elif holds == "per_repeat":
         lanes = np.arange(1)
     blocks, within = np.divmod(lanes * width, BLOCK_BYTES)
@@ -60,7 +66,7 @@ def pattern_of(
     units = (starts + offsets[:: unit_bytes // width]) // unit_bytes
     lost = 0
     if block_stride > 1:
-        lost = conflict_cycles(banks, (touched * block_stride).tolist(), operand.is_written)
+        lost = conflict_cycles(banks, (touched * block_stride).tolist(), is_written)
     return Pattern(units, unit_bytes, (int(units.max()) + 1) * unit_bytes, lost * extent.repeats)
 
 

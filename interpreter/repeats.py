@@ -17,7 +17,7 @@ from .memory import Buffer
 from .numerics import Array
 from .races import Reach, record, rivals
 from .repeat_semantics import folded, lane_function, meaning_of
-from .repeat_spans import Extent, Span, pattern_of
+from .repeat_spans import Extent, Role, Span, pattern_of
 from .values import Register, if_any, joined
 
 _ON_BITS = ascm.AndOp | ascm.OrOp | ascm.NotOp
@@ -31,6 +31,10 @@ class RepeatedInstruction:
     def __init__(self, op: ascm.Instruction):
         self._op, self._operands, self._meaning = op, op.places, meaning_of(op)
         self._dtypes = [lane_dtype(each.element) for each in self._operands]
+        self._roles = [
+            Role(each.port.holds, dtype.itemsize, each.is_written)
+            for each, dtype in zip(self._operands, self._dtypes, strict=True)
+        ]
         self._masking, self._lanes = op.masking.data, op.lanes
         self._extent_operands = 1 + bool(op.mask) + len(op.mask_bits)
         self._as_bits = [
@@ -62,9 +66,8 @@ class RepeatedInstruction:
         self._field(machine, "last lane in the mask", bits.bit_length() - 1, -1, self._lanes - 1)
         return Extent(repeats, tuple(lane for lane in range(self._lanes) if bits >> lane & 1))
 
-    def _span(
-        self, machine: Machine, operand: ascm.Operand, values: Iterator[Any], extent: Extent
-    ) -> Span:
+    def _span(self, machine: Machine, position: int, values: Iterator[Any], extent: Extent) -> Span:
+        operand = self._operands[position]
         op, port, buffer, offset = self._op, operand.port, next(values), int(next(values))
         block, pitch = 1, operand.repeat_bytes
         if operand.block_stride:
@@ -74,7 +77,7 @@ class RepeatedInstruction:
             pitch = self._field(machine, "repeat stride", next(values), 0, port.repeat_limit or 0)
             pitch *= operand.repeat_unit_bytes
         check_alignment(machine, op, buffer, offset, operand.alignment_bytes)
-        pattern = pattern_of(operand, extent, block, pitch, machine.chip.ub_banks)
+        pattern = pattern_of(self._roles[position], extent, block, pitch, machine.chip.ub_banks)
         machine.bank_conflict_cycles += pattern.lost_cycles
         start, unit_bytes = buffer.start_bytes + offset, pattern.unit_bytes
         units = pattern.units + start // unit_bytes
@@ -169,7 +172,7 @@ class RepeatedInstruction:
         if not (extent.repeats and extent.active):
             return
         values, lanes = iter(operands), extent.lanes
-        spans = [self._span(machine, each, values, extent) for each in self._operands]
+        spans = [self._span(machine, each, values, extent) for each in range(len(self._roles))]
         doubt, meaning, sources = None, self._meaning, range(not op.READS_DESTINATION, len(spans))
         if isinstance(op, ascm.GatherOp):
             offsets = spans[2].read(machine, self._dtypes[2])

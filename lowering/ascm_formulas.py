@@ -62,8 +62,10 @@ def _narrow(value: Formula, type_: Attribute) -> Formula:
     return converted(converted(converted(value, f32), f16) if type_ == i8 else value, type_)
 
 
-def _as_float(value: Formula) -> Formula:
-    return value.convert("arith.sitofp", f32) if value.is_uniform else converted(value, f32)
+def _as_float(value: Formula, rounding: str = EXACT) -> Formula:
+    if value.is_uniform:
+        return value.convert("arith.sitofp", f32)
+    return converted(value, f32, rounding)
 
 
 def as_halves(value: Formula) -> Formula:
@@ -149,6 +151,31 @@ def _negated(value: Formula) -> Formula:
     return value.apply("arith.negf") if value.number is None else value.constant(-value.number)
 
 
+def _quotient(a: Formula, b: Formula) -> Formula:
+    """Two divisions in f32 give the nearest integer or its neighbour, exactly."""
+    above, below = _as_float(a, "rint"), _as_float(b, "rint")
+    near = converted(above / below, i32, "trunc")
+    near += converted(_as_float(a - near * b, "rint") / below, i32, "rint")
+    is_past = (_as_float(a - near * b, "rint") * above).compare("olt", 0)
+    step = a.constant(-1).where((above * below).compare("ogt", 0), 1)
+    return (near + step).where(is_past, near)
+
+
+def _unsigned_quotient(a: Formula, b: Formula) -> Formula:
+    half = a.apply("arith.shrui", 1).apply("arith.divsi", b)
+    near = (half + half).where(b.compare("sge", 0), 0)
+    return (near + 1).where((a - near * b).compare("uge", b), near)
+
+
+def _gathered_byte(formula: Formula) -> Formula:
+    """It comes with its neighbour."""
+    (offset,) = formula.operands
+    pair = _wide(replace(formula, type=i16, operands=(offset & -2,)))
+    byte = pair.where((offset & 1).compare("eq", 0), pair.apply("arith.shrsi", 8))
+    whole = byte.convert("arith.trunci", i8)
+    return whole if formula.type == i8 else whole.compare("ne", 0)
+
+
 def _missing(formula: Formula) -> Formula | None:
     """What has no instruction in any type."""
     a, b = formula.operands[0], formula.operands[-1]
@@ -167,6 +194,10 @@ def _missing(formula: Formula) -> Formula | None:
         case "maxui" | "minui" if formula.type == i32:
             signed = formula.name.replace("ui", "si")
             return (a + -(2**31)).apply(signed, b + -(2**31)) + -(2**31)
+        case "divsi" if formula.type == i32:
+            return _quotient(a, b)
+        case "divui" if formula.type == i32:
+            return _unsigned_quotient(a, b)
         case "negf":
             return a * -1
         case "absi":
@@ -182,6 +213,8 @@ def _missing(formula: Formula) -> Formula | None:
 
 
 def _simpler(formula: Formula) -> Formula | None:
+    if formula.name == GATHER and formula.type in (i1, i8):
+        return _gathered_byte(formula)
     if formula.is_uniform or formula.name in (CAST, GATHER, BITCAST):
         return None
     if formula.name == READ and formula.type == i1:

@@ -183,7 +183,6 @@ class Plan:
         """The widest pieces that fit, in the fewest strips."""
         lanes = self.lanes
         widest = min(-(-most_columns // lanes), MAX_REPEATS if self.is_along else MOST_CHUNKS_DOWN)
-        gathers = any(each.kind is ascm.GatherOp for each in self.full.steps)
 
         def per_chunk(*stages: Stage) -> int:
             return sum(
@@ -201,8 +200,7 @@ class Plan:
             in_strip = per_chunk(self.full) + self.levels(widest) * BLOCK_BYTES
             chunks = max(min(widest, left // max(in_strip + per_chunk(self.columns), 1)), 1)
             room = (left - chunks * per_chunk(self.columns)) // in_strip if in_strip else 2**31
-            room = min(room, band * chunks, MAX_REPEATS if gathers else room)
-            return Sizes(band, chunks, max(room, chunks))
+            return Sizes(band, chunks, max(min(room, band * chunks), chunks))
 
         def merit(sizes: Sizes) -> tuple[int, float]:
             strip_rows = sizes.strip_chunks // min(sizes.row_chunks, 2)

@@ -69,12 +69,9 @@ class Stage:
         self._due = dict.fromkeys(spare, self._end)
         for access, step in self._stores.items():
             self._due[access] = self.steps.index(step) if step in self.steps else self._end - 1
-        self._only_temporaries = {
-            each
-            for step in self.steps
-            if step.kind is ascm.GatherOp
-            for each in (step, *step.sources)
-        }
+        # Even the junk lanes of a gather need sound offsets.
+        gathers = (each for each in self.steps if each.kind is ascm.GatherOp)
+        self._only_temporaries = set(steps_for(gathers, is_own))
         if is_along:  # The bits for the tail of a row would not start on a block.
             selects = (ascm.SelectOp, ascm.SelectScalarOp)
             self._only_temporaries.update(each for each in self.steps if each.kind in selects)

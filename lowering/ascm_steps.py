@@ -137,8 +137,6 @@ class Steps:
         if name == BITCAST:
             return self.of(operands[0])
         if name == GATHER:
-            if formula.type not in ascm.GatherOp.ELEMENTS:
-                raise _refusal(formula, "gathers no bytes, so they must be adjacent and aligned")
             return self._step(formula, ascm.GatherOp, operands)
         if name == CAST:
             roundings = ascm.CASTS[operands[0].type, formula.type]

@@ -141,7 +141,7 @@ class PlanWriter:
             sweeper.once(ramp, [result], count, None)
         elif what.kind is ascm.GatherOp:
             table = View(cast(SSAValue, step.formula.detail), ZERO, ZERO, ZERO)
-            sweeper.once(what, [result, table, *sources], chunks, Expr.of(self._lanes))
+            sweeper.once(what, [result, table, *sources], chunks * self._lanes, None)
         elif step.is_bits and not issubclass(what.kind, ascm.CompareOperation):
             size_bytes = result.chunk_pitch_bytes * piece.chunks
             size_bytes = result.row_pitch_bytes * piece.rows if piece.is_along else size_bytes

@@ -11,7 +11,7 @@ from ..dialects.layout import align_up
 from ..dialects.memory import WORKSPACE, width_bytes
 from ..passes.base import DeclinedError
 from ..targets.chips import BLOCK_BYTES, FRACTAL_ROWS, REGISTER_BYTES, VECTOR_CORES_PER_CUBE, Chip
-from .ascm_nests import LEAST_SCRATCH_BYTES
+from .ascm_scratch import LEAST_SCRATCH_BYTES
 from .contractions import BATCH, K, M, N
 from .matmul_sizes import BaseTiles, choose_tiles
 from .mixed_axes import Roles
