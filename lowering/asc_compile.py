@@ -28,7 +28,9 @@ from ..passes.set_chip import SetChipPass
 from ..passes.sink_loops import SinkLoopsPass
 from ..passes.split_reductions import SplitReductionsPass
 from ..passes.unroll_jam import UnrollJamPass
+from .align_workspaces import AlignWorkspacesPass
 from .batch_blocks import BatchBlocksPass
+from .choose_layouts import ChooseLayoutsPass
 from .grow_tiles import GrowTilesPass
 from .lower_copies import LowerCopiesPass
 from .lower_layouts import LowerLayoutsPass
@@ -70,6 +72,10 @@ class CompilePass(Pipeline):
     overlap: bool = tunable(True)
     blocks_m: int = BatchBlocksPass.blocks_m
     blocks_n: int = BatchBlocksPass.blocks_n
+    align: bool = tunable(True)
+    offset: int = LowerWorkspacesPass.offset
+    relayout: bool = tunable(True)
+    extent: int = ChooseLayoutsPass.extent
 
     def __post_init__(self) -> None:
         check_range("ways", self.ways, 1, MAX_WAYS)
@@ -82,6 +88,7 @@ class CompilePass(Pipeline):
             BufferizePass(carried=False),
             *([GrowTilesPass(slots=self.slots)] if grows else []),
             *([batching] if self.overlap else []),
+            *([ChooseLayoutsPass(extent=self.extent)] if self.relayout else []),
             TileMixedPass(**on_cube),
         ]
 
@@ -99,6 +106,7 @@ class CompilePass(Pipeline):
             BufferizePass(),
             *([SplitReductionsPass()] if self.cores != 1 else []),
             TileMatmulPass(**on_cube),
+            *([AlignWorkspacesPass()] if self.align else []),
             TilePass(cores=self.cores, tile=self.tile, depth=self.depth, ways=self.ways),
             SinkLoopsPass(cores=self.cores),
             PadTailPass(),
@@ -121,7 +129,7 @@ class CompilePass(Pipeline):
             *([UnitFlagsPass()] if self.unit_flags else []),
             InsertSyncPass(),
             InsertBarriersPass(),
-            LowerWorkspacesPass(),
+            LowerWorkspacesPass(offset=self.offset),
             LowerCopiesPass(),
             LowerLayoutsPass(),
             NestLoopsPass(),

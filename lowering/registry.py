@@ -13,6 +13,7 @@ def _lazy(module: str, name: str) -> Callable[[], Any]:
 
 _PASSES = {
     "lowering": (
+        "align_workspaces", "choose_layouts",
         "batch_blocks", "grow_tiles", "lower_copies", "lower_layouts", "lower_loops",
         "lower_workspaces", "tile", "tile_matmul", "tile_mixed", "unit_flags", "vectorize",
     ),
