@@ -1,5 +1,7 @@
 """What the integers of a function are, as expressions, and what is known of them where."""
 
+import operator
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache, reduce
 from typing import Literal
@@ -8,6 +10,7 @@ from xdsl.dialects import arith, func, memref
 from xdsl.dialects.builtin import (
     DYNAMIC_INDEX,
     AffineMapAttr,
+    IndexType,
     IntegerAttr,
 )
 from xdsl.ir import Operation, SSAValue
@@ -26,6 +29,11 @@ _MAX_EXPRESSION_SIZE = 48
 
 _EXACT_FOR_NEGATIVES = (arith.FloorDivSIOp, arith.CeilDivSIOp, arith.ShRSIOp, arith.AndIOp)
 _REMAINDERS = (arith.RemSIOp, arith.RemUIOp)
+_POLYNOMIAL: dict[type[Operation], Callable[[Expr, Expr], Expr]] = {
+    arith.AddiOp: operator.add,
+    arith.SubiOp: operator.sub,
+    arith.MuliOp: operator.mul,
+}
 
 
 @dataclass(frozen=True)
@@ -39,7 +47,7 @@ class Division:
 
 def integer_constant(value: SSAValue) -> int | None:
     op = value.owner
-    if isinstance(op, arith.ConstantOp) and isinstance(op.value, IntegerAttr):
+    if type(op) is arith.ConstantOp and isinstance(op.value, IntegerAttr):
         return op.value.value.data
     return None
 
@@ -64,7 +72,7 @@ class Indices(Facts):
             op = (top := pending[-1]).owner
             if top in self._expressions:
                 pending.pop()
-            elif isinstance(op, memref.DimOp):
+            elif type(op) is memref.DimOp:
                 self._expressions[top] = self._dim(op)
             elif not (isinstance(op, Operation) and op.dialect_name() in ("arith", "affine")):
                 self._expressions[top] = Expr.of(top)
@@ -105,6 +113,8 @@ class Indices(Facts):
         result = self._evaluate(op) if is_integer(value) and len(op.results) == 1 else None
         if result is None or result.size > _MAX_EXPRESSION_SIZE:
             return Expr.of(value)
+        if isinstance(value.type, IndexType):
+            return result
         least, greatest = limits_of(value)
         wraps = (
             least is not None
@@ -114,6 +124,8 @@ class Indices(Facts):
         return Expr.of(value) if wraps else result
 
     def _evaluate(self, op: Operation) -> Expr | None:
+        if (combine := _POLYNOMIAL.get(type(op))) is not None:
+            return combine(*map(self.expr, op.operands))
         if isinstance(op, arith.ConstantOp):
             constant = integer_constant(op.result)
             return None if constant is None else Expr.of(constant)
@@ -130,12 +142,6 @@ class Indices(Facts):
             quotient, remainder = self.divmod(division.dividend, Expr.of(division.divisor), op)
             return quotient if division.kind == "div" else remainder
         match op:
-            case arith.AddiOp():
-                return a + b
-            case arith.SubiOp():
-                return a - b
-            case arith.MuliOp():
-                return a * b
             case arith.ShLIOp() if b.constant is not None and 0 <= b.constant < 63:
                 return a * (1 << b.constant)
             case arith.IndexCastOp() | arith.ExtSIOp() | arith.TruncIOp():

@@ -4,6 +4,7 @@ import copy
 import math
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from io import StringIO
 from itertools import product
 from pathlib import Path
 from typing import Any, Literal
@@ -11,6 +12,7 @@ from typing import Any, Literal
 import numpy as np
 from xdsl.dialects import func
 from xdsl.dialects.builtin import ModuleOp
+from xdsl.printer import Printer
 
 from ..analysis.rounding import output_roundings
 from ..analysis.structure import terminator_of
@@ -283,6 +285,11 @@ def sweep_cases(sweep: Mapping[str, Sequence[Any]]) -> list[Params]:
     return [dict(zip(sweep, values, strict=True)) for values in product(*sweep.values())]
 
 
+def _generic_text(module: ModuleOp) -> str:
+    Printer(stream := StringIO(), print_generic_format=True).print_op(module)
+    return stream.getvalue()
+
+
 def check(
     source: Source,
     passes: Passes = "",
@@ -309,12 +316,14 @@ def check(
     module, checker = module_around(function), Checker(function, inputs, bool(pipeline), rtol, atol)
     report = checker.report(run_passes(module.clone(), pipeline), progress(cases))
     if each_pass:
-        stage, context = module.clone(), new_context()
+        stage, context, text = module.clone(), new_context(), ""
         for position, each in enumerate([None, *pipeline]):
             if each is not None:
                 with collect_remarks():
                     apply_pass(context, stage, each)
             is_last = position == len(pipeline)
+            if text == (text := _generic_text(stage)) and not is_last:
+                continue  # The pass had nothing to do.
             checked = report.cases if is_last else checker.cases(stage, progress(cases))
             if failed := next((case for case in checked if not case.ok), None):
                 return replace(report, blame=Blame(each and str(each), position, failed))

@@ -1,6 +1,7 @@
 """Tidying after a rewrite: index arithmetic is folded, hoisted and shared, and dead ops go."""
 
 import re
+from functools import cache, partial
 
 from xdsl.dialects import arith, func, memref
 from xdsl.ir import Operation, OpResult, SSAValue
@@ -12,7 +13,7 @@ from .emitter import Emitter
 
 
 def _is_foldable(indices: Indices, value: SSAValue) -> bool:
-    is_computed = isinstance(value, OpResult) and value.op.dialect_name() in ("arith", "memref")
+    is_computed = isinstance(value, OpResult) and value.op.name.startswith(("arith.", "memref."))
     return is_computed and is_integer(value) and (value,) not in indices.expr(value).terms
 
 
@@ -40,13 +41,14 @@ def _is_dead(op: Operation) -> bool:
 def tidy(function: func.FuncOp) -> None:
     indices = Indices(function)
     emitter = Emitter(indices, share=True)
+    is_foldable = cache(partial(_is_foldable, indices))
     for op in list(function.body.walk()):
         # The arithmetic in a linalg body is yet to become vector instructions.
-        is_lanewise = (parent := op.parent_op()) is not None and parent.dialect_name() == "linalg"
-        if is_lanewise or (len(op.results) == 1 and _is_foldable(indices, op.results[0])):
+        is_lanewise = (parent := op.parent_op()) is not None and parent.name.startswith("linalg.")
+        if is_lanewise or (len(op.results) == 1 and is_foldable(op.results[0])):
             continue
         for position, operand in enumerate(op.operands):
-            if integer_constant(operand) is None and _is_foldable(indices, operand):
+            if integer_constant(operand) is None and is_foldable(operand):
                 expr = indices.expr(operand)
                 op.operands[position] = emitter.integer(expr, operand.type, op, operand.name_hint)
     for op in list(function.body.walk(reverse=True)):

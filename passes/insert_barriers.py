@@ -105,18 +105,20 @@ class _Orderer:
             touch, cells=self.footprints.over_all_runs({buffer: touch.cells}, op)[buffer]
         )
 
-    def _unguarded(self, op: Operation) -> Iterator[_Touch]:
-        """The later accesses of `op` that no barrier within it comes before."""
-        if touch := self._touch(op, self.kind[1]):
+    def _unguarded(self, op: Operation, pending: Pending) -> Iterator[_Touch]:
+        """The later accesses of `op` to pending buffers that no barrier within it comes before."""
+        is_pending = isinstance(op, ascv.AccessOperation) and pending.get(op.buffer)
+        if is_pending and (touch := self._touch(op, self.kind[1])):
             yield touch
         for block in blocks_of(op):
-            yield from (self._over_all_runs(touch, op) for touch in self._unguarded_in(block))
+            inner = self._unguarded_in(block, pending)
+            yield from (self._over_all_runs(touch, op) for touch in inner)
 
-    def _unguarded_in(self, block: Block) -> Iterator[_Touch]:
+    def _unguarded_in(self, block: Block, pending: Pending) -> Iterator[_Touch]:
         for op in block.ops:
             if isinstance(op, asc.BarrierOp) and op.kind == self.kind:
                 return
-            yield from self._unguarded(op)
+            yield from self._unguarded(op, pending)
 
     def _is_ordered(self, earlier: _Touch, later: ascv.AccessOperation) -> bool:
         """Whether registers order the pair: a store waits for the loads that feed it."""
@@ -155,7 +157,7 @@ class _Orderer:
                         for b, ts in pending.items()
                     }
                 continue
-            if self._races(pending, self._unguarded(op)):
+            if pending and self._races(pending, self._unguarded(op, pending)):
                 insert_before(op, asc.BarrierOp(*self.kind))
                 pending = {}
             if isinstance(op, ascv.AccessOperation) and op.is_store and self.kind[0] == "load":
@@ -195,7 +197,7 @@ class _Orderer:
         earlier = {
             buffer: list(map(in_earlier_trips, touches)) for buffer, touches in pending.items()
         }
-        later = (touch for block in blocks_of(op) for touch in self._unguarded_in(block))
+        later = (touch for block in blocks_of(op) for touch in self._unguarded_in(block, earlier))
         if not self._races(earlier, later):
             return pending
         insert_before(terminator_of(body), asc.BarrierOp(*self.kind))
@@ -204,7 +206,8 @@ class _Orderer:
 
 def insert_barriers(footprints: Footprints, vf: asc.VectorFunctionOp) -> None:
     for kind in asc.BARRIER_KINDS:
-        _Orderer(footprints, vf, kind).order_block(vf.body.block)
+        if (orderer := _Orderer(footprints, vf, kind)).shared:
+            orderer.order_block(vf.body.block)
 
 
 @dataclass(frozen=True)
