@@ -15,6 +15,7 @@ from xdsl.dialects.builtin import (
     i32,
     i64,
 )
+from xdsl.dialects.linalg.ops import IndexOp
 from xdsl.ir import Block, BlockArgument, Operation, SSAValue
 from xdsl.utils.hints import isa
 
@@ -46,7 +47,7 @@ def limits_of(leaf: Leaf) -> Bounds:
         return op.limits
     if isinstance(op, arith.ExtUIOp) and isa(op.input.type, IntegerType):
         return 0, 2**op.input.type.bitwidth - 1
-    if isinstance(op, memref.DimOp | ascv.UpdateMaskOp):
+    if isinstance(op, memref.DimOp | ascv.UpdateMaskOp | IndexOp):
         return 0, None
     # The ends of an i64 would overflow the conditions that passes write.
     if (

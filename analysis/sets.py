@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Generator, Iterable
 from contextlib import contextmanager
-from functools import lru_cache, reduce
+from functools import lru_cache, partial, reduce
 
 import islpy as isl
 
@@ -273,16 +273,20 @@ class Solver:
 
     def _condition(self, points: Set) -> Expr:
         """An expression that is >= 0 exactly at `points`."""
+        parts = (reduce(partial(call, "min"), sides or [ONE]) for sides in self.pieces(points))
+        return reduce(partial(call, "max"), parts)
 
-        def conjunction(part: isl.BasicSet) -> Expr:
+    def pieces(self, points: Set) -> list[list[Expr]]:
+        """For each convex piece of `points`, the expressions that are >= 0 in it."""
+
+        def conjunction(part: isl.BasicSet) -> list[Expr]:
             sides: list[Expr] = []
             for constraint in part.get_constraints():
                 side = self._affine(constraint.get_aff())
                 sides += [side, -side] if constraint.is_equality() else [side]
-            return reduce(lambda a, b: call("min", a, b), sides) if sides else ONE
+            return sides
 
-        parts = map(conjunction, points.compute_divs().coalesce().get_basic_sets())
-        return reduce(lambda a, b: call("max", a, b), parts)
+        return list(map(conjunction, points.compute_divs().coalesce().get_basic_sets()))
 
     def _affine(self, affine: isl.Aff) -> Expr:
         """floor(affine), as an expression."""

@@ -1,6 +1,7 @@
 """`asc-compile`: a list of small passes. Its options only choose them and pass options on."""
 
 from dataclasses import dataclass, fields
+from typing import Any
 
 from xdsl.passes import ModulePass
 
@@ -25,12 +26,15 @@ from ..passes.pool_buffers import PoolBuffersPass
 from ..passes.prune_tail import PruneTailPass
 from ..passes.rematerialize import RematerializePass
 from ..passes.set_chip import SetChipPass
+from ..passes.share_blocks import ShareBlocksPass
 from ..passes.sink_loops import SinkLoopsPass
+from ..passes.skip_masked import SkipMaskedPass
 from ..passes.split_reductions import SplitReductionsPass
 from ..passes.unroll_jam import UnrollJamPass
 from .align_workspaces import AlignWorkspacesPass
 from .batch_blocks import BatchBlocksPass
 from .choose_layouts import ChooseLayoutsPass
+from .grids import Deal
 from .grow_tiles import GrowTilesPass
 from .lower_copies import LowerCopiesPass
 from .lower_layouts import LowerLayoutsPass
@@ -62,6 +66,7 @@ class CompilePass(Pipeline):
     base_k: int = CubeTilingPass.base_k
     l1_k: int = CubeTilingPass.l1_k
     band: int = CubeTilingPass.band
+    deal: Deal = CubeTilingPass.deal
     ratio: int = BatchCopiesPass.ratio
     banks: bool = PlanMemoryPass.banks
     mix: bool = tunable(True)
@@ -76,12 +81,14 @@ class CompilePass(Pipeline):
     offset: int = LowerWorkspacesPass.offset
     relayout: bool = tunable(True)
     extent: int = ChooseLayoutsPass.extent
+    skip: bool = True
+    share: bool = tunable(True)
 
     def __post_init__(self) -> None:
         check_range("ways", self.ways, 1, MAX_WAYS)
         check_range("ahead", self.ahead, 0, MOST_AHEAD)
 
-    def _mixing(self, on_cube: dict[str, int]) -> list[ModulePass]:
+    def _mixing(self, on_cube: dict[str, Any]) -> list[ModulePass]:
         grows = self.grow and not (self.base_m or self.base_n)
         batching = BatchBlocksPass(blocks_m=self.blocks_m, blocks_n=self.blocks_n)
         return [
@@ -103,6 +110,8 @@ class CompilePass(Pipeline):
             ExpandMathPass(),
             FusePass(),
             *(self._mixing(on_cube) if self.mix else []),
+            *([SkipMaskedPass()] if self.skip else []),
+            *([ShareBlocksPass(cores=self.cores)] if self.share else []),
             BufferizePass(),
             *([SplitReductionsPass()] if self.cores != 1 else []),
             TileMatmulPass(**on_cube),

@@ -1,23 +1,23 @@
 """The launch and the loops that share tiles out between cores."""
 
 from collections.abc import Generator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
+from typing import Literal
 
-from xdsl.dialects import scf
-from xdsl.dialects.builtin import IndexType, UnitAttr
-from xdsl.ir import Block, Operation, Region
+from xdsl.dialects.builtin import UnitAttr
+from xdsl.ir import Operation
 
+from ..analysis.dealing import MOST_RUN, run_length
 from ..analysis.expr import ONE, ZERO, Expr, ExprLike, call, ceil_div, product
-from ..analysis.structure import counter_of, terminator_of
 from ..dialects import asc
-from ..passes.emitter import Emitter, insert_before
+from ..passes.emitter import MOST_COUNT, Emitter, Numbered, insert_before
 
-MOST_TILES = 2**62
+MOST_TILES = MOST_COUNT
 MOST_DEPTH = 4
 
-Numbered = Generator[tuple[Expr, Operation]]
-"""A counter, and the op before which the body goes."""
+Deal = Literal["auto", "rounds", "runs"]
+_Body = AbstractContextManager[tuple[Expr, Operation]]
 
 
 @dataclass(frozen=True)
@@ -30,42 +30,56 @@ class Span:
 
 
 class Grid:
-    def __init__(self, emitter: Emitter, cores: int, band: int = 1):
+    """`sweep` counts the trips of a loop over data that all tiles of a matrix share."""
+
+    def __init__(
+        self,
+        emitter: Emitter,
+        cores: int,
+        band: int = 1,
+        deal: Deal = "auto",
+        sweep: Expr | None = None,
+    ):
         self._emitter, self._cores, self._band = emitter, cores, band
+        self._deal, self._sweep = deal, sweep
 
     def pin(self, value: Expr, least: int, greatest: int, before: Operation, name: str) -> Expr:
-        """Analyses need only the range of a size, and are much quicker without its formula."""
-        if value.constant is not None or least == greatest:
-            return value if value.constant is not None else Expr.of(least)
-        bound = asc.BoundOp(self._emitter.index(value, before), least, greatest)
-        return Expr.of(insert_before(before, bound, name).result)
+        return self._emitter.pin(value, least, before, name, greatest)
 
-    @contextmanager
-    def loop(self, trips: Expr, before: Operation, name: str) -> Numbered:
-        """No trip may touch what another writes in GM."""
-        if trips == 1:
-            yield ZERO, before
-            return
-        loop = self._emitter.loop(trips, [], before, name)
-        loop.attributes[asc.INDEPENDENT_ATTR] = UnitAttr()
-        yield Expr.of(counter_of(loop)), terminator_of(loop.body.block)
+    def loop(self, trips: Expr, before: Operation, name: str) -> _Body:
+        return self._emitter.independent_loop(trips, before, name)
 
-    @contextmanager
-    def launch(self, tiles: Expr, before: Operation, on_cube: bool = False) -> Numbered:
-        # The anchor gives the ops a place in a block that has no terminator.
-        body = Block([end := scf.YieldOp()], arg_types=[IndexType()])
+    def launch(self, tiles: Expr, before: Operation, on_cube: bool = False) -> _Body:
         count = self._emitter.index(call("min", tiles, Expr.of(self._cores)), before, "cores")
-        core = insert_before(before, asc.LaunchOp(count, Region(body), on_cube)).core
-        end.location, core.name_hint = before.location, "core"
-        yield Expr.of(core), end
-        body.erase_op(end)
+        return self._emitter.launch(count, before, on_cube)
 
     @contextmanager
-    def tiles_of(self, core: Expr, tiles: Expr, before: Operation) -> Numbered:
+    def tiles_of(self, core: Expr, tiles: Expr, before: Operation, run: Expr = ONE) -> Numbered:
+        """A core takes up to `run` neighbouring tiles in a row."""
         one_each = tiles.constant is not None and tiles.constant <= self._cores
         rounds = ONE if one_each else ceil_div(tiles - core, self._cores)
         with self.loop(rounds, before, "round") as (trip, inside):
-            yield trip * self._cores + core, inside
+            if run == 1 or one_each:
+                yield trip * self._cores + core, inside
+            else:
+                yield self._in_runs(core, trip, tiles, run, inside), inside
+
+    def _run_length(self, per_matrix: Expr, before: Operation) -> Expr:
+        if self._deal == "runs":
+            return Expr.of(MOST_RUN)
+        if self._deal == "rounds" or self._sweep is None:
+            return ONE
+        return self.pin(run_length(per_matrix, self._sweep), 1, MOST_RUN, before, "run")
+
+    def _in_runs(self, core: Expr, trip: Expr, tiles: Expr, run: Expr, at: Operation) -> Expr:
+        """Each core takes one run of each wave of tiles, and as many tiles as in rounds."""
+        cores, within = self._cores, self.pin(trip % run, 0, MOST_RUN - 1, at, "in_run")
+        done = (trip - within) * cores
+        count = self.pin(call("min", tiles - done, run * cores), 1, MOST_RUN * cores, at, "wave")
+        number = done + core * (count // cores) + call("min", core, count % cores) + within
+        bound = asc.BoundOp(self._emitter.index(number, at), 0, (tiles.constant or MOST_TILES) - 1)
+        bound.attributes[asc.TILE_ATTR] = UnitAttr()
+        return Expr.of(insert_before(at, bound, "number").result)
 
     def span(
         self, number: Expr, step: ExprLike, extent: Expr, before: Operation, name: str
@@ -133,9 +147,10 @@ class Grid:
             for (extent, step, _), name in zip(sides, ("rows", "columns"), strict=True)
         ]
         count = self.pin(product([*batch, *counts]), 0, MOST_TILES, before, "tiles")
+        run = self._run_length(product(counts), before)
         with (
             self.launch(count, before, on_cube=True) as (core, in_core),
-            self.tiles_of(core, count, in_core) as (number, end),
+            self.tiles_of(core, count, in_core, run) as (number, end),
         ):
             *indices, row, column = self._place(number, [*batch, *counts], end)
             places = zip((row, column), sides, strict=True)

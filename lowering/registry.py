@@ -21,7 +21,8 @@ _PASSES = {
         "batch_copies", "bufferize", "expand_math", "forward_stores", "fuse", "generalize",
         "insert_barriers", "insert_sync", "multi_buffer", "nest_loops", "pack_stores",
         "pad_layout", "pad_tail", "pipeline_cube_vector", "plan_memory", "pool_buffers",
-        "prune_tail", "rematerialize", "set_chip", "sink_loops", "split_reductions", "unroll_jam",
+        "prune_tail", "rematerialize", "set_chip", "share_blocks", "sink_loops", "skip_masked",
+        "split_reductions", "unroll_jam",
     ),
 }  # fmt: skip
 """By folder. The file `pad_layout.py` holds `PadLayoutPass`, which is `asc-pad-layout`."""

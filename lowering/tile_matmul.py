@@ -10,6 +10,7 @@ The signature becomes one of memrefs, as under `asc-tile`.
 
 from abc import ABC
 from dataclasses import dataclass
+from typing import Literal
 
 from xdsl.dialects import arith, func, scf
 from xdsl.ir import Operation
@@ -45,6 +46,8 @@ class CubeTilingPass(FunctionPass, ABC):
     """How much of K one load into L1 brings."""
     band: int = tunable(12, (1, 2, 4, 8, 12, 16, 32))
     """The rows of tiles that are finished together. Their part of A should stay in L2."""
+    deal: Literal["auto", "rounds", "runs"] = tunable("auto")
+    """Whether neighbouring tiles go to different cores, or in runs to the same."""
 
     def __post_init__(self) -> None:
         check_range("cores", self.cores, 0, 2**16)
@@ -88,7 +91,7 @@ class TileMatmulPass(CubeTilingPass):
             if not matmul.adds:
                 reader.fill_with_zeros(matmul.output, otherwise)
         if extents[K] != 0:
-            grid = Grid(emitter, cores, self.band)
+            grid = Grid(emitter, cores, self.band, self.deal)
             times = run_time_choices(tiles, asked, matmul.factors.type, extents, cores)
             if end is not before:  # Analyses know nothing of the test.
                 extents[K] = grid.pin(extents[K], 1, deepest or MOST_TILES, end, "depth")

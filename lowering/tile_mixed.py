@@ -108,7 +108,9 @@ class TileMixedPass(CubeTilingPass):
                 remark(op, self.name, message)
         if (plan := group.plan) is not None:
             emitter = Emitter(planner.indices)
-            _lower(as_noted(plan, seed), shapes, emitter, Grid(emitter, planner.cores, self.band))
+            sweep = planner.indices.trips(seed) if isinstance(seed, scf.ForOp) else None
+            grid = Grid(emitter, planner.cores, self.band, self.deal, sweep)
+            _lower(as_noted(plan, seed), shapes, emitter, grid)
         return plan is not None
 
     def rewrite(self, function: func.FuncOp) -> bool:

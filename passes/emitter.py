@@ -1,6 +1,7 @@
 """Building IR for passes: index arithmetic from expressions, and loops."""
 
-from collections.abc import Sequence
+from collections.abc import Generator, Sequence
+from contextlib import contextmanager
 from typing import TypeVar, cast
 
 from xdsl.dialects import arith, memref, scf
@@ -11,6 +12,7 @@ from xdsl.dialects.builtin import (
     IntegerAttr,
     IntegerType,
     MemRefType,
+    UnitAttr,
 )
 from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
 from xdsl.rewriter import Rewriter
@@ -34,6 +36,10 @@ from ..dialects.memory import element_bytes, memref_type
 
 OpT = TypeVar("OpT", bound=Operation)
 ValueMap = dict[SSAValue, SSAValue]
+Numbered = Generator[tuple[Expr, Operation]]
+"""A counter, and the op before which the body goes."""
+
+MOST_COUNT = 2**62
 
 _INDEX = IndexType()
 
@@ -190,6 +196,15 @@ class Emitter:
             self._shared[expr] = value
         return value
 
+    def pin(
+        self, value: Expr, least: int, before: Operation, name: str, greatest: int = MOST_COUNT
+    ) -> Expr:
+        """Analyses need only the range of a size, and are much quicker without its formula."""
+        if value.constant is not None or least == greatest:
+            return value if value.constant is not None else Expr.of(least)
+        bound = asc.BoundOp(self.index(value, before), least, greatest)
+        return Expr.of(insert_before(before, bound, name).result)
+
     def loop_moved(self) -> None:
         """Forget what was known of the places of blocks."""
         self.indices, self._depths = Indices(self.indices.function), {}
@@ -311,6 +326,25 @@ class Emitter:
         return insert_before(
             before, scf.ForOp(self.constant(0), stop, self.constant(1), initial, block)
         )
+
+    @contextmanager
+    def independent_loop(self, trips: Expr, before: Operation, name: str) -> Numbered:
+        """No trip may touch what another writes in GM."""
+        if trips == 1:
+            yield ZERO, before
+            return
+        loop = self.loop(trips, [], before, name)
+        loop.attributes[asc.INDEPENDENT_ATTR] = UnitAttr()
+        yield Expr.of(counter_of(loop)), terminator_of(loop.body.block)
+
+    @contextmanager
+    def launch(self, count: SSAValue, before: Operation, on_cube: bool) -> Numbered:
+        # The anchor gives the ops a place in a block that has no terminator.
+        body = Block([end := scf.YieldOp()], arg_types=[IndexType()])
+        core = insert_before(before, asc.LaunchOp(count, Region(body), on_cube)).core
+        end.location, core.name_hint = before.location, "core"
+        yield Expr.of(core), end
+        body.erase_op(end)
 
     def loop_like(
         self, loop: Loop, trips: Expr, initial: Sequence[SSAValue], before: Operation

@@ -13,7 +13,7 @@ from ..memory import (
     UnifiedBufferAttr,
     WorkspaceAttr,
 )
-from .assume import INDEPENDENT_ATTR, AssumeOp, BoundOp
+from .assume import INDEPENDENT_ATTR, TILE_ATTR, AssumeOp, BoundOp
 from .buffers import POOLED_ATTR, AllocOp, ViewOp, root_of, verify_space, verify_whole_buffer
 from .chip import CHIP_ATTR, chip_named, chip_of, require_of_chip
 from .copies import (
@@ -69,6 +69,7 @@ __all__ = [
     "DUAL_FLAGS",
     "INDEPENDENT_ATTR",
     "POOLED_ATTR",
+    "TILE_ATTR",
     "AllocOp",
     "AssumeOp",
     "BarrierOp",

@@ -41,6 +41,9 @@ from ..syntax import (
 
 INDEPENDENT_ATTR = "asc.independent"
 """On an `scf.for`: no trip touches GM bytes that another trip writes, unless both only add."""
+TILE_ATTR = "asc.tile"
+"""On an `asc.bound` in such a loop of a launch: the number of the trip among those of all cores,
+from 0. The rest of the trip depends on the core and on the counter only through it."""
 
 
 def _parse_integer(parser: Parser) -> int:

@@ -1,0 +1,100 @@
+"""`asc-skip-masked`: narrow a loop to the trips in which a mask lets something through.
+
+    for j in 0..columns:                          for j in 0..min(columns, row + 1):
+      p = select(i >= j, exp(s), 0)       ->        p = select(i >= j, exp(s), 0)
+      y += p v                                      y += p v
+
+The mask stays, for the trips that it cuts through. A loop's state may come to rest only in its
+first trip, as a running maximum with a floor does. That trip then always runs.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import reduce
+
+from xdsl.dialects import func, scf
+from xdsl.ir import Operation
+
+from ..analysis.expr import ONE, ZERO, Expr, call, ceil_div
+from ..analysis.indices import Indices
+from ..analysis.masks import Mask, Window, masks_in
+from ..analysis.structure import counter_of
+from ..dialects import asc
+from ..dialects.diagnostics import Position, remark
+from .base import DeclinedError, FunctionPass
+from .emitter import Emitter
+from .idle_trips import Trip
+
+
+def _needs_first_trip(indices: Indices, loop: scf.ForOp, masks: Sequence[Mask]) -> bool:
+    """Raises `DeclinedError` if a later trip that is all masked may have an effect too."""
+    fills = {mask.select: mask.fill for mask in masks}
+    if Trip(indices, loop, fills).effect() is None:
+        return False
+    if effect := Trip(indices, loop, fills, Trip(indices, loop, {}).lasting()).effect():
+        raise DeclinedError(f"in such a trip {effect}")
+    return True
+
+
+def _narrow(emitter: Emitter, loop: scf.ForOp, window: Window, keeps_first: bool) -> None:
+    indices = emitter.indices
+    start, stop, step = indices.start(loop), indices.stop(loop), indices.step(loop)
+    if window.greatest is not None:
+        reach = call("max", window.greatest + 1 - start, ONE if keeps_first else ZERO)
+        stop = call("min", stop, start + emitter.pin(reach, int(keeps_first), loop, "reach"))
+    if window.least is not None:
+        hidden = ceil_div(window.least - start, step) - int(keeps_first)
+        shift = emitter.pin(call("max", hidden, ZERO), 0, loop, "skipped") * step
+        if keeps_first:
+            stop = call("max", stop - shift, call("min", stop, start + 1))
+            _jump_after_first(emitter, loop, shift)
+        else:
+            loop.operands[0] = emitter.index(start + shift, loop, "start")
+    loop.operands[1] = emitter.index(stop, loop, "stop")
+    indices.loop_changed(loop)
+
+
+def _jump_after_first(emitter: Emitter, loop: scf.ForOp, shift: Expr) -> None:
+    counter, top = counter_of(loop), next(iter(loop.body.ops))
+    uses, start = list(counter.uses), emitter.indices.start(loop)
+    past = Expr.of(counter) - start
+    moved = emitter.pin(past + call("select", -past, ZERO, shift), 0, top, "moved")
+    value = emitter.index(start + moved, top, counter.name_hint)
+    for use in uses:
+        use.operation.operands[use.index] = value
+
+
+@dataclass(frozen=True)
+class SkipMaskedPass(FunctionPass):
+    name = "asc-skip-masked"
+
+    def rewrite(self, function: func.FuncOp) -> bool:
+        narrowed, used = list[scf.ForOp](), set[Operation]()
+        declined: dict[Operation, tuple[scf.ForOp, DeclinedError]] = {}
+        indices = Indices(function)
+        for loop in [op for op in function.walk() if isinstance(op, scf.ForOp)][::-1]:
+            if any(inner.parent_op() is loop for inner in narrowed):
+                continue
+            by_window: dict[Window, list[Mask]] = {}
+            for mask in masks_in(indices, loop):
+                by_window.setdefault(mask.window, []).append(mask)
+            idle: list[tuple[Window, bool]] = []
+            for window, masks in by_window.items():
+                try:
+                    idle.append((window, _needs_first_trip(indices, loop, masks)))
+                    used.update(mask.select for mask in masks)
+                except DeclinedError as reason:
+                    # A loop within the vector cores' part is only over blocks of the trip's tile.
+                    earlier = declined.get(select := masks[0].select)
+                    if earlier is None or asc.is_beside_cube(earlier[0]):
+                        declined[select] = loop, reason
+            if idle:
+                window = reduce(Window.__and__, (window for window, _ in idle))
+                _narrow(Emitter(indices), loop, window, any(needs for _, needs in idle))
+                narrowed.append(loop)
+                indices = Indices(function)
+        for select, (loop, reason) in declined.items():
+            if select not in used:
+                hidden = f"the trips that the mask on line {Position.of(select).line} hides"
+                remark(loop, self.name, f"this loop also runs {hidden}: {reason}")
+        return bool(narrowed)
