@@ -46,6 +46,12 @@ def _is_never_negative(expr: Expr, region: _Region) -> bool:
     return region.solver.at_most(expr, -1, region.points).is_empty()
 
 
+def forget_answers() -> None:
+    """For benchmarks, in which a kernel must compile as if for the first time."""
+    for kept in (_region, _bounds, _is_never_negative):
+        kept.cache_clear()
+
+
 class Premises:
     """What follows if each of `non_negative` is >= 0. Not for use under an `operation_budget`."""
 

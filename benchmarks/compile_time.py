@@ -6,6 +6,7 @@ from functools import partial
 from pathlib import Path
 
 from xasc import api
+from xasc.analysis.answers import forget_answers
 
 SOURCE = (Path(__file__).parent.parent / "examples" / "softmax_tail.mlir").read_text()
 FACTORS = (4, 8, 16, 32)
@@ -79,7 +80,8 @@ def main():
             module = api.parse_module(grow(factor))
             ops = sum(1 for _ in module.walk())
             compile_once = partial(api.compile, module)
-            seconds = min(timeit.repeat(compile_once, timer=time.process_time, number=1, repeat=3))
+            timer = timeit.Timer(compile_once, setup=forget_answers, timer=time.process_time)
+            seconds = min(timer.repeat(repeat=3, number=1))
             print(f"{ops:8,} ops{seconds:8.2f} s{1000 * seconds / ops:8.2f} ms per op")
 
 

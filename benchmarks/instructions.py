@@ -10,6 +10,7 @@ import time
 from pathlib import Path
 
 from xasc import api
+from xasc.analysis.answers import forget_answers
 
 EXAMPLES = Path(__file__).parent.parent / "examples"
 ROWS = 96
@@ -34,6 +35,7 @@ def least_for(name):
 
 def compile_seconds(path):
     def once():
+        forget_answers()
         start = time.process_time()
         api.compile(path)
         return time.process_time() - start

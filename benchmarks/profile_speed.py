@@ -23,10 +23,12 @@ def whole_process(source, params):
 def compile_and_model_seconds(source, params):
     # Imported late: the size of this process would count in the peaks of those that it starts.
     from xasc import api
+    from xasc.analysis.answers import forget_answers
     from xasc.api.oracle import find_oracle
     from xasc.api.profiling import Profiler
     from xasc.frontend.mlir import entry_function
 
+    forget_answers()
     start = time.process_time()
     function = entry_function(api.compile(source).module)
     compiled = time.process_time()

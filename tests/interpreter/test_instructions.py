@@ -207,12 +207,13 @@ def test_a_hardware_loop_counts_past_32767():
     assert finding.rule == "field-range"
 
 
-@pytest.mark.parametrize(("dialect", "file"), [(ascv.ASCV, "ascv_ops"), (ASC, "asc_ops")])
-def test_every_op_round_trips_has_semantics_and_is_documented(dialect, file):
-    module = api.compile(ROOT / "tests" / "dialects" / f"{file}.mlir", "").module
-    Engine(entry_function(module))  # Refuses an op without semantics.
+@pytest.mark.parametrize(("dialect", "files"), [(ascv.ASCV, "ascv_ops"), (ASC, "asc_*ops")])
+def test_every_op_round_trips_has_semantics_and_is_documented(dialect, files):
+    modules = [api.load(path) for path in (ROOT / "tests" / "dialects").glob(f"{files}.mlir")]
+    for module in modules:
+        Engine(entry_function(module))  # Refuses an op without semantics.
     names = {op.name for op in dialect.operations}
-    assert names <= {op.name for op in module.walk()}
+    assert names <= {op.name for module in modules for op in module.walk()}
     manual = "".join(page.read_text() for page in (ROOT / "docs").glob("*.md"))
     assert names <= set(re.findall(r"\w+\.\w+", manual))
     assert [op.name for op in dialect.operations if not op.__doc__] == []
