@@ -14,11 +14,12 @@ from xasc.targets.vector_timing import VECTOR_TIMINGS
 from xasc.timing.vector import VectorModel
 
 sys.path.insert(0, str(ROOT / "benchmarks"))
-from experiments import vector_banks, vector_softmax, vector_story, vector_writer
+from experiments import chip_in, vector_banks, vector_softmax, vector_story, vector_writer
 
 
 def by_name(module):
-    return pytest.mark.parametrize("case", module.cases(), ids=lambda case: case.name)
+    cases = [case for case in module.cases() if chip_in(case.name).has_registers]
+    return pytest.mark.parametrize("case", cases, ids=lambda case: case.name)
 
 
 def random_ub():
@@ -78,9 +79,22 @@ def test_the_bank_probes_are_right(case):
     np.testing.assert_allclose(found[at : at + expected.size], expected, atol=1e-5)
 
 
-def test_the_story_is_modelled_within_five_percent():
+def published():
     with (ROOT / "benchmarks" / "measurements.csv").open() as table:
-        measured = {row["id"]: float(row["value"]) for row in csv.DictReader(table)}
+        return {row["id"]: float(row["value"]) for row in csv.DictReader(table)}
+
+
+def test_the_a2s_probes_stand_in_about_the_published_ratios():
+    measured, ticks_per_cycle = published(), []
+    for number, places in vector_banks.A2_ADDS.items():
+        timing = api.profile(api.parse_module(vector_banks.add_repeats(*places))).timing
+        ticks = measured[f"bank_a2.case{number}.time_1000_runs"]
+        ticks_per_cycle.append(ticks / timing.vector_calls[0][1].cycles)
+    assert ticks_per_cycle == pytest.approx([mean(ticks_per_cycle)] * 8, rel=0.12)
+
+
+def test_the_story_is_modelled_within_five_percent():
+    measured = published()
     errors = [
         abs(cycles(api.parse_module(case.source())) / measured[f"{case.name}.vec_cycles"] - 1)
         for case in vector_story.cases()
