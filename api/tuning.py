@@ -257,9 +257,10 @@ def tune(
     except InputError as error:
         message = f"can't tune from -p {space.text(DEFAULTS)!r}: {error.message}"
         raise InputError(error.position, message) from None
-    tuning = _Tuning(space, trials, Search(space, trials.time(DEFAULTS), seed), params)
+    timing = default.time(params)
+    tuning = _Tuning(space, trials, Search(space, trials.time(DEFAULTS, timing), seed), params)
     if isinstance(check, bool):
-        cases = [affordable(params, default.time)] if check else []
+        cases = [affordable(params, timing, default.time)] if check else []
     else:
         cases = sweep_cases({name: [value] for name, value in params.items()} | dict(check))
         default.workload(cases[0])  # A misspelt name shows here.

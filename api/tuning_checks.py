@@ -16,10 +16,10 @@ _RAGGED = 6
 """Taken off a round size. It is even, since some elements come in pairs."""
 
 
-def affordable(params: Params, time: Callable[[Params], Timing]) -> Params:
-    """`params` if they are small. Else the integers are cut down, and made ragged, as far as the
-    kernel and its oracle accept it."""
-    if is_small(timing := time(params)):
+def affordable(params: Params, timing: Timing, time: Callable[[Params], Timing]) -> Params:
+    """`params`, if their `timing` is small. Else the integers are cut down, and made ragged, as
+    far as the kernel and its oracle accept it."""
+    if is_small(timing):
         return params
 
     def resize(name: str, size: int) -> bool:

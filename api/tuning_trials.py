@@ -96,10 +96,10 @@ class Trials:
                 self._modules.move_to_end(digests[-1])
         return digests[-1], lambda: self._module_after(stages, digests)
 
-    def time(self, point: Point) -> Timed:
+    def time(self, point: Point, known: Timing | None = None) -> Timed:
         digest, module = self.compile(point)
         if digest not in self._timed:
-            timing = self._time(module())
+            timing = known or self._time(module())
             self._timed[digest] = Timed(digest, timing.cycles, timing.time_us)
         return self._timed[digest]
 

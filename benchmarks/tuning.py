@@ -48,6 +48,13 @@ TASKS = [
     _product("mx8k.basic_s2048", "mx_matmul", SCHEDULES["mx8k.basic_s2048"]),
     _product("mx_scale.s8192", "mx_matmul", SCHEDULES["mx_scale.s8192"]),
     _product("scale_cache", "mx_matmul", _SCALE_CACHE),
+    Task(
+        "attention_backward",
+        "flash_attention_backward_causal",
+        {"b": 1, "n": 12, "s1": 6144, "s2": 6144, "d": 128},
+        "asc-compile{chip=ascend910b base_m=256 base_n=128}",
+        start="asc-compile{chip=ascend910b}",
+    ),
 ]
 
 

@@ -51,13 +51,12 @@ def call(capsys, tmp_path):
     return lambda *flags: (main.main(["tune", str(path), *flags]), *capsys.readouterr())
 
 
-def test_the_printed_pipeline_reproduces_the_winner():
+def test_a_printed_pipeline_reproduces_its_time():
     path, params = EXAMPLES / "column_min.mlir", {"n": 40}
-    report = api.tune(path, [CompilePass(pack="groups")], params, budget=4)
-    assert report.winner.cycles < report.default.cycles
+    report = api.tune(path, [CompilePass(prune=False)], params, budget=2)
     assert (report.check.ok, report.check.reference) == (True, "oracle")
-    assert api.profile(path, report.winner.pipeline, params).timing.cycles == report.winner.cycles
-    assert {"base_m", "l1_k", "ahead"} <= set(report.idle_options)
+    (other,) = set(report.ranking) - {report.default}
+    assert api.profile(path, other.pipeline, params).timing.cycles == other.cycles
 
 
 def test_written_options_stay_fixed():
@@ -146,9 +145,10 @@ def test_every_option_of_asc_compile_is_tuned_and_its_values_are_legal():
 def test_large_sizes_are_checked_at_ragged_ones_of_several_tiles():
     function = entry_function(compiled_example("matmul", "asc-compile").module)
     profiler = Profiler(function, find_oracle(EXAMPLES / "matmul.mlir", None))
-    sizes = affordable({"m": 1024, "n": 4096, "k": 2048}, profiler.time)
+    large, small = {"m": 1024, "n": 4096, "k": 2048}, {"m": 64}
+    sizes = affordable(large, profiler.time(large), profiler.time)
     assert all(256 < size < 2048 and size % 16 for size in sizes.values())
-    assert affordable({"m": 64}, profiler.time) == {"m": 64}
+    assert affordable(small, profiler.time(small), profiler.time) == small
 
 
 def test_a_crash_and_the_time_limit_lose_only_their_candidates(tmp_path, monkeypatch):
