@@ -42,8 +42,8 @@ _HALF = Symbol("half")
 _PASSIVE = asc.AllocOp | memref.SubviewOp | scf.YieldOp
 
 _State: TypeAlias = dict[SSAValue, Contents]
-_Site: TypeAlias = tuple[SSAValue, Box, Operation]
-"""A part of a buffer, and the innermost loop or branch around an access to it."""
+_Site: TypeAlias = tuple[SSAValue, Box, Block]
+"""A part of a buffer, and the body of the innermost loop or branch around an access to it."""
 
 
 @dataclass(frozen=True)
@@ -114,7 +114,7 @@ class Trip:
         found: dict[_Site, Range] = {}
         for site in self._sites:
             root, box, inner = site
-            around = takewhile(lambda op: op is not self._loop, (inner, *ancestors(inner)))
+            around = takewhile(lambda op: op is not self._loop, ancestors(next(iter(inner.ops))))
             leaves = (leaf for axis in box for end in axis for leaf in end.leaves)
             inputs = [leaf for leaf in leaves if isinstance(leaf, SSAValue)]
             inputs += (operand for op in around for operand in op.operands)
@@ -127,7 +127,8 @@ class Trip:
         return unpinned(self._indices, expr, self._loop).substitute(self._halves)
 
     def _site(self, root: SSAValue, box: Box, op: Operation) -> _Site:
-        inner = next(each for each in ancestors(op) if isinstance(each, scf.ForOp | scf.IfOp))
+        blocks = (cast(Block, each.parent) for each in (op, *ancestors(op)))
+        inner = next(each for each in blocks if isinstance(each.parent_op(), scf.ForOp | scf.IfOp))
         return root, tuple((self._plain(a), self._plain(b)) for a, b in box), inner
 
     def _part(self, view: SSAValue) -> _Part:
