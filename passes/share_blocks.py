@@ -212,12 +212,14 @@ class _Sharer:
 
     def _cut(self, loop: scf.ForOp, first: _Place, last: _Place, row: Expr) -> None:
         emitter = self._emitter
-        start, stop, step = map(emitter.indices.expr, loop.operands[:3])
+        start, step = emitter.indices.start(loop), emitter.indices.step(loop)
         done = emitter.pin(call("select", first.row - row, first.column, ZERO), 0, loop, "done")
-        reach = call("select", row - last.row, last.column * step, call("max", stop - start, ZERO))
-        stop = call("min", stop, start + emitter.pin(reach, 0, loop, "reach"))
+        trips = emitter.indices.trips(loop)
+        most = emitter.indices.bounds(trips, loop)[1] or MOST_COUNT
+        reach = call("select", row - last.row, call("min", last.column, trips), trips)
+        part = emitter.pin(call("max", reach - done, ZERO), 0, loop, "part", most)
         loop.operands[0] = emitter.index(start + done * step, loop, "start")
-        loop.operands[1] = emitter.index(stop, loop, "stop")
+        loop.operands[1] = emitter.index(start + (done + part) * step, loop, "stop")
         emitter.indices.loop_changed(loop)
 
     def run(self, start: Expr, stop: Expr, before: Operation) -> None:
