@@ -11,6 +11,7 @@ from xdsl.dialects.builtin import IndexType
 from xdsl.rewriter import InsertPoint, Rewriter
 
 from support import bits, ops_named
+from xasc.dialects.asc import chip_of
 from xasc.frontend.ascendc import SourceFile
 from xasc.frontend.mlir import entry_function, verify
 from xasc.interpreter.engine import Engine
@@ -54,10 +55,17 @@ def reimported(module, folder, edit=str):
 
 
 def assert_same_run(module, other, arguments, shapes=None):
+    _assert_same_runs(module, other, [(arguments, shapes)])
+
+
+def _assert_same_runs(module, other, cases):
+    engines = [Engine(entry_function(each)) for each in (module, other)]
+    for case in cases:
+        _assert_same_outputs(*(engine.run(*case) for engine in engines))
+
+
+def _assert_same_outputs(before, after):
     """Every output has the same bits, and is undefined in the same places."""
-    before, after = (
-        Engine(entry_function(each)).run(arguments, shapes) for each in (module, other)
-    )
     assert before.faults == [], before.faults
     assert after.faults == [], after.faults
     for name, output in before.outputs.items():
@@ -68,12 +76,13 @@ def assert_same_run(module, other, arguments, shapes=None):
 
 def assert_round_trips(module, sweep=(), shapes=()):
     """For a generated program, at the first and the last point of its sweep."""
+    if not chip_of(module).has_registers:  # The importer reads only code on registers.
+        return
     with TemporaryDirectory() as folder:
         other = reimported(module, Path(folder))
-    for end in (0, -1):
-        params = {name: list(values)[end] for name, values in dict(sweep).items()}
-        given, sized = case_of(module, None, params, shapes)
-        assert_same_run(module, other, given, sized)
+    first, last = ({name: list(v)[end] for name, v in dict(sweep).items()} for end in (0, -1))
+    points = [first] if first == last else [first, last]
+    _assert_same_runs(module, other, (case_of(module, None, each, shapes) for each in points))
 
 
 def assert_round_trip(module, case, folder, edit=str):
