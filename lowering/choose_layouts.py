@@ -19,6 +19,7 @@ from xdsl.ir import Operation, SSAValue
 
 from ..analysis.copy_costs import CopyCosts, TiledRows
 from ..analysis.indices import Indices
+from ..analysis.structure import Loop, ancestors
 from ..dialects import asc
 from ..dialects.diagnostics import InputError, remark
 from ..dialects.linalg_named import ContractionOperation, ContractOp
@@ -94,7 +95,7 @@ class _Chooser:
                 if op not in taken:
                     yield estimator.of_product(op)
 
-    def _candidate(self, stream: Stream) -> tuple[_Candidate, TiledRows] | None:
+    def _candidate(self, stream: Stream, runs: int) -> tuple[_Candidate, TiledRows] | None:
         op, side = stream.product.op, stream.side
         if not isinstance(op, ContractionOperation) or stream.across is None:
             return None
@@ -124,14 +125,18 @@ class _Chooser:
             cost_cycles += self._costs.rates.launch_cycles
         if self.transposer.has_copy(tensor, order, op):
             cost_cycles = 0
+        cost_cycles /= 1 if side is None else runs
         rows = replace(stream.rows, pitch_bytes=length_bytes)
         return _Candidate(tensor, order, window.root, cost_cycles), rows
 
     def candidates(self, traffic: Traffic) -> list[_Candidate]:
         """Those that gain most for their cost come first."""
         found: dict[tuple[SSAValue, tuple[int, ...]], _Candidate] = {}
+        indices, loops = self._guesses.indices, ancestors(traffic.ops[0])
+        trips = (self._guesses.of(indices.trips(x), x) for x in loops if isinstance(x, Loop))
+        runs = max(prod(trips), 1)  # They all share one copy.
         for stream in traffic.streams:
-            if (pair := self._candidate(stream)) is None:
+            if (pair := self._candidate(stream, runs)) is None:
                 continue
             new, rows = pair
             before, after = (max(stream.cost(self._costs, x)) for x in (stream.rows, rows))
@@ -186,9 +191,9 @@ class ChooseLayoutsPass(FunctionPass):
 
     def _choose(self, chooser: _Chooser, traffic: Traffic) -> bool:
         candidates, reasons = chooser.candidates(traffic), dict[_Candidate, str]()
-        for each in candidates:
+        for each in (each for each in candidates if not each.is_sum):
             try:
-                chooser.transposer.check(each.tensor, each.is_sum, traffic.ops)
+                chooser.transposer.check_copy(each.tensor, traffic.ops)
             except DeclinedError as reason:
                 reasons[each] = str(reason)
         chosen = chooser.chosen(traffic, [each for each in candidates if each not in reasons])

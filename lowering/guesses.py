@@ -42,11 +42,20 @@ class Guesses:
         loop = atom.owner.parent_op() if isinstance(atom, SSAValue) else None
         if isinstance(loop, Loop) and atom is counter_of(loop):
             return self.of(self.indices.start(loop), at)
-        least, most = self.indices.bounds(self._narrower.get(Expr.of(atom), Expr.of(atom)), at)
+        return self._within_bounds(Expr.of(atom), at)
+
+    def _within_bounds(self, expr: Expr, at: Operation) -> int:
+        least, most = self.indices.bounds(self._narrower.get(expr, expr), at)
         least = max(least or 0, 0)
         return max(least, self._extent if most is None else min((least + most) // 2, self._extent))
 
     def of(self, expr: Expr, at: Operation) -> int:
         """In the first trip of any loop."""
-        terms = expr.terms.items()
-        return sum(factor * prod(self._of_atom(x, at) for x in atoms) for atoms, factor in terms)
+        offset = expr.terms.get((), 0)
+        terms = [
+            factor * prod(self._of_atom(each, at) for each in atoms)
+            for atoms, factor in (expr - offset).terms.items()
+        ]
+        # The distance between two unknowns is as unknown as they are.
+        cancels = any(terms) and not sum(terms)
+        return offset + (self._within_bounds(expr - offset, at) if cancels else sum(terms))

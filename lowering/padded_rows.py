@@ -94,8 +94,10 @@ class PaddedRows:
         if isinstance(user, bufferization.ToTensorOp):
             obstacle = next(_reshapers(user.tensor), None)
         elif isinstance(user, _Write):
+            # It could no longer be computed in place. A slice never is.
             beside = (user.source.owner, *(use.operation for use in user.source.uses))
-            obstacle = next((op for op in beside if isinstance(op, _View)), None)
+            views = (op for op in beside if isinstance(op, _View))
+            obstacle = None if isinstance(user.source.owner, Slice) else next(views, None)
         else:
             obstacle = user
         if obstacle is not None:

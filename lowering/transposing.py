@@ -11,7 +11,7 @@ from xdsl.rewriter import Rewriter
 
 from ..analysis.formulas import READ, Access, Formula, counter
 from ..analysis.nests import Output
-from ..analysis.structure import dominates
+from ..analysis.structure import ancestors, dominates
 from ..analysis.subscripts import Subscript, identity
 from ..dialects.linalg_named import ContractOp
 from ..dialects.memory import name_of
@@ -59,6 +59,13 @@ def _reorder_map(op: GenericOp | ContractOp, position: int, order: Order) -> Non
     op.properties["indexing_maps"] = ArrayAttr(maps)
 
 
+def _place_before(kernel: Sequence[Operation]) -> Operation:
+    """Outside all loops: one more launch in each trip would keep them from being shared out."""
+    return next(
+        x for x in (kernel[0], *ancestors(kernel[0])) if isinstance(x.parent_op(), func.FuncOp)
+    )
+
+
 class Transposer:
     """A `kernel` is the ops that will share one launch, in order."""
 
@@ -68,7 +75,7 @@ class Transposer:
 
     def _late_makers(self, tensor: SSAValue, kernel: Sequence[Operation]) -> list[Operation]:
         """What must move ahead of the kernel for the tensor to be copied there."""
-        first, late = kernel[0], set[Operation]()
+        first, late = _place_before(kernel), set[Operation]()
         pending = [tensor, *(x for x in self._shapes.shape(tensor) if not isinstance(x, int))]
         while pending:
             if dominates(value := pending.pop(), first) or (op := value.owner) in late:
@@ -81,12 +88,8 @@ class Transposer:
         assert first.parent is not None
         return [op for op in first.parent.ops if op in late]
 
-    def check(self, tensor: SSAValue, is_sum: bool, kernel: Sequence[Operation]) -> None:
-        """Raises `DeclinedError` if the tensor can't be given another order."""
-        if is_sum:
-            return
-        if not isinstance(around := kernel[0].parent_op(), func.FuncOp | None):
-            raise DeclinedError(f"a transposition would be one more launch within {where(around)}")
+    def check_copy(self, tensor: SSAValue, kernel: Sequence[Operation]) -> None:
+        """Raises `DeclinedError` if the tensor can't be copied ahead of the kernel."""
         self._late_makers(tensor, kernel)
 
     def has_copy(self, tensor: SSAValue, order: Order, user: Operation) -> bool:
@@ -112,7 +115,7 @@ class Transposer:
         kernel: Sequence[Operation],
     ) -> None:
         """These operands then see the copy, through a transposition that is only an index map."""
-        first, name = kernel[0], stem(name_of(tensor))
+        first, name = _place_before(kernel), stem(name_of(tensor))
         if not self.has_copy(tensor, order, first):
             for op in self._late_makers(tensor, kernel):
                 move_before(first, op)

@@ -69,10 +69,13 @@ func.func @read_once(%p: tensor<8x128x4096xf16>, %v: !v) -> tensor<8x128x64xf32>
 }
 
 // CHECK-LABEL: @in_a_loop
-// CHECK-NOT:   _packed
-// REMARK-NEXT: but a transposition would be one more launch within scf.for on line
+// CHECK:       %v_packed = memref.alloc
+// CHECK:       scf.for
+// CHECK-NOT:   memref.alloc
+// REMARK-NEXT: %v is read about 32 times in strided rows of 128 B, so it is transposed first
+// REMARK-NEXT: but %now is not there before scf.for on line {{[0-9]+}}; pass %changing with its axes
 // REMARK-NOT:  remark
-func.func @in_a_loop(%p: !p, %v: !v, %out: memref<8x4096x64xf32>, %n: index) {
+func.func @in_a_loop(%p: !p, %v: !v, %changing: memref<4096x8x64xf16>, %out: memref<8x4096x64xf32>, %n: index) {
   %c0 = arith.constant 0 : index
   %c1 = arith.constant 1 : index
   %zero = arith.constant 0.0 : f32
@@ -80,6 +83,9 @@ func.func @in_a_loop(%p: !p, %v: !v, %out: memref<8x4096x64xf32>, %n: index) {
   scf.for %trip = %c0 to %n step %c1 {
     %o = linalg.contract indexing_maps = [#weights, #middle, #result] ins(%p, %v : !p, !v) outs(%zeros : !o) -> !o
     bufferization.materialize_in_destination %o in writable %out : (!o, memref<8x4096x64xf32>) -> ()
+    %now = bufferization.to_tensor %changing : memref<4096x8x64xf16> to !v
+    %other = linalg.contract indexing_maps = [#weights, #middle, #result] ins(%p, %now : !p, !v) outs(%zeros : !o) -> !o
+    bufferization.materialize_in_destination %other in writable %out : (!o, memref<8x4096x64xf32>) -> ()
   }
   return
 }
