@@ -5,14 +5,14 @@ from dataclasses import dataclass
 from itertools import product
 from typing import NamedTuple
 
-from xdsl.dialects.builtin import bf16, f16, f32, i32
+from xdsl.dialects.builtin import f32, i1, i32
 from xdsl.ir import Operation, SSAValue
 
 from ..analysis.expr import ONE, ZERO, Expr
 from ..analysis.formulas import Access, Formula, counter, reads_in, scalar
 from ..analysis.indices import Indices
 from ..analysis.layouts import SymbolicLayout
-from ..analysis.nests import Fold, Nest, Output
+from ..analysis.nests import Nest, Output
 from ..analysis.subscripts import Digit, loops_of
 from ..passes.emitter import Emitter
 from ..targets.chips import BLOCK_BYTES, MAX_COPY_REPEAT_STRIDE, REGISTER_BLOCKS, REGISTER_BYTES
@@ -24,7 +24,6 @@ _GATHER_COST = 10
 """In plain instructions, with the offsets that it needs."""
 _REPEATS_TO_START = 24
 F32_LANES = REGISTER_BYTES // 4
-_ACROSS_LANES = {"arith.addf": "sum", "arith.maximumf": "max", "arith.minimumf": "min"}
 
 
 class Axes(NamedTuple):
@@ -40,11 +39,6 @@ class Reach:
 
     row_pitch_bytes: Expr
     block_stride: int = 1
-
-
-def reduction_kind(fold: Fold | None) -> str | None:
-    """What the instructions that reduce across lanes call it."""
-    return _ACROSS_LANES.get(fold.name) if fold and fold.term.type in (f32, f16, bf16) else None
 
 
 def access_of(output: Output) -> Access:
@@ -163,7 +157,8 @@ def _is_writable(nest: Nest, addresses: Addresses, output: Output, axes: Axes) -
     if axes.lanes in reduced:
         reach = addresses.reach_along(access, Axes(axes.rows, -1))
         is_plain = reach is not None and reach.block_stride == 1
-        return is_plain and axes.rows not in reduced and reduction_kind(fold) is not None
+        can_fold = fold and fold.term.type != i1 and folding_instruction(fold.name, i32)
+        return is_plain and axes.rows not in reduced and bool(can_fold)
     reach = addresses.reach_along(access, axes)
     if reach is None or axes.rows not in reduced:
         return reach is not None

@@ -68,6 +68,11 @@ def _as_float(value: Formula, rounding: str = EXACT) -> Formula:
     return converted(value, f32, rounding)
 
 
+def accumulated(value: Formula) -> Formula:
+    """As the f32 or i32 in which a row of it is reduced."""
+    return value.convert(*(("arith.extf", f32) if value.is_float else ("arith.extsi", i32)))
+
+
 def as_halves(value: Formula) -> Formula:
     """The f16 from which a cast makes the byte in memory of an i8 or an i1."""
     if value.type == i1:

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
-from xdsl.dialects.builtin import f32, i1, i8
+from xdsl.dialects.builtin import f16, i1, i8
 
 from ..analysis.formulas import READ, Access, Formula
 from ..analysis.nests import Fold, Nest, Output
@@ -16,13 +16,16 @@ from ..analysis.subscripts import Subscript
 from ..dialects import ascm
 from ..dialects.layout import align_up
 from ..targets.chips import BLOCK_BYTES, MAX_REPEATS, REGISTER_BLOCKS, REGISTER_BYTES
-from .ascm_axes import Addresses, Axes, access_of, reduction_kind
-from .ascm_formulas import CAST, EXACT, as_halves, legal
+from .ascm_axes import Addresses, Axes, access_of
+from .ascm_formulas import CAST, EXACT, accumulated, as_halves, legal
 from .ascm_slots import Stage, Temporary, steps_for
 from .ascm_steps import Step, Steps, folding_instruction
 
+BANK_ROW_BYTES = 2 * REGISTER_BYTES
+"""Two sources of a repeat meet in no bank if they lie half of this apart."""
 MOST_CHUNKS_DOWN = 8
 """Longer rows are better swept along."""
+_ACROSS_LANES = {"arith.addf": "sum", "arith.maximumf": "max", "arith.minimumf": "min"}
 _BANDS = (128, 64, 32)
 """Each starts on a block, whatever the element."""
 
@@ -36,9 +39,14 @@ class Sizes(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Totals:
-    """Stands for the f32 that each row of a band reduces to."""
+    """Stands for the f32 or i32 that each row of a band reduces to."""
 
     fold: Fold
+
+    @property
+    def kind(self) -> str | None:
+        """What the instructions that reduce across lanes call it, if they can do it."""
+        return _ACROSS_LANES.get(self.fold.name)
 
 
 def temporary_bytes(temporary: Temporary, lanes: int, is_along: bool) -> int:
@@ -60,43 +68,44 @@ class Program:
         self._is_one_row = addresses.most_trips[axes.rows] == 1
         across = [each for each in nest.outputs if axes.lanes in nest.reduced_by(each)]
         down = [each for each in nest.outputs if axes.rows in nest.reduced_by(each)]
-        totals = {each: Totals(each.fold) for each in across if each.fold}
+        totals = {
+            each: Totals(Fold(each.fold.name, accumulated(each.fold.term)))
+            for each in across
+            if each.fold
+        }
         wanted = [
-            value.convert("arith.extf", f32) if output in across else _storable(value)
+            accumulated(value) if output in across else _storable(value)
             for output, value in zip(nest.outputs, values, strict=True)
         ]
         wanted += (self._finished(each, totals[each]) for each in across)
         roots = legal(wanted, {loop: addresses.most_trips[loop] for loop in axes})
-        steps = Steps(roots)
+        steps = Steps(roots, self.is_blocked)
 
         self.stores: dict[Access, Step] = {}
         self.sinks: dict[Step, Access | Totals] = {}
         for output, root in zip(nest.outputs, roots, strict=False):
             step, fold = steps.of(root), output.fold
-            if output in across:
-                sink = Step(root, ascm.ReduceBlockOp, (step,), keyword=reduction_kind(fold))
-                self.sinks[sink] = totals[output]
-            elif output in down and fold:
+            if output in across and (kind := totals[output].kind):
+                self.sinks[Step(root, ascm.ReduceBlockOp, (step,), keyword=kind)] = totals[output]
+            elif output in (*across, *down) and fold:
                 sink = Step(root, folding_instruction(fold.name, root.type), (step,))
-                self.sinks[sink] = access_of(output)
-            elif output.value.type in (i1, i8):
-                byte = Formula(CAST, i8, root.origin, (root,), EXACT)
-                self.stores[access_of(output)] = Step(
-                    byte, ascm.CastOp, (step,), None, "rint", root.type
-                )
+                self.sinks[sink] = totals.get(output) or access_of(output)
             else:
-                self.stores[access_of(output)] = step
-        self._finishes = dict(
-            zip(map(access_of, across), map(steps.of, roots[len(values) :]), strict=True)
-        )
+                self.stores[access_of(output)] = _stored(output, step)
+        self._finishes = {
+            access_of(output): _stored(output, steps.of(root))
+            for output, root in zip(across, roots[len(values) :], strict=True)
+        }
         self._save_overwritten()
 
     def _finished(self, output: Output, totals: Totals) -> Formula:
         index = (Subscript.of(self.axes.rows),)
-        total = Formula(READ, f32, output.value.origin, detail=Access(totals, index))
+        total = Formula(
+            READ, totals.fold.term.type, output.value.origin, detail=Access(totals, index)
+        )
         before = replace(output.previous, name=READ, detail=access_of(output))
-        both = before.convert("arith.extf", f32).apply(totals.fold.name, total)
-        return both.convert("arith.truncf", before.type)
+        both = accumulated(before).apply(totals.fold.name, total)
+        return _storable(both.convert(f"arith.trunc{'f' if both.is_float else 'i'}", before.type))
 
     def _save_overwritten(self) -> None:
         """An output that becomes another's value is saved before it is overwritten."""
@@ -107,7 +116,9 @@ class Program:
                 self.stores[access] = step.copied()
 
     def is_blocked(self, access: Access) -> bool:
-        reach = self.addresses.reach(access, self.axes)
+        reach = (
+            None if isinstance(access.source, Totals) else self.addresses.reach(access, self.axes)
+        )
         return reach is not None and reach.block_stride > 1
 
     def is_column(self, step: Step) -> bool:
@@ -148,6 +159,13 @@ def _storable(value: Formula) -> Formula:
     return as_halves(value) if value.type in (i1, i8) else value
 
 
+def _stored(output: Output, step: Step) -> Step:
+    if output.value.type not in (i1, i8):
+        return step
+    byte = Formula(CAST, i8, step.formula.origin, (step.formula,), EXACT)
+    return Step(byte, ascm.CastOp, (step,), None, "rint", f16)
+
+
 @dataclass(frozen=True)
 class Plan:
     columns: Stage
@@ -183,6 +201,8 @@ class Plan:
         """The widest pieces that fit, in the fewest strips."""
         lanes = self.lanes
         widest = min(-(-most_columns // lanes), MAX_REPEATS if self.is_along else MOST_CHUNKS_DOWN)
+        if folded := sum(each.kind is None for each in self.totals):  # A repeat for each block.
+            widest = min(widest, MAX_REPEATS // REGISTER_BLOCKS)
 
         def per_chunk(*stages: Stage) -> int:
             return sum(
@@ -194,9 +214,13 @@ class Plan:
         def fitted(band: int) -> Sizes:
             band = min(band, most_rows)
             fixed = len(self.scalars) + align_up(band, 8) * (len(self.spread) + len(self.totals))
-            in_band = per_chunk(self.rows, self.finish) + len(self.totals) * REGISTER_BYTES
+            in_band = (
+                per_chunk(self.rows, self.finish)
+                + (len(self.totals) + 2 * bool(folded)) * REGISTER_BYTES
+            )
             left = budget_bytes - fixed * BLOCK_BYTES - in_band * -(-band // lanes)
             left -= sum(slack_bytes(t, self.is_along) + BLOCK_BYTES for t in self.full.temporaries)
+            left -= max(len(self.full.temporaries) - 1, 0) * BANK_ROW_BYTES
             in_strip = per_chunk(self.full) + self.levels(widest) * BLOCK_BYTES
             chunks = max(min(widest, left // max(in_strip + per_chunk(self.columns), 1)), 1)
             room = (left - chunks * per_chunk(self.columns)) // in_strip if in_strip else 2**31

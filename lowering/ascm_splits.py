@@ -89,4 +89,7 @@ def ungrouped(
 
     outputs = tuple(map(within, nest.with_values(rewritten(nest.values, rule)).outputs))
     counts = [ceil_div(each, size) if n == loop else each for n, each in enumerate(extents)]
-    return Nest(op, (*nest.extents, ()), outputs), [*counts, Expr.of(size)]
+    return Nest(op, (*nest.extents, ()), outputs), [
+        *counts,
+        emitter.indices.minimum(Expr.of(size), extents[loop], here),
+    ]

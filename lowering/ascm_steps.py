@@ -1,13 +1,13 @@
 """Choosing the `ascm` instruction for each formula."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from xdsl.dialects.builtin import bf16, f16, f32, i1, i8, i16, i32
 from xdsl.ir import Attribute
 
-from ..analysis.formulas import COUNTER, READ, Formula, in_order
+from ..analysis.formulas import COUNTER, READ, Access, Formula, in_order
 from ..dialects import ascm
 from ..dialects.ascv import ui8, ui32
 from ..dialects.diagnostics import InputError
@@ -93,9 +93,10 @@ def check_types(values: Sequence[Formula], chip_name: str) -> None:
 
 
 class Steps:
-    """Of legal formulas."""
+    """Of legal formulas. Only a `Copy` has strides long enough for what `is_blocked`."""
 
-    def __init__(self, roots: Sequence[Formula]):
+    def __init__(self, roots: Sequence[Formula], is_blocked: Callable[[Access], bool]):
+        self._is_blocked = is_blocked
         formulas = in_order(roots, lambda each: each.is_uniform)
         self._uses = Counter([*roots, *(each for formula in formulas for each in formula.operands)])
         self._steps: dict[Formula, Step] = {}
@@ -131,7 +132,8 @@ class Steps:
     def _choose(self, formula: Formula) -> Step:
         name, operands = formula.name, formula.operands
         if name == READ:
-            return Step(formula, None)
+            given = Step(formula, None)
+            return given.copied() if self._is_blocked(formula.access) else given
         if name == COUNTER:
             return Step(formula, ascm.RampOp)
         if name == BITCAST:

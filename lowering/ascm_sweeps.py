@@ -175,6 +175,14 @@ class Sweeper:
         self._order(views)
         self._write(what, views, True, repeats, mask)
 
+    def each_row(
+        self, what: Call, views: Sequence[View], rows: Expr, repeats: Expr, mask: Expr
+    ) -> None:
+        if repeats != 0:
+            self._order(views)
+            for row in self._counted(rows, "row"):
+                self._write(what, [each.from_row(row) for each in views], True, repeats, mask)
+
     def sweep(self, what: Call, views: Sequence[View], piece: Piece) -> None:
         """The first view is the destination. Junk lanes are computed only into a temporary."""
         lanes, chunks, kind = Expr.of(piece.lanes), piece.chunks, what.kind

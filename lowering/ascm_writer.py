@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from dataclasses import replace
 from typing import cast
 
-from xdsl.dialects.builtin import f32, i32
+from xdsl.dialects.builtin import i32
 from xdsl.ir import SSAValue
 
 from ..analysis.expr import ONE, ZERO, Expr, call, ceil_div, round_up
@@ -15,15 +15,23 @@ from ..dialects.layout import align_up
 from ..dialects.memory import element_bytes, width_bytes
 from ..passes.generics import write_formulas
 from ..targets.chips import BLOCK_BYTES, REGISTER_BLOCKS, REGISTER_BYTES
-from .ascm_plan import MOST_CHUNKS_DOWN, Plan, Program, Totals, slack_bytes, temporary_bytes
+from .ascm_plan import (
+    BANK_ROW_BYTES,
+    MOST_CHUNKS_DOWN,
+    Plan,
+    Program,
+    Totals,
+    slack_bytes,
+    temporary_bytes,
+)
 from .ascm_scratch import Scratch
 from .ascm_slots import Stage, Temporary
-from .ascm_steps import Step
+from .ascm_steps import Kind, Step
 from .ascm_sweeps import Call, Piece, Sweeper, View
 
 _BLOCK = Expr.of(BLOCK_BYTES)
 _BLOCK_LANES = BLOCK_BYTES // 4
-"""Rows are reduced in f32."""
+"""Rows are reduced in 32 bits."""
 
 
 class PlanWriter:
@@ -43,6 +51,8 @@ class PlanWriter:
         most_columns, most_rows = (program.addresses.most_trips[loop] for loop in self._axes)
         self._sizes = plan.sizes(scratch.budget_bytes, most_rows, most_columns)
         self._used_bytes = 0
+        self._last_start: int | None = None
+        """Of the last temporary of the strips."""
         self._reserved: dict[object, range] = {}
         self._scalars: dict[Formula, SSAValue] = {}
         self._given: dict[Step, View] = {}
@@ -61,9 +71,10 @@ class PlanWriter:
         size_bytes = align_up(self._sizes.band_rows, REGISTER_BLOCKS) * BLOCK_BYTES
         return self._temporary(key, size_bytes, _BLOCK, Expr.of(REGISTER_BYTES))
 
-    def _totals(self, totals: Totals) -> View:
+    def _totals(self, key: object) -> View:
+        """An element for each row."""
         size_bytes = align_up(self._sizes.band_rows, self._lanes) * 4
-        return self._temporary((totals, "sums"), size_bytes, ZERO, Expr.of(REGISTER_BYTES))
+        return self._temporary((key, "sums"), size_bytes, ZERO, Expr.of(REGISTER_BYTES))
 
     def _operand(self, access: Access) -> View:
         if isinstance(access.source, Totals):
@@ -86,6 +97,11 @@ class PlanWriter:
             each = Expr.of(self._lanes // 8)
             run = round_up(each * (piece.chunks if piece.is_along else piece.rows), BLOCK_BYTES)
             row, chunk = (run, each) if piece.is_along else (each, run)
+        if stage is self._plan.full and step.width_bytes and slot not in self._reserved:
+            if self._last_start is not None:
+                skewed = self._last_start + BANK_ROW_BYTES // 2
+                self._used_bytes += (skewed - self._used_bytes) % BANK_ROW_BYTES
+            self._last_start = self._used_bytes
         size_bytes = temporary_bytes(slot, self._lanes, piece.is_along) * piece.most_chunks
         size_bytes = align_up(size_bytes, BLOCK_BYTES) + slack_bytes(slot, piece.is_along)
         return self._temporary(slot, size_bytes, row, chunk)
@@ -120,7 +136,8 @@ class PlanWriter:
                 self._compute(step, view(step), sources, piece)
             elif isinstance(target := self._program.sinks[step], Totals):
                 blocks = self._in_band(target).from_row(first_row or ZERO)
-                self._reduce(self._call(step), sources[0], piece, blocks)
+                reduce = self._reduce if target.kind else self._fold_blocks
+                reduce(self._call(step), sources[0], piece, blocks)
             else:
                 total = self._operand(target)
                 self._sweeper.sweep(self._call(step), [total, sources[0], total], piece)
@@ -169,6 +186,40 @@ class PlanWriter:
             )
         self._sweeper.sweep(what, [replace(blocks, chunk_pitch_bytes=_BLOCK), source], piece)
 
+    def _fold_blocks(self, what: Call, source: View, piece: Piece, blocks: View) -> None:
+        """With no instruction that reduces, each block of a row is a repeat of its own."""
+        sweeper, whole = self._sweeper, piece.columns // _BLOCK_LANES
+        source = replace(source, chunk_pitch_bytes=_BLOCK * source.block_stride)
+        total, rest = replace(blocks, chunk_pitch_bytes=ZERO), piece.columns % _BLOCK_LANES
+        for first, repeats, mask in (
+            (ZERO, whole, _BLOCK_LANES),
+            (whole, ceil_div(rest, _BLOCK_LANES), rest),
+        ):
+            views = [total, source.from_chunk(first), total]
+            sweeper.each_row(what, views, piece.rows, repeats, Expr.of(mask))
+
+    def _sum_up(self, what: Call, totals: Totals, rows: Expr) -> None:
+        """From a block for each row of the band to an element for each."""
+        sweeper, sums, blocks = self._sweeper, self._totals(totals), self._in_band(totals)
+        if totals.kind:
+            views = [replace(sums, chunk_pitch_bytes=_BLOCK), blocks]
+            sweeper.once(what, views, ceil_div(rows, REGISTER_BLOCKS), Expr.of(self._lanes))
+            return
+        offsets, lane = self._totals("offsets"), self._totals("lane")
+
+        def on_offsets(kind: Kind, number: int) -> None:
+            value = self._scalar(totals.fold.term.constant(number, i32))
+            sweeper.once(Call(kind, i32, value), [offsets] * len(kind.PORTS), rows, None)
+
+        gather = Call(ascm.GatherOp, what.element)
+        on_offsets(ascm.RampOp, 0)
+        on_offsets(ascm.MulsOp, BLOCK_BYTES)
+        sweeper.once(gather, [sums, blocks, offsets], rows, None)
+        with self._parts(Expr.of(_BLOCK_LANES - 1), _BLOCK_LANES, ONE, "lane"):
+            on_offsets(ascm.AddsOp, BLOCK_BYTES // _BLOCK_LANES)
+            sweeper.once(gather, [lane, blocks, offsets], rows, None)
+            sweeper.once(what, [sums, sums, lane], rows, None)
+
     @contextmanager
     def _parts(self, size: Expr, most: int, step: Expr, name: str) -> Generator[tuple[Expr, Expr]]:
         """The start and the length of each `step` of `size`."""
@@ -189,7 +240,7 @@ class PlanWriter:
         sweeper, plan, (lanes, rows) = self._sweeper, self._plan, self._axes
         extents, most_trips = self._addresses.extents, self._addresses.most_trips
         for step in plan.scalars:
-            block = replace(self._temporary(step, BLOCK_BYTES, ZERO, ZERO), block_stride=1)
+            block = self._temporary(step, BLOCK_BYTES, ZERO, ZERO)
             sweeper.once(self._call(step), [block], ONE, Expr.of(BLOCK_BYTES // step.width_bytes))
             self._given[step] = replace(block, block_stride=0)
         width, band = self._sizes.row_chunks * self._lanes, Expr.of(self._sizes.band_rows)
@@ -213,9 +264,7 @@ class PlanWriter:
         lanes = Expr.of(self._lanes)
         for totals in plan.totals:  # A short row leaves some of its block unwritten.
             identity = totals.fold.identity
-            fill = Call(
-                ascm.DuplicateOp, f32, self._scalar(identity.constant(identity.number or 0, f32))
-            )
+            fill = Call(ascm.DuplicateOp, identity.type, self._scalar(identity))
             sweeper.once(fill, [self._in_band(totals)], eights, lanes)
         self._run(plan.rows, band)
         for step in plan.spread:
@@ -235,8 +284,7 @@ class PlanWriter:
         self._position[self._axes.rows] = first
         for sink, totals in self._program.sinks.items():
             if isinstance(totals, Totals):
-                sums = replace(self._totals(totals), chunk_pitch_bytes=_BLOCK)
-                sweeper.once(self._call(sink), [sums, self._in_band(totals)], eights, lanes)
+                self._sum_up(self._call(sink), totals, count)
         self._run(plan.finish, band)
 
     def _strip_rows(self, row: Piece) -> Expr:

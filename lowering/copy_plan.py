@@ -308,7 +308,7 @@ class CopyPlanner:
         for bursts in outer:
             if is_whole and (gaps := self._block_gaps(run.count, bursts)) is not None:
                 instruction = asc.DataCopyOp
-            elif self._may_pad:
+            elif self._may_pad and self._may_step(run.count, bursts):
                 instruction, gaps = asc.DataCopyPadOp, self._padded_gaps(run.count, bursts)
             else:
                 continue
@@ -340,6 +340,13 @@ class CopyPlanner:
         gaps = [(pitch - elements * self._width) // BLOCK_BYTES for pitch in bursts.strides]
         fit = all(self._indices.lies_in(gap, 0, MAX_COPY_FIELD_BLOCKS, self._op) for gap in gaps)
         return gaps if fit else None
+
+    def _may_step(self, elements: Expr, bursts: _Dimension) -> bool:
+        """The runs of a sliding window overlap, which takes a negative gap."""
+        pitch = bursts.strides[0].constant
+        if pitch is None or asc.chip_of(self._op).copy_gaps_may_be_negative or self._on_chip[0]:
+            return True
+        return self._most(elements) * self._width <= pitch
 
     def _padded_gaps(self, elements: Expr, bursts: _Dimension) -> Sequence[Expr]:
         """Bursts overlap only in a GM source. A lone one may be longer than its pitch, though."""

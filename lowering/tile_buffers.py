@@ -95,8 +95,12 @@ def allocate(
     most: Mapping[int, int],
     within_bytes: int | None,
     before: Operation,
+    is_skewed: bool = False,
 ) -> SSAValue:
-    """With `within_bytes` the strides follow the `sizes`; without, they suit the `most`."""
+    """With `within_bytes` the strides follow the `sizes`; without, they suit the `most`.
+
+    In a skewed tile, what an instruction reads across lies an odd number of blocks apart.
+    """
     bounds = [digit_room(each, most[each.loop]) for each in tile.coordinates]
     writer = _LayoutWriter(tile, shape_in(tile, sizes), bounds)
     stride, most_bytes = Expr.of(tile.step_bytes), tile.step_bytes
@@ -108,6 +112,11 @@ def allocate(
             own = writer.extents[digit.loop]
             extent = round_up(ceil_div(sizes[digit.loop], digit.group), granule)
             size = Size(1, own.symbol, granule) if own.symbol else Size(extent.constant or 1)
+        is_across = position == 1
+        if tile.digits[0].modulus:
+            is_across = position > 0 and digit.loop == tile.digits[0].loop
+        if is_skewed and is_across:
+            stride = Expr.of(most_bytes := most_bytes | BLOCK_BYTES)
         pitch = writer.size("pitch", stride, BLOCK_BYTES, most_bytes // BLOCK_BYTES)
         writer.modes[digit] = Mode(size, pitch)
         stride, most_bytes = stride * extent, most_bytes * room

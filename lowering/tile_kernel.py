@@ -142,7 +142,9 @@ class _Version:
     def _allocate(self, box: _Box, tile: Tile, before: Operation) -> SSAValue:
         at_bounds, needed = self._sizer.size_bytes(tile, self._elements)
         within = needed if needed < at_bounds else None
-        return allocate(self._emitter, tile, box.sizes, self._most, within, before)
+        # With registers, `asc-pad-layout` does this once it has seen the accesses.
+        is_skewed = self._sizer.is_transposing and not asc.chip_of(before).has_registers
+        return allocate(self._emitter, tile, box.sizes, self._most, within, before, is_skewed)
 
     def _copy(self, box: _Box, tile: Tile, before: Operation) -> None:
         def values(exprs: Iterable[Expr], name: str) -> list[SSAValue]:
