@@ -40,9 +40,7 @@ def test_what_the_chip_lacks_is_refused_by_name(name, words):
 
 @pytest.mark.parametrize(
     ("path", "name"),
-    [
-        ("vectorize_ascm", name) for name in ("in_place", "triangle", "sums", "strips")
-    ]
+    [("vectorize_ascm", name) for name in ("in_place", "triangle", "sums", "strips")]
     + [("other_kernels", name) for name in ("window", "in_a_loop", "swap", "conditions")],
 )
 def test_a_kernel_computes_the_same_once_compiled(path, name, tmp_path):
@@ -80,7 +78,9 @@ def test_integer_ops_without_an_instruction_are_exact(op, function, bits):
     result = "i1" if "cmp" in op else f"i{bits}"
     module = lanewise(f"%r = arith.{op} %a, %b : i{bits}", [f"i{bits}"] * 2, result)
     run = api.run(module, FEW_CORES, {0: a, 1: b})
-    want = function(*(each % 2**bits if op[-2:] == "ui" or "uge" in op else each for each in (a, b)))
+    want = function(
+        *(each % 2**bits if op[-2:] == "ui" or "uge" in op else each for each in (a, b))
+    )
     assert run.findings == []
     np.testing.assert_array_equal(run.outputs["result0"], want.astype(f"i{bits // 8}"))
 
