@@ -81,7 +81,7 @@ class CompilePass(Pipeline):
     offset: int = LowerWorkspacesPass.offset
     relayout: bool = tunable(True)
     extent: int = ChooseLayoutsPass.extent
-    skip: bool = True
+    skip: bool = tunable(True)
     share: bool = tunable(True)
 
     def __post_init__(self) -> None:

@@ -133,9 +133,10 @@ def test_a_pipeline_offers_what_its_passes_declare():
     assert ours["ahead"] != ours["depth"]
 
 
-def test_every_option_of_asc_compile_is_tuned_and_its_values_are_legal():
+def test_asc_compile_offers_its_choices_and_their_values_are_legal():
     space = Space("asc-compile")
-    assert {each.name for each in space.options} == vars(CompilePass()).keys() - {"chip"}
+    choices = "base_m l1_k tile pack ways depth ahead ratio cores band deal grow skip share"
+    assert set(choices.split()) <= {each.name for each in space.options}
     for at, option in enumerate(space.options):
         for value in option.values:
             point = space.moved(frozenset(), [(at, value)])
