@@ -21,8 +21,6 @@ from .ascm_formulas import CAST, EXACT, accumulated, as_halves, legal
 from .ascm_slots import Stage, Temporary, steps_for
 from .ascm_steps import Step, Steps, folding_instruction
 
-BANK_ROW_BYTES = 2 * REGISTER_BYTES
-"""Two sources of a repeat meet in no bank if they lie half of this apart."""
 MOST_CHUNKS_DOWN = 8
 """Longer rows are better swept along."""
 _ACROSS_LANES = {"arith.addf": "sum", "arith.maximumf": "max", "arith.minimumf": "min"}
@@ -220,7 +218,6 @@ class Plan:
             )
             left = budget_bytes - fixed * BLOCK_BYTES - in_band * -(-band // lanes)
             left -= sum(slack_bytes(t, self.is_along) + BLOCK_BYTES for t in self.full.temporaries)
-            left -= max(len(self.full.temporaries) - 1, 0) * BANK_ROW_BYTES
             in_strip = per_chunk(self.full) + self.levels(widest) * BLOCK_BYTES
             chunks = max(min(widest, left // max(in_strip + per_chunk(self.columns), 1)), 1)
             room = (left - chunks * per_chunk(self.columns)) // in_strip if in_strip else 2**31

@@ -16,7 +16,6 @@ from ..dialects.memory import element_bytes, width_bytes
 from ..passes.generics import write_formulas
 from ..targets.chips import BLOCK_BYTES, REGISTER_BLOCKS, REGISTER_BYTES
 from .ascm_plan import (
-    BANK_ROW_BYTES,
     MOST_CHUNKS_DOWN,
     Plan,
     Program,
@@ -51,8 +50,6 @@ class PlanWriter:
         most_columns, most_rows = (program.addresses.most_trips[loop] for loop in self._axes)
         self._sizes = plan.sizes(scratch.budget_bytes, most_rows, most_columns)
         self._used_bytes = 0
-        self._last_start: int | None = None
-        """Of the last temporary of the strips."""
         self._reserved: dict[object, range] = {}
         self._scalars: dict[Formula, SSAValue] = {}
         self._given: dict[Step, View] = {}
@@ -97,11 +94,6 @@ class PlanWriter:
             each = Expr.of(self._lanes // 8)
             run = round_up(each * (piece.chunks if piece.is_along else piece.rows), BLOCK_BYTES)
             row, chunk = (run, each) if piece.is_along else (each, run)
-        if stage is self._plan.full and step.width_bytes and slot not in self._reserved:
-            if self._last_start is not None:
-                skewed = self._last_start + BANK_ROW_BYTES // 2
-                self._used_bytes += (skewed - self._used_bytes) % BANK_ROW_BYTES
-            self._last_start = self._used_bytes
         size_bytes = temporary_bytes(slot, self._lanes, piece.is_along) * piece.most_chunks
         size_bytes = align_up(size_bytes, BLOCK_BYTES) + slack_bytes(slot, piece.is_along)
         return self._temporary(slot, size_bytes, row, chunk)
