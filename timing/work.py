@@ -147,10 +147,13 @@ class Pricer:
         cycles = max(
             cycles + route.call_cycles + rows * route.row_cycles,
             route.least_cycles,
-            requests * traffic.rivals * wait_cycles,
+            rival_cycles := requests * traffic.rivals * wait_cycles,
             rows * slow * rates.missed_row_cycles,
             line_cycles,
         )
+        drawback = self._drawback(traffic, request_bytes) if rows > 1 or traffic.split else ""
+        if rival_cycles and rival_cycles == cycles:
+            drawback = "cores that all miss L2 on the same bytes at once"
         fetched_bytes = size_bytes * traffic.missed * (1 + traffic.split * rates.split_cost)
         written_bytes = size_bytes * traffic.written_back
         hbm_cost_bytes = (
@@ -174,7 +177,7 @@ class Pricer:
             shared=range(start, end),
             l1_cycles=size_bytes / rates.l1_bytes_per_cycle if "l1" in op.path else 0,
             detail=f"{rows:,} x {length:,} B" if rows > 1 else f"{length:,} B",
-            drawback=self._drawback(traffic, request_bytes) if rows > 1 or traffic.split else "",
+            drawback=drawback,
         )
 
     def _drawback(self, traffic: Traffic, request_bytes: int) -> str:

@@ -6,8 +6,10 @@ import numpy as np
 import pytest
 from xdsl.dialects import scf
 
-from support import EXAMPLES, assert_equivalent, failures, ops_named
+from support import EXAMPLES, assert_equivalent, compiled_example, failures, ops_named
 from xasc import api
+from xasc.api.oracle import Oracle
+from xasc.api.profiling import Profiler
 from xasc.frontend.mlir import entry_function
 from xasc.timing.runs import Given, Runs
 
@@ -187,3 +189,10 @@ def test_a_chain_of_products_above_its_diagonal():
 def test_kernels_by_hand(file, entry, name, values):
     path = EXAMPLES.parent / "tests" / "passes" / f"{file}.mlir"
     assert_equivalent(path, f"{SKIP},asc-share-blocks{{cores=2}}", {name: values}, entry=entry)
+
+
+def test_the_verdict_names_what_rounds_suffer_from():
+    sizes = {"b": 1, "n": 8, "s1": 4096, "s2": 4096, "d": 128}
+    compiled = compiled_example("flash_attention", "asc-compile{deal=rounds}")
+    oracle = Oracle(EXAMPLES / "flash_attention.py")
+    assert "all miss L2" in Profiler(entry_function(compiled.module), oracle).time(sizes).bound
