@@ -33,7 +33,8 @@ class Task(NamedTuple):
 
 def _product(name: str, example: str, s: Schedule) -> Task:
     options = f"base_m={s.base_m} base_n={s.base_n} base_k={s.base_k} l1_k={s.l1_k}"
-    options += f" band={s.band * s.block[0]}"
+    # No band gives the order of a schedule that deals out whole blocks of tiles.
+    options += f" band={s.band}" if s.block == (1, 1) else ""
     options += f" ratio={s.scale_k // s.l1_k}" if s.is_scaled else ""
     return Task(name, example, {"m": s.m, "n": s.n, "k": s.k}, f"asc-compile{{{options}}}", s)
 
