@@ -105,7 +105,7 @@ class _Aligner:
 
     def align_workspace(self, alloc: asc.AllocOp) -> None:
         """Raises `DeclinedError` if the rows stay misaligned. The start is aligned in any case."""
-        alloc.attributes[ALIGNMENT_ATTR] = IntegerAttr(self._alignment_bytes, i64)
+        self._indices.function.attributes[ALIGNMENT_ATTR] = IntegerAttr(self._alignment_bytes, i64)
         buffer, width = alloc.buffer, element_bytes(alloc.buffer)
         if buffer not in self.copies or (layout := declared_layout(buffer)) is None:
             return

@@ -6,7 +6,7 @@
 
 Run it after `asc-insert-sync`, which orders workspaces by their slots as it does on-chip buffers.
 `offset` puts each that many bytes into its allocation, as if a caller had handed over a part of its
-own. One that has an `asc.alignment` starts at the next multiple of that, as does each of its slots.
+own. If the function has an `asc.workspace_alignment`, each slot starts at a multiple of that.
 """
 
 from dataclasses import dataclass
@@ -28,17 +28,18 @@ from ..passes.emitter import Emitter, insert_before, replace_op
 from ..targets.chips import BLOCK_BYTES
 from .open_layouts import settle_open_layouts
 
-ALIGNMENT_ATTR = "asc.alignment"
+ALIGNMENT_ATTR = "asc.workspace_alignment"
+"""On a function, where it outlives the passes that replace buffers."""
 MOST_ALIGNMENT_BYTES = 4096
 
 
-def _alignment_bytes(alloc: asc.AllocOp) -> int:
-    if (asked := alloc.attributes.get(ALIGNMENT_ATTR)) is None:
+def _alignment_bytes(function: func.FuncOp) -> int:
+    if (asked := function.attributes.get(ALIGNMENT_ATTR)) is None:
         return BLOCK_BYTES
     size_bytes = asked.value.data if isinstance(asked, IntegerAttr) else 0
     if not 0 < size_bytes <= MOST_ALIGNMENT_BYTES or size_bytes % BLOCK_BYTES:
         wanted = f"a multiple of {BLOCK_BYTES}, up to {MOST_ALIGNMENT_BYTES}"
-        raise InputError(alloc, f"{ALIGNMENT_ATTR} takes {wanted}")
+        raise InputError(function, f"{ALIGNMENT_ATTR} takes {wanted}")
     return size_bytes
 
 
@@ -48,7 +49,7 @@ def _lower(emitter: Emitter, placement: Placement, offset_bytes: int) -> None:
         raise InputError(emitter.indices.function, f"%{placement.name} is no asc.alloc")
     launch = next((op for op in ancestors(alloc) if isinstance(op, asc.LaunchOp)), None)
     cores, core = (emitter.indices.expr(launch.count), Expr.of(launch.core)) if launch else (ONE, 0)
-    width, alignment_bytes = element_bytes(alloc.buffer), _alignment_bytes(alloc)
+    width, alignment_bytes = element_bytes(alloc.buffer), _alignment_bytes(emitter.indices.function)
     start_bytes = align_up(offset_bytes, alignment_bytes)
     slot_bytes = align_up(placement.slot_bytes, alignment_bytes)
     elements = cores * (placement.slots * slot_bytes // width) + start_bytes // width
@@ -92,4 +93,5 @@ class LowerWorkspacesPass(FunctionPass):
             emitter = Emitter(Indices(function))
             for placement in workspaces:
                 _lower(emitter, placement, self.offset)
+        function.attributes.pop(ALIGNMENT_ATTR, None)
         return bool(workspaces)

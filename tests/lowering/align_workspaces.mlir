@@ -70,8 +70,9 @@ func.func @read_by_a_scalar(%x: memref<512x256xf16>, %w: memref<256x776xf16>) ->
 }
 
 // CHECK-LABEL:  @workspaces
-// CHECK:        %wide = asc.alloc {asc.alignment = 512 : i64} : memref<16x160xf32, #asc.layout<(16:1024), (160:4)>
-// CHECK:        %small = asc.alloc {asc.alignment = 512 : i64} : memref<3x8xf32, #asc.workspace>
+// CHECK-SAME:   asc.workspace_alignment = 512
+// CHECK:        %wide = asc.alloc : memref<16x160xf32, #asc.layout<(16:1024), (160:4)>
+// CHECK:        %small = asc.alloc : memref<3x8xf32, #asc.workspace>
 // REMARK-NEXT:  the rows of %small are not padded: each copy moves one contiguous run
 // REMARK-NOT:   remark
 // PLACED-LABEL: @workspaces

@@ -32,9 +32,9 @@ func.func @squared_factor(%a: !a, %b: !b) -> !y {
   return %y : !y
 }"""
 
-SQUARED_PRODUCT = """!a = tensor<4096x64xf16>
-!b = tensor<64x4096xf16>
-!y = tensor<4096x4096xf32>
+SQUARED_PRODUCT = """!a = tensor<70x64xf16>
+!b = tensor<64x150xf16>
+!y = tensor<70x150xf32>
 func.func @squared_product(%a: !a, %b: !b) -> !y {
   %zero = arith.constant 0.0 : f32
   %zeros = tensor.splat %zero : !y
@@ -141,17 +141,19 @@ def test_a_vector_kernel_writes_padded_rows():
 
 
 def test_alignment_absorbs_the_offset_of_workspaces():
-    aligned, plain = (
-        time_us(SQUARED_PRODUCT, f"{A2} offset=32 align={on}") for on in ("true", "false")
+    """The kernel is pipelined, which replaces the workspace that the vector cores write."""
+    text = sum_by_token("%narrow", "!in")
+    at_zero, aligned, plain = (
+        time_us(text, f"{A2} relayout=false {options}", TOKENS, m=2048, n=2048)
+        for options in ("align=false", "offset=32", "offset=32 align=false")
     )
+    assert aligned == pytest.approx(at_zero, rel=0.01)
     assert aligned < 0.9 * plain
 
 
 @pytest.mark.parametrize("align", ["true", "false"])
 def test_workspaces_at_an_offset(align):
-    # A tile of 160 columns has rows of 640 B, of which the cube writes 512 B at a time.
-    text = SQUARED_PRODUCT.replace("x4096", "x150").replace("4096", "70")
-    assert_same_results(text, f"asc-compile{{{A2} offset=32 align={align}}}")
+    assert_same_results(SQUARED_PRODUCT, f"asc-compile{{{A2} offset=32 align={align}}}")
 
 
 def test_a_batch_in_the_middle_moves_outwards():
