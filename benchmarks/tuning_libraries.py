@@ -25,7 +25,6 @@ BUDGET, SEEDS = 30, (0, 1)
 KERNELS = {
     "matmul_bf16": {"m": 1024, "n": 4096, "k": 2048},
     "mx_matmul": {"m": 128, "n": 4096, "k": 8192},
-    "rms_norm": {"rows": 1024, "n": 1024},
 }
 SPACE = Space("asc-compile")
 CHOICES = [
