@@ -27,7 +27,9 @@ from .trace import Node, core_counts
 
 MAX_COPIES = 2**22
 """Of a kernel with more, only the first trips of the outer loops are sampled."""
-_TOUCHES = 2**15
+_TOUCHES, _MOST_TOUCHES = 2**15, 2**19
+_LEAST_SAMPLES_IN_L2 = 256
+"""With fewer, what fits in L2 would be a matter of chance."""
 _GOLDEN_RATIO = (5**0.5 - 1) / 2
 _MOST_CANDIDATES_PER_TOUCH = 16
 
@@ -69,8 +71,13 @@ class CacheModel:
                 moved_bytes[_buffer(node.op)] += count * node.numbers[0] * node.numbers[1]
         self._ops, self._buffers = list(self._calls), list(moved_bytes)
         share = min(1, MAX_COPIES / max(self._calls.total(), 1))
+        widest_bytes = rates.l2_bytes // _LEAST_SAMPLES_IN_L2
+        share = min(share, _MOST_TOUCHES * widest_bytes / max(moved_bytes.total(), 1))
         self._spacing_bytes = {
-            buffer: max(int(share * size * len(moved_bytes) / _TOUCHES), rates.request_bytes)
+            buffer: max(
+                min(int(share * size * len(moved_bytes) / _TOUCHES), widest_bytes),
+                rates.request_bytes,
+            )
             for buffer, size in moved_bytes.items()
         }
         self._moved_bytes, self._requested_bytes = Counter[Operation](), Counter[Operation]()

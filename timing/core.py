@@ -152,12 +152,17 @@ class Core:
         else:
             scalar.stalled_cycles += max(pipe.queue[0] - now, 0)
             scalar.ready = now = max(now, pipe.queue[0])
+            last_place = pipe.queue[work.count - 1]
             if pipe.held or not self._start(pipe, work, now):
                 pipe.held.append((work, now))
                 self.held_count += 1
             if work.call is not None:
                 self._queue_rest(scalar, pipe, work.op, work.call)
-        scalar.op_cycles[work.op] += work.issue_cycles
+            elif work.count > 1:
+                issued = now + (work.count - 1) * work.issue_cycles
+                scalar.ready = max(issued, last_place)
+                scalar.stalled_cycles += scalar.ready - issued
+        scalar.op_cycles[work.op] += work.issue_cycles * work.count
         return True
 
     def _queue_rest(self, scalar: Pipe, pipe: Pipe, vf: Operation, call: VectorTime) -> None:
@@ -197,7 +202,9 @@ class Core:
             self.flags[flag].append(max(start, pipe.done) + work.latency_cycles)
         pipe.ready = self._run(pipe, work, start) if work.cycles else start
         pipe.queue.append(start)
-        pipe.started += 1
+        for number in range(1, work.count):
+            pipe.queue.append(start + (pipe.ready - start) * number / work.count)
+        pipe.started += work.count
         return True
 
     def _run(self, pipe: Pipe, work: Work, start: float) -> float:

@@ -2,7 +2,7 @@
 
 from collections import deque
 from collections.abc import Callable, Hashable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 
 from xdsl.ir import Operation
@@ -19,6 +19,8 @@ MAX_STEPS = 2**22
 """That are timed one by one, on one core."""
 _MOST_PERIODS = 12
 """If the clocks still advance unevenly after so many, their means over the latter half count."""
+_LEAST_SKIPPED = 5
+"""A loop with fewer periods ends before it can be seen to settle."""
 _TOLERANCE = 1e-3
 
 
@@ -82,16 +84,38 @@ class Replay:
     ):
         """Without `skips`, every trip is timed."""
         self._core, self._launch, self._skips, self._steps = core, launch, skips, 0
-        self._pricer, self._work = pricer, cache(self._price)
+        self._pricer, self._work, self._burst = pricer, cache(self._price), cache(self._as_burst)
 
     def _price(self, node: Node, unit: int) -> Work:
         if node.kind == "step":
             return self._pricer.work(node, unit)
         return Work(node.op, SCALAR_PIPE, node.numbers[0] * self._pricer.rates.scalar_op_cycles)
 
+    def _as_burst(self, node: Node, unit: int) -> Work | None:
+        """A short loop of nothing but one load into L0, as one piece of work."""
+        (trip, *others), count = node.parts, node.numbers[0]
+        steps = () if others or trip.kind != "block" else trip.parts
+        if len(steps) != 1 or steps[0].kind != "step" or count > self._pricer.rates.queue_depth:
+            return None
+        work = self._work(steps[0], unit)
+        issue_cycles = work.issue_cycles + self._work(trip, unit).issue_cycles
+        if work.moved_bytes or not work.l1_cycles or work.cycles < issue_cycles:
+            return None
+        return replace(
+            work,
+            count=count,
+            issue_cycles=issue_cycles,
+            cycles=work.cycles * count,
+            l1_cycles=work.l1_cycles * count,
+            detail=f"{count} calls of {work.detail}",
+        )
+
     def run(self, node: Node, unit: int = 0) -> None:
         if node.kind == "repeat":
-            self._repeat(node, unit)
+            if self._skips and (burst := self._burst(node, unit)) is not None:
+                self._core.issue(unit, burst)
+            else:
+                self._repeat(node, unit)
         elif node.kind != "cores":
             self._core.issue(unit, self._work(node, unit))
             self._steps += 1
@@ -116,7 +140,7 @@ class Replay:
                     hint = "write each set of a flag before its wait"
                     raise InputError(core.first_wait(), f"{message}, and this still waits; {hint}")
                 raise InputError(node.op, f"{message}, and this loop does not settle")
-            if left < 2 or core.held_count or not self._skips:
+            if left < 2 or node.numbers[0] < _LEAST_SKIPPED or core.held_count or not self._skips:
                 states.clear()
                 continue
             state = _State.of(core)

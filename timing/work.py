@@ -61,6 +61,8 @@ class Work:
     """What makes a copy slower than its bytes alone would, to follow the words "slowed by"."""
     call: VectorTime | None = None
     """Of a vector function whose instructions the scalar unit queues one by one."""
+    count: int = 1
+    """How many like instructions it stands for. `issue_cycles` is of each, and `cycles` of all."""
 
 
 @dataclass(frozen=True)
