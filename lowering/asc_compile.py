@@ -90,7 +90,7 @@ class CompilePass(Pipeline):
 
     def _mixing(self, on_cube: dict[str, Any]) -> list[ModulePass]:
         grows = self.grow and not (self.base_m or self.base_n)
-        batching = BatchBlocksPass(blocks_m=self.blocks_m, blocks_n=self.blocks_n)
+        batching = BatchBlocksPass(self.blocks_m, self.blocks_n, self.base_m, self.base_n)
         return [
             BufferizePass(carried=False),
             *([GrowTilesPass(slots=self.slots)] if grows else []),

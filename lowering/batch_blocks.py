@@ -29,6 +29,9 @@ class BatchBlocksPass(FunctionPass):
 
     blocks_m: int = tunable(0, (1, 2, 4, 8))
     blocks_n: int = tunable(0, (1, 2, 4, 8))
+    base_m: int = 0
+    base_n: int = 0
+    """The sides of a block, if `asc-tile-mixed` is to be given them."""
 
     def __post_init__(self) -> None:
         check_range("blocks_m", self.blocks_m, 0, _MOST_BLOCKS)
@@ -39,6 +42,7 @@ class BatchBlocksPass(FunctionPass):
             return False
         for seed, plan in planned_groups(function):
             block = noted(seed, BLOCK_ATTR, 0) or [*plan.sizes.block.values(), 0][:2]
+            block = [self.base_m or block[0], block[1] and (self.base_n or block[1])]
             blocks = [
                 asked or (max(_SUMMED_SIDE // side, 1) if plan.sums and side else 1)
                 for asked, side in zip((self.blocks_m, self.blocks_n), block, strict=True)

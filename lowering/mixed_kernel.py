@@ -288,7 +288,7 @@ class MixedKernel:
         spans = [self._spans[axis] for axis in axes]
         total = kernel.product(result.name, spans[0], spans[1], end)
         if buffer is None:
-            box = dict(zip((M, N), spans, strict=True))
+            box = {M: spans[0], N: spans[1]}
             copy = self._cube.copy(total, self._view(result, axes, end), box, end)
             copy.atomic = UnitAttr() if product.adds else None
             return
