@@ -28,6 +28,9 @@ from .tuning_trials import Refused, Timed, Trials
 from .tuning_workers import workers
 
 DEFAULT_BUDGET = 50
+LEAST_DEFAULT_BUDGET = 16
+_DEFAULT_BUDGET_OPS = 60_000
+"""About a minute's worth on two cores. Unlike a time, it is the same on every machine."""
 MAX_JOBS = 64
 TRIES_PER_TIMED = 5
 """Candidates that are dropped or repeat a kernel are cheap, but not free."""
@@ -207,8 +210,13 @@ class _Tuning:
         )
 
 
-def _check_limits(budget: int, seconds: float | None, jobs: int) -> None:
-    if budget < 1:
+def _default_budget(compiled: ModuleOp) -> int:
+    affordable_count = _DEFAULT_BUDGET_OPS // sum(1 for _ in compiled.walk())
+    return max(min(affordable_count, DEFAULT_BUDGET), LEAST_DEFAULT_BUDGET)
+
+
+def _check_limits(budget: int | None, seconds: float | None, jobs: int) -> None:
+    if budget is not None and budget < 1:
         raise InputError(None, f"the budget must be at least 1 kernel, not {budget}")
     if seconds is not None and not seconds > 0:
         raise InputError(None, f"the time limit must be above 0 seconds, not {seconds:g}")
@@ -221,7 +229,7 @@ def tune(
     passes: Passes = "asc-compile",
     params: Mapping[str, Any] | None = None,
     *,
-    budget: int = DEFAULT_BUDGET,
+    budget: int | None = None,
     seconds: float | None = None,
     jobs: int = 1,
     check: Mapping[str, Sequence[Any]] | bool = True,
@@ -234,9 +242,11 @@ def tune(
     rtol: float | None = None,
     atol: float | None = None,
     progress: Progress = lambda count, best: None,
+    started: Callable[[int], object] = lambda budget: None,
 ) -> TuneReport:
     """Time up to `budget` different kernels for `params`, and check the fastest.
 
+    The default budget is smaller for a long kernel, and `started` is told what it is.
     The options that `passes` give stay fixed. The result depends on `seed`, and not on `jobs`.
     `check` is as in `compare`. Ctrl-C raises `TuneInterrupt`, which holds a report.
     """
@@ -253,10 +263,11 @@ def tune(
 
     trials = Trials(space, module, lambda compiled: profiler(compiled).time(params))
     try:
-        default = profiler(trials.compile(DEFAULTS)[1]())
+        default = profiler(compiled := trials.compile(DEFAULTS)[1]())
     except InputError as error:
         message = f"can't tune from -p {space.text(DEFAULTS)!r}: {error.message}"
         raise InputError(error.position, message) from None
+    started(budget := budget or _default_budget(compiled))
     timing = default.time(params)
     tuning = _Tuning(space, trials, Search(space, trials.time(DEFAULTS, timing), seed), params)
     if isinstance(check, bool):

@@ -100,7 +100,7 @@ def _parser() -> argparse.ArgumentParser:
             help="check at these values in place of the timed ones, as in n=1..9 or n=1,7,64",
         )
         checks.add_argument("--no-check", action="store_true", help="only time the pipelines")
-    tune.add_argument("--budget", type=int, metavar="N", help="kernels to time (default: 50)")
+    tune.add_argument("--budget", type=int, metavar="N", help="kernels to time (default: 16 to 50)")
     tune.add_argument("--seconds", type=float, metavar="S", help="end the search after this long")
     tune.add_argument("--jobs", type=int, metavar="N", help="processes (default: CPUs, up to 8)")
     profile.add_argument("--trace", metavar="T.json", help="write a trace that Perfetto opens")

@@ -9,7 +9,7 @@ from typing import Any
 from tqdm import tqdm
 
 from .. import api
-from ..api.tuning import DEFAULT_BUDGET, Candidate, TuneInterrupt, TuneReport
+from ..api.tuning import Candidate, TuneInterrupt, TuneReport
 from ..dialects.diagnostics import InputError
 from . import kernels, render, values
 from .common import source_of
@@ -126,10 +126,9 @@ def _default_jobs() -> int:
 def tune(options: argparse.Namespace) -> bool:
     if len(options.passes) > 1:
         raise InputError(None, "give -p once, with commas between the passes")
-    budget = DEFAULT_BUDGET if options.budget is None else options.budget
     sizes = values.by_name("--check", options.check, values.sweep)
     tqdm.monitor_interval = 0  # No thread, since the workers are forked.
-    bar = tqdm(total=max(budget, 1), unit="kernel", leave=False, disable=None, miniters=0)
+    bar = tqdm(unit="kernel", leave=False, disable=None, miniters=0)
 
     def progress(count: int, best: Candidate) -> None:
         bar.set_postfix_str(f"best {figure(best.time_us)} us", refresh=False)
@@ -141,7 +140,7 @@ def tune(options: argparse.Namespace) -> bool:
                 source_of(options.file, options),
                 options.passes[0] if options.passes else "asc-compile",
                 values.by_name("--set", options.set, values.parameter),
-                budget=budget,
+                budget=options.budget,
                 seconds=options.seconds,
                 jobs=_default_jobs() if options.jobs is None else options.jobs,
                 check=sizes or not options.no_check,
@@ -151,6 +150,7 @@ def tune(options: argparse.Namespace) -> bool:
                 rtol=options.rtol,
                 atol=options.atol,
                 progress=progress,
+                started=bar.reset,
             )
     except TuneInterrupt as interrupt:
         _print(interrupt.report, options.json)
