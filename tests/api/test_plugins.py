@@ -31,7 +31,7 @@ def test_the_example_works_as_a_package(tmp_path):
     found = subprocess.run(
         command, env=os.environ | {"PYTHONPATH": str(tmp_path / "site")}, capture_output=True
     )
-    assert b"asc-vectorize,my-reciprocals{limit=8}," in found.stdout, found.stderr
+    assert b"asc-vectorize{depth=2},my-reciprocals{limit=8}," in found.stdout, found.stderr
 
 
 @pytest.mark.parametrize(
