@@ -87,24 +87,18 @@ class _Aligner:
             for x in copies
         )
 
-    def _check_gain(
-        self, buffer: SSAValue, length_bytes: int, pitch_bytes: int, sweeps: int = 0
-    ) -> int:
-        """The aligned pitch. Raises `DeclinedError` if it does not pay."""
+    def _pays(self, buffer: SSAValue, length_bytes: int, pitch_bytes: int, sweeps: int = 0) -> bool:
         copies, padded_bytes = self.copies[buffer], align_up(pitch_bytes, self._alignment_bytes)
         if all(TiledRows(length_bytes, pitch_bytes, x.piece_bytes).is_one_run for x in copies):
-            raise DeclinedError("each copy moves one contiguous run, which padding would break up")
+            return False
         # A vector kernel then goes row by row through its dense operands too.
         loss = self._costs.of_sweep(length_bytes, pitch_bytes) - self._costs.of_sweep()
         before = self._cycles(copies, length_bytes, pitch_bytes)
         after = self._cycles(copies, length_bytes, padded_bytes) + sweeps * loss
-        if after > before * (1 - _LEAST_GAIN):
-            ratio = f"{after / before:.0%}"
-            raise DeclinedError(f"at {padded_bytes:,} B, its copies would take {ratio} of the time")
-        return padded_bytes
+        return after <= before * (1 - _LEAST_GAIN)
 
     def align_workspace(self, alloc: asc.AllocOp) -> None:
-        """Raises `DeclinedError` if the rows stay misaligned. The start is aligned in any case."""
+        """Raises `DeclinedError` if padding would pay but can't be done. Its start is aligned."""
         self._indices.function.attributes[ALIGNMENT_ATTR] = IntegerAttr(self._alignment_bytes, i64)
         buffer, width = alloc.buffer, element_bytes(alloc.buffer)
         if buffer not in self.copies or (layout := declared_layout(buffer)) is None:
@@ -113,9 +107,11 @@ class _Aligner:
         (length, _), *outer = order = sorted(modes, key=lambda mode: mode[1])
         if all(stride % self._alignment_bytes == 0 for _, stride in outer):
             return
+        if not (layout.symbols or self._pays(buffer, length * width, outer[0][1])):
+            return
         if layout.symbols or not is_private(buffer):
             raise DeclinedError("its layout changes at run time, or is addressed by the byte")
-        stride = self._check_gain(buffer, length * width, outer[0][1])
+        stride = align_up(outer[0][1], self._alignment_bytes)
         strides = {order[0]: width}
         for mode in outer:
             strides[mode], stride = stride, stride * mode[0]
@@ -127,26 +123,27 @@ class _Aligner:
         set_layout(alloc, padded, ())
 
     def align_temporary(self, alloc: memref.AllocOp) -> bool:
-        """Whether it has been padded. Raises `DeclinedError` if misaligned rows stay so."""
+        """Whether it is padded. Raises `DeclinedError` if that would pay but is ruled out."""
         indices, buffer, width = self._indices, alloc.memref, element_bytes(alloc.memref)
         length, granule = indices.shape(buffer)[-1], self._alignment_bytes // width
         if indices.is_multiple(length, granule, alloc):
             return False
         if length.constant is not None:
-            rows = PaddedRows(indices, alloc)
             length_bytes = length.constant * width
-            pitch = Expr.of(
-                self._check_gain(buffer, length_bytes, length_bytes, rows.sweeps) // width
-            )
+            pitch = Expr.of(align_up(length.constant, granule))
         else:
             # Rows that are short at run time stay dense, and others are taken to be ragged.
             short = max(min(each.piece_bytes for each in self.copies[buffer]) // width, granule)
             most = indices.bounds(length, alloc)[1] or max(_LONG_ROW_ELEMENTS, 2 * short)
             if most <= short:
                 return False
-            rows, ragged_bytes = PaddedRows(indices, alloc), ((most - 1) | 1) * width
-            self._check_gain(buffer, ragged_bytes, ragged_bytes, rows.sweeps)
+            length_bytes = ((most - 1) | 1) * width
             pitch = call("select", length - short - 1, round_up(length, granule), length)
+        if not self._pays(buffer, length_bytes, length_bytes):
+            return False
+        rows = PaddedRows(indices, alloc)
+        if not self._pays(buffer, length_bytes, length_bytes, rows.sweeps):
+            return False
         rows.pad(Emitter(indices), pitch)
         return True
 

@@ -8,7 +8,7 @@ The copy lies in memory, so no later pass fuses it away. A sum across tiles take
 itself, and its readers index it to match. Run it just before `asc-tile-mixed`.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from math import prod
@@ -38,7 +38,7 @@ from .transposing import Transposer, is_only_swept, operand_behind
 from .windows import Windows
 
 _LEAST_GAIN = 0.05
-"""Of a tensor's copies. Below this, its rows count as good enough."""
+"""Of a tensor's copies or a kernel's time. Below this, rows count as good enough."""
 
 
 @dataclass(eq=False)
@@ -56,6 +56,14 @@ class _Candidate:
     @property
     def is_sum(self) -> bool:
         return next(iter(self.rows)).side is None
+
+    @property
+    def passes(self) -> int:
+        return sum(each.passes for each in self.rows)
+
+    @property
+    def run_bytes(self) -> int:
+        return next(iter(self.rows)).rows.run_bytes
 
 
 def _contractions(function: func.FuncOp) -> list[ContractionOperation]:
@@ -146,12 +154,23 @@ class _Chooser:
                 candidate.gain_cycles += before - after
         return sorted(found.values(), key=lambda each: each.cost_cycles / each.gain_cycles)
 
+    def _cycles(self, traffic: Traffic, contiguous: Iterable[_Candidate]) -> float:
+        rows = {stream: new for each in contiguous for stream, new in each.rows.items()}
+        return traffic.cycles(self._costs, rows)
+
+    def missed(
+        self, traffic: Traffic, candidates: Sequence[_Candidate], chosen: Sequence[_Candidate]
+    ) -> list[_Candidate]:
+        """Those that stay strided and are moved again and again, if the kernel is slower for it."""
+        rest = [each for each in candidates if each not in chosen and each.passes > 1]
+        now, best = self._cycles(traffic, chosen), self._cycles(traffic, [*chosen, *rest])
+        return rest if now - best > max(now * _LEAST_GAIN, self._costs.rates.launch_cycles) else []
+
     def chosen(self, traffic: Traffic, candidates: Sequence[_Candidate]) -> list[_Candidate]:
         """One may gain nothing while another pipe is busier, so they are tried together."""
 
         def cycles(subset: Sequence[_Candidate]) -> float:
-            rows = {stream: new for each in subset for stream, new in each.rows.items()}
-            return traffic.cycles(self._costs, rows) + sum(each.cost_cycles for each in subset)
+            return self._cycles(traffic, subset) + sum(each.cost_cycles for each in subset)
 
         factors, sums = ([x for x in candidates if x.is_sum == kind] for kind in (False, True))
         subsets = (
@@ -162,21 +181,30 @@ class _Chooser:
         return min(subsets, key=cycles)
 
 
-def _what_it_costs(candidate: _Candidate) -> str:
-    passes, rows = sum(each.passes for each in candidate.rows), next(iter(candidate.rows)).rows
-    how_often = "once" if passes == 1 else f"about {passes:,} times"
-    name, verb = name_of(candidate.tensor), "added to" if candidate.is_sum else "read"
-    return f"%{name} is {verb} {how_often} in strided rows of {rows.run_bytes:,} B"
+def _listed(values: Iterable[SSAValue]) -> str:
+    *others, last = (f"%{name_of(each)}" for each in dict.fromkeys(values))
+    return f"{', '.join(others)} and {last}" if others else last
 
 
-def _advice(candidate: _Candidate) -> str:
-    """What the caller could do, at no cost to the kernel."""
-    tensor, root, order = name_of(candidate.tensor), name_of(candidate.root), [*candidate.order]
-    if not function_of(candidate.root):
-        return f"it would be contiguous with its axes in the order {order}"
-    is_same = len(shape_of(candidate.tensor)) == len(shape_of(candidate.root))
-    axes = "its axes" if is_same else f"the axes of %{tensor}"
-    return f"pass %{root} with {axes} in the order {order}"
+def _message(alike: Sequence[_Candidate], reason: str | None) -> str:
+    """What they cost and what the caller could do. `reason` is why they aren't transposed."""
+    first, tensors = alike[0], _listed(each.tensor for each in alike)
+    they, are, their = ("they", "are", "their") if alike[1:] else ("it", "is", "its")
+    least, most = (pick(each.passes for each in alike) for pick in (min, max))
+    how_often = f"about {most:,} times" if least == most else f"up to {most:,} times"
+    verb = "added to" if first.is_sum else "read"
+    cost = f"{tensors} {are} {verb} {how_often if most > 1 else 'once'}"
+    cost += f" in strided rows of {first.run_bytes:,} B"
+    order = f"in the order {[*first.order]}"
+    if function_of(first.root):
+        is_same = all(len(shape_of(x.tensor)) == len(shape_of(x.root)) for x in alike)
+        axes = f"{their} axes" if is_same else f"the axes of {tensors}"
+        advice = f"pass {_listed(each.root for each in alike)} with {axes} {order}"
+    else:
+        advice = f"{they} would be contiguous with {their} axes {order}"
+    if reason is None:
+        return f"{cost}, so {they} {are} transposed first; to save that, {advice}"
+    return f"{cost}, but {reason}; {advice}"
 
 
 @dataclass(frozen=True)
@@ -189,6 +217,17 @@ class ChooseLayoutsPass(FunctionPass):
     def __post_init__(self) -> None:
         check_range("extent", self.extent, 1, 2**31)
 
+    def _report(self, traffic: Traffic, outcomes: Mapping[_Candidate, str | None]) -> None:
+        """Tensors of a kernel that fare alike share a remark."""
+        groups: dict[Hashable, list[_Candidate]] = {}
+        for each, reason in outcomes.items():
+            key = reason, each.order, each.run_bytes, each.is_sum, function_of(each.root)
+            groups.setdefault(key, []).append(each)
+        basis = f" (run-time extents are assumed to be extent={self.extent})"
+        for alike in groups.values():
+            message = _message(alike, outcomes[alike[0]]) + basis * traffic.assumes_extent
+            remark(next(iter(alike[0].rows)).product.op, self.name, message)
+
     def _choose(self, chooser: _Chooser, traffic: Traffic) -> bool:
         candidates, reasons = chooser.candidates(traffic), dict[_Candidate, str]()
         for each in (each for each in candidates if not each.is_sum):
@@ -197,17 +236,16 @@ class ChooseLayoutsPass(FunctionPass):
             except DeclinedError as reason:
                 reasons[each] = str(reason)
         chosen = chooser.chosen(traffic, [each for each in candidates if each not in reasons])
-        for each in candidates:
-            op, text = next(iter(each.rows)).product.op, _what_it_costs(each)
-            if each not in chosen:
-                reason = reasons.get(each, "a transposition would cost more than it gains")
-                remark(op, self.name, f"{text}, but {reason}; {_advice(each)}")
-            elif each.is_sum:
+        outcomes: dict[_Candidate, str | None] = {
+            each: None for each in chosen if function_of(each.root) and not each.is_sum
+        }
+        for each in chooser.missed(traffic, candidates, chosen):
+            outcomes[each] = reasons.get(each, "a transposition would cost more than it gains")
+        self._report(traffic, outcomes)
+        for each in (each for each in candidates if each in chosen):
+            if each.is_sum:
                 chooser.transposer.reorder_sum(each.tensor, each.order, traffic.ops)
             else:
-                if function_of(each.root):
-                    message = f"{text}, so it is transposed first; to save that, {_advice(each)}"
-                    remark(op, self.name, message)
                 readers = [(stream.product.op, stream.side or 0) for stream in each.rows]
                 chooser.transposer.copy_factor(each.tensor, each.order, readers, traffic.ops)
         return bool(chosen)

@@ -57,6 +57,7 @@ class Traffic:
     ops: Sequence[Operation]
     streams: Sequence[Stream]
     cube_cycles: float
+    assumes_extent: bool = False
 
     def cycles(self, costs: CopyCosts, changed: Mapping[Stream, TiledRows]) -> float:
         """Of the busiest of the cube, its two routes and L2, with other rows for some streams."""
@@ -160,7 +161,7 @@ class TrafficEstimator:
 
         Cores that run side by side differ in the first axis of `tiled`.
         """
-        guesses, chip = self._guesses, self._chip
+        guesses, chip, assumptions = self._guesses, self._chip, self._guesses.assumptions
         streams, cube_cycles, depths = list[Stream](), 0.0, RATES[chip.name].cube_depths
         for product, loops in _with_loops(steps):
             op, own = product.op, pieces[product]
@@ -193,7 +194,7 @@ class TrafficEstimator:
                     length_bytes = min(extents[inner], tiled.get(inner, extents[inner])) * width
                     rows = TiledRows(length_bytes, length_bytes, own[inner] * width)
                     streams.append(Stream(product, side, rows, size_bytes, passes))
-        return Traffic(ops, streams, cube_cycles)
+        return Traffic(ops, streams, cube_cycles, guesses.assumptions > assumptions)
 
     def _dense_result(self, product: Product) -> Array:
         result = product.op.results[0]

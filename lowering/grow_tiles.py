@@ -12,7 +12,6 @@ from dataclasses import dataclass
 from xdsl.dialects import func
 
 from ..dialects import asc
-from ..dialects.diagnostics import remark
 from ..passes.base import DeclinedError, FunctionPass, check_range, tunable
 from .grids import MOST_DEPTH
 from .mixed_notes import BLOCK_ATTR, MOST_NOTED, note, planned_groups
@@ -29,34 +28,27 @@ class GrowTilesPass(FunctionPass):
     def __post_init__(self) -> None:
         check_range("slots", self.slots, 1, MOST_DEPTH)
 
-    def _doubled(self, sizer: Sizer, block: dict[int, int]) -> dict[int, int]:
-        """Along the shorter side if that fits. Raises `DeclinedError`."""
-        reason = DeclinedError("it holds all that there is")
+    def _doubled(self, sizer: Sizer, block: dict[int, int]) -> dict[int, int] | None:
+        """Along the shorter side if that fits."""
         for axis in sorted(block, key=block.__getitem__):
             larger = block | {axis: 2 * block[axis]}
             if block[axis] >= min(sizer.most[axis] or MOST_NOTED, MOST_NOTED // 2):
                 continue
             try:
                 needed_bytes = sizer.ub_bytes(sizer.resized(list(larger.values())), self.slots)
-            except DeclinedError as excess:
-                reason = excess
+            except DeclinedError:
                 continue
             if needed_bytes <= sizer.chip.spaces["ub"].usable_bytes:
                 return larger
-            reason = DeclinedError(f"UB has no room for {self.slots} slots of a larger one")
-        raise reason
+        return None
 
     def rewrite(self, function: func.FuncOp) -> bool:
         if asc.chip_of(function).meets_on_chip:
             return False
         for seed, plan in planned_groups(function):
             block = dict(plan.sizes.block)
-            try:
-                while BLOCK_ATTR not in seed.attributes:
-                    block = self._doubled(plan.sizer, block)
-            except DeclinedError as reason:
-                if block == plan.sizes.block:
-                    remark(seed, self.name, f"the block stays as it is: {reason}")
-                else:
-                    note(seed, BLOCK_ATTR, list(block.values()))
+            while BLOCK_ATTR not in seed.attributes and (new := self._doubled(plan.sizer, block)):
+                block = new
+            if block != plan.sizes.block:
+                note(seed, BLOCK_ATTR, list(block.values()))
         return False

@@ -20,6 +20,8 @@ class Guesses:
 
     def __init__(self, indices: Indices, windows: Windows, extent: int):
         self.indices, self._extent = indices, extent
+        self.assumptions = 0
+        """How often `extent` has stood in for an index."""
         self._narrower: dict[Expr, Expr] = {}
         """For an index: another that equals it, and may be better bounded."""
         for op in list(indices.function.walk()):
@@ -47,6 +49,7 @@ class Guesses:
     def _within_bounds(self, expr: Expr, at: Operation) -> int:
         least, most = self.indices.bounds(self._narrower.get(expr, expr), at)
         least = max(least or 0, 0)
+        self.assumptions += most is None or (least + most) // 2 > self._extent
         return max(least, self._extent if most is None else min((least + most) // 2, self._extent))
 
     def of(self, expr: Expr, at: Operation) -> int:

@@ -298,7 +298,7 @@ class PipelineCubeVectorPass(FunctionPass):
             except DeclinedError as declined:
                 reason = declined
                 continue
-            if reason is not None:
+            if reason is not None and depth == 1:
                 remark(loop, self.name, f"the depth of this loop is {depth}: {reason}")
             _pipeline(function, loop, stages, rings, depth)
             return True

@@ -48,9 +48,9 @@ func.func @argument(%a: tensor<16384x4100xf16>, %v: tensor<4100x256xf16>) -> ten
   return %y : tensor<16384x256xf16>
 }
 
+// Padding would break up the one run that each copy moves. Nothing is lost, so there is no remark.
 // CHECK-LABEL: @one_run
 // CHECK:       memref.alloc() : memref<512x40xf16>
-// REMARK-NEXT: the rows of %{{\w+}} are not padded: each copy moves one contiguous run, which padding would break up
 func.func @one_run(%a: tensor<512x40xf16>, %v: tensor<40x256xf16>) -> !x {
   %no_y = arith.constant dense<0.0> : !x
   %e = arith.mulf %a, %a : tensor<512x40xf16>
@@ -73,7 +73,6 @@ func.func @read_by_a_scalar(%x: memref<512x256xf16>, %w: memref<256x776xf16>) ->
 // CHECK-SAME:   asc.workspace_alignment = 512
 // CHECK:        %wide = asc.alloc : memref<16x160xf32, #asc.layout<(16:1024), (160:4)>
 // CHECK:        %small = asc.alloc : memref<3x8xf32, #asc.workspace>
-// REMARK-NEXT:  the rows of %small are not padded: each copy moves one contiguous run
 // REMARK-NOT:   remark
 // PLACED-LABEL: @workspaces
 // PLACED:       %smalls = memref.alloc() : memref<384xf32>

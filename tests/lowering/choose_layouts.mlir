@@ -16,7 +16,7 @@
 // CHECK-NEXT:  materialize_in_destination %[[TURNED]] in writable %v_packed
 // TILED-LABEL: @batch_in_the_middle
 // TILED:       asc.view %v_packed {{.*}} #asc.layout<(4096:128), (64:2)>>
-// REMARK:      choose_layouts.mlir:23:3: remark: %v is read about 32 times in strided rows of 128 B, so it is transposed first; to save that, pass %v with its axes in the order [1, 0, 2]
+// REMARK:      choose_layouts.mlir:23:3: remark: %v is read about 32 times in strided rows of 128 B, so it is transposed first; to save that, pass %v with its axes in the order [1, 0, 2] [asc-choose-layouts]
 func.func @batch_in_the_middle(%p: !p, %v: !v) -> !o {
   %zero = arith.constant 0.0 : f32
   %zeros = tensor.splat %zero : !o
@@ -57,9 +57,9 @@ func.func @rows_of_whole_requests(%p: !p, %v: tensor<4096x8x256xf16>) -> tensor<
   return %o : tensor<8x4096x256xf32>
 }
 
+// It gets no remark either.
 // CHECK-LABEL: @read_once
 // CHECK-NOT:   _packed
-// REMARK-NEXT: %v is read once in strided rows of 128 B, but a transposition would cost more than it gains; pass %v with its axes in the order [1, 0, 2]
 func.func @read_once(%p: tensor<8x128x4096xf16>, %v: !v) -> tensor<8x128x64xf32> {
   %zero = arith.constant 0.0 : f32
   %zeros = tensor.splat %zero : tensor<8x128x64xf32>

@@ -1,5 +1,5 @@
 // RUN: xasc-opt %s -p 'asc-generalize,asc-fuse,asc-grow-tiles' 2> %t.err | tee %t.mlir | filecheck %s
-// RUN: filecheck %s --check-prefix REMARK --input-file %t.err
+// RUN: not grep asc-grow-tiles %t.err
 // RUN: xasc-opt %t.mlir -p asc-tile-mixed | filecheck %s --check-prefix TILED
 
 !half = tensor<?x?xf16>
@@ -25,9 +25,11 @@ func.func @two_layers(%x: !half, %w1: !half, %w2: !weights, %like: !wide, %out: 
   return %y : !sum
 }
 
+// A block that fills UB loses nothing, so it gets neither a note nor a remark.
 // CHECK-LABEL: @full_already
 // CHECK-NOT:   asc.block
-// REMARK:      remark: the block stays as it is: with {{.*}} UB needs 278,528 B and has 188,416 B
+// TILED-LABEL: @full_already
+// TILED:       %c_ub = asc.alloc : memref<64x256xf32
 func.func @full_already(%a: !half, %b: !half, %like: !wide) -> !wide {
   %zero = arith.constant 0.0 : f32
   %zeros = linalg.fill ins(%zero : f32) outs(%like : !wide) -> !wide

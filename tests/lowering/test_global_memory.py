@@ -172,7 +172,7 @@ def test_short_extents_keep_the_layout():
         module, f"asc-set-chip{{{A2}}},asc-generalize,asc-choose-layouts{{extent=128}}"
     )
     assert "v_packed" not in allocations(result.module)
-    assert "pass %v with its axes in the order [1, 2, 0, 3]" in result.remarks[0].message
+    assert not result.remarks
 
 
 TO_LAUNCHES = f"asc-set-chip{{{A2}}},asc-generalize,asc-fuse,asc-choose-layouts,asc-tile-mixed"
