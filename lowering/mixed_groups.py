@@ -1,9 +1,10 @@
 """Which ops share a mixed kernel, and why their neighbours don't."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 from contextlib import suppress
 
 from xdsl.dialects import bufferization, func, scf
+from xdsl.dialects.linalg.attrs import IteratorType
 from xdsl.dialects.linalg.ops import GenericOp
 from xdsl.ir import Operation, SSAValue
 
@@ -80,24 +81,45 @@ def _with_partners(group: Sequence[Operation], reader: Operation) -> list[Operat
     return ordered
 
 
-def _block_chain(seed: Operation) -> tuple[list[Operation], list[Operation], list[Operation]]:
+def _block_chain(
+    seed: Operation, apart: Container[Operation] = ()
+) -> tuple[list[Operation], list[Operation], list[Operation]]:
     """The lane-wise work on a product, up to the next products.
 
     It gives all of those ops, the products that end them, and what reads these in between.
+    Those in `apart` count among the last, with what reads them.
     """
     ops, ends, after = [seed], list[Operation](), list[Operation]()
     for op in _after(seed):
         makers = {x.owner for x in (*op.operands, *captured_by(op))}
         if not (touches_no_memory(op) or is_final_write(op) or isinstance(op, MatrixProduct)):
             break
-        if not makers.isdisjoint((*ends, *after)):
+        if op in apart or not makers.isdisjoint((*ends, *after)):
             after.append(op)
         elif _computes(op) and not makers.isdisjoint(ops):
             ops = _with_partners(ops, op)
             ends += [op] * isinstance(op, MatrixProduct)
     late = [op for op in after if op.is_before_in_block(ops[-1])]
-    needs_late = any(x.owner in ops and x.owner not in ends for op in late for x in op.operands)
-    return ops, [] if needs_late else ends, late
+    read = (x.owner for op in late if op not in apart for x in op.operands)
+    return ops, [] if any(x in ops and x not in ends for x in read) else ends, late
+
+
+def _side_reductions(ops: Sequence[Operation], ends: Sequence[Operation]) -> list[Operation]:
+    """The reductions of a chain that none of its last products needs."""
+    needed: set[object] = {*ends}
+    for op in reversed(ops):
+        if op in needed:
+            needed.update(x.owner for x in (*op.operands, *captured_by(op)))
+    return [x for x in ops if x not in needed and isinstance(x, GenericOp) and _reduces(x)]
+
+
+def _reduces(op: GenericOp) -> bool:
+    return any(each.data == IteratorType.REDUCTION for each in op.iterator_types)
+
+
+def _move_behind(last: Operation, ops: Sequence[Operation]) -> None:
+    for op in reversed(ops):
+        move_before(next(_after(last)), op)
 
 
 def _makers(plan: MixedPlan) -> list[Operation]:
@@ -149,14 +171,32 @@ class Group:
         ops, ends, late = _block_chain(self._seed)
         if not ends:
             return False
-        for op in reversed(late):
-            move_before(next(_after(ops[-1])), op)
+        _move_behind(ops[-1], late)
         with suppress(DeclinedError):
             self._planner.plan(ops)
             return False
         with suppress(DeclinedError):
             self.plan = self._planner.plan(ops, ends)
-        return self.plan is not None
+        return self.plan is not None or self._take_sums_without(_side_reductions(ops, ends))
+
+    def _take_sums_without(self, reductions: Sequence[Operation]) -> bool:
+        """Only products add up across blocks, so these read the blocks from GM afterwards."""
+        ops, ends, late = _block_chain(self._seed, reductions)
+        if not (reductions and ends):
+            return False
+        try:
+            self._planner.plan(ops, ends)
+        except DeclinedError:
+            return False
+        _move_behind(ops[-1], late)
+        self.plan = self._planner.plan(ops, ends)
+        for op in reductions:
+            for block in (x for x in op.operands if x.owner in ops):
+                self.left_out[op] = (
+                    f"this reads %{name_of(block)} through GM: it reduces across the blocks of "
+                    "the kernel that makes it, and only a product can do that on the chip"
+                )
+        return True
 
     def _take_reader(self, reader: Operation) -> None:
         try:
