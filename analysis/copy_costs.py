@@ -49,8 +49,7 @@ class CopyCosts:
     def _of_runs(self, route: Route, run_bytes: int, grain_bytes: int, sharers: int = 1) -> Cost:
         """Runs start at any multiple of `grain_bytes`, and `sharers` ask for each at once."""
         rates, chip = self.rates, self._chip
-        least_bytes = rates.least_request_bytes or rates.request_bytes
-        size = min(max(1 << (run_bytes - 1).bit_length(), least_bytes), rates.request_bytes)
+        size: int = rates.request_size_bytes(run_bytes)
         grain = gcd(grain_bytes, size)
         slowdown = 1 + (1 - grain / size) * (1 / rates.misaligned_share - 1)
         requests = max(align_up(run_bytes, grain) + size - grain, run_bytes * slowdown) / size

@@ -6,6 +6,7 @@ or *assumed*.
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import Any
 
 from .chips import ASCEND_910B, ASCEND_950, KIB
 
@@ -94,6 +95,14 @@ class Rates:
     """How many bytes L2 could read in the time that it takes to write one."""
     l2_atomic_cost: float = 1
     """The same, to add to one."""
+
+    def request_size_bytes(self, length_bytes: Any) -> Any:
+        """The least size that holds a whole row, or else the greatest. It takes arrays too."""
+        size_bytes = found = self.least_request_bytes or self.request_bytes
+        while size_bytes < self.request_bytes:
+            found = found + size_bytes * (length_bytes > size_bytes)
+            size_bytes *= 2
+        return found
 
 
 # The 950PR_9589.

@@ -14,18 +14,9 @@ class Requested(NamedTuple):
     """In the requests that a row needs only because it starts within one."""
 
 
-def request_size_bytes(length_bytes: Any, rates: Rates) -> Any:
-    """The least size that holds a whole row, or else the greatest."""
-    size_bytes = found = rates.least_request_bytes or rates.request_bytes
-    while size_bytes < rates.request_bytes:
-        found = found + size_bytes * (length_bytes > size_bytes)
-        size_bytes *= 2
-    return found
-
-
 def requested(address: Any, rows: Rows, rates: Rates) -> Requested:
     """A row's start is taken as equally likely at each offset that the pitch can give."""
-    size, length = request_size_bytes(rows.length_bytes, rates), rows.length_bytes
+    size, length = rates.request_size_bytes(rows.length_bytes), rows.length_bytes
     grain = np.gcd(rows.pitch_bytes * (rows.count > 1), size)
     offset = address % grain
     touched = -(-(offset + length) // grain) * grain + size - grain

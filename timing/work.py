@@ -20,7 +20,6 @@ from ..targets.chips import (
 )
 from ..targets.rates import Rates
 from .cache import Traffic
-from .requests import request_size_bytes
 from .results import VectorTime, VectorTimer
 from .trace import Node
 
@@ -132,7 +131,7 @@ class Pricer:
         if not size_bytes:
             return Work(op, op.pipe, rates.issue_cycles)
         is_far, traffic = GLOBAL_MEMORY in op.path, self.traffic.get(op, Traffic(1, 0, 0, 0))
-        request_bytes = request_size_bytes(length, rates) if is_far else rates.request_bytes
+        request_bytes = rates.request_size_bytes(length) if is_far else rates.request_bytes
         requests = size_bytes * traffic.requested / request_bytes
         # The share of the requests that wait for HBM.
         slow = traffic.missed * (
