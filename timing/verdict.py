@@ -91,7 +91,8 @@ def verdict(
     own = [(work, n) for work, n in works if work.op in ops and work.pipe == pipe and work.cycles]
     cause = _cause(timing, launch, pipe, max(ops, key=ops.__getitem__), own)
     label = pipe_label(is_cube, pipe, chip, any(is_cube for is_cube, _ in busy))
-    share = f"{min(cycles / launch.cycles, 1):.0%} of the time"
+    whole = "its launch's time" if len(totals) > 1 else "the time"
+    share = f"{min(cycles / launch.cycles, 1):.0%} of {whole}"
     text = f"Bound by {cause}: pipe {label} is busy {share}"
     if cycles < _SATURATED * launch.cycles:
         text = f"Bound by pipes that take turns: the busiest, {label}, works {share}"

@@ -21,12 +21,12 @@ from xdsl.traits import (
 )
 from xdsl.utils.exceptions import VerifyException
 
-from ...targets.chips import VECTOR_PIPE
+from ...targets.chips import CHIPS, VECTOR_PIPE
 from ..diagnostics import InputError
 from ..syntax import (
     parse_choice,
 )
-from .chip import chip_of
+from .chip import CHIP_ATTR, chip_of
 
 
 @irdl_op_definition
@@ -63,7 +63,9 @@ class VectorFunctionOp(IRDLOperation):
                 raise InputError(op, f"{message}; write the kernel in linalg or ascm")
             if op.dialect_name() == "ascm" and chip.has_registers:
                 message = f"{op.name} is for a chip without vector registers, unlike {chip.name}"
-                raise InputError(op, f"{message}; choose another chip")
+                other = next(name for name, each in CHIPS.items() if not each.has_registers)
+                header = f'module attributes {{{CHIP_ATTR} = "{other}"}}'
+                raise InputError(op, f"{message}; put the function in `{header} {{ ... }}`")
             is_fence = op.name == "asc.pipe_barrier" and not chip.has_registers
             is_fence = is_fence and op.properties.get("pipe") == StringAttr(VECTOR_PIPE)
             if not (scalar or on_registers or is_fence or op.dialect_name() == "ascm"):

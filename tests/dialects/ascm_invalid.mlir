@@ -3,7 +3,7 @@
 module attributes {asc.chip = "ascend950"} {
 func.func @f(%x: memref<64xf32, #asc.ub>, %g: memref<64xf32>, %n: index) {
   asc.vf {
-    // CHECK: .mlir:[[# @LINE + 1]]:{{[0-9]+}}: error: ascm.abs is for a chip without vector registers, unlike ascend950
+    // CHECK: .mlir:[[# @LINE + 1]]:{{[0-9]+}}: error: ascm.abs is for a chip without vector registers, unlike ascend950; put the function in `module attributes {asc.chip = "ascend910b"} { ... }`
     ascm.abs %x + %n, %x + %n count %n : f32
   }
   func.return
