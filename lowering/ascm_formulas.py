@@ -15,6 +15,7 @@ from ..dialects import ascm
 from ..dialects.ascv import ui8
 from ..dialects.memory import width_bytes
 from ..passes.narrowing import INDEX_CASTS
+from ..passes.saturation import fitted_to_lanes
 
 CAST = "cast"
 """One `Cast`. The detail is its rounding, or `EXACT` if the value is known to stay the same."""
@@ -274,7 +275,7 @@ def _on_ramps(formula: Formula, most_trips: Mapping[int, int]) -> Formula | None
 
 def legal(values: Sequence[Formula], most_trips: Mapping[int, int]) -> list[Formula]:
     """Only the loops in `most_trips`, which are at most two, may have counters."""
-    values = rewritten(values, lambda each: _on_ramps(each, most_trips) or each)
+    values = rewritten(values, lambda each: _on_ramps(each, most_trips) or fitted_to_lanes(each))
     values = rewritten(
         values, lambda each: each if each.is_uniform else _without_indices(each) or each
     )

@@ -23,6 +23,7 @@ from ..analysis.nests import Fold, Nest, Output
 from ..analysis.subscripts import Subscript, loops_of
 from ..dialects import ascv
 from ..passes.emitter import Emitter
+from ..passes.saturation import fitted_to_lanes
 from .lanes import Lanes, whole_buffer
 from .selection import contracted, is_unsigned, reduce_kind
 from .vector_writer import Values, VectorWriter, stem_of
@@ -62,7 +63,7 @@ class NestWriter:
 
         def rule(formula: Formula) -> Formula:
             if formula.name != PREVIOUS:
-                return formula
+                return fitted_to_lanes(formula)
             return self._previous.get(formula.detail) or self._starts[formula.detail]
 
         # Merged registers fold their terms with each other, not with the output.

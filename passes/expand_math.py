@@ -8,6 +8,7 @@ becomes
 
 Reductions change too. Sums and products of 16-bit floats accumulate in f32, those of conditions in
 i32, and `maxnumf` becomes a plain maximum of what is not NaN. Work on scalars alone stays as it is.
+A scalar that indices are compared with is saturated, if it may be huge.
 """
 
 from collections.abc import Callable
@@ -26,6 +27,7 @@ from .base import FunctionPass
 from .expansions import CONVERSIONS, IN_ANY_WIDTH, IN_F32, ON_BF16_BITS, expanded
 from .generics import drop_dead_tensors, erase_generic, write_generic, write_nest
 from .narrowing import INDEX_CASTS, narrowed
+from .saturation import saturate_scalars
 from .shapes import Shapes, empty_tensor
 
 # The chip's f16 forms of these flush subnormals, which in f16 begin at 6e-5.
@@ -227,6 +229,7 @@ class ExpandMathPass(FunctionPass):
     name = "asc-expand-math"
 
     def rewrite(self, function: func.FuncOp) -> bool:
+        saturate_scalars(function)
         shapes, generics = Shapes(), [op for op in function.walk() if isinstance(op, GenericOp)]
         changes = [_expand(shapes, nest) for nest in map(try_read_nest, generics) if nest]
         if any(changes):

@@ -22,7 +22,7 @@ from ..analysis.sets import NOTHING, TooComplexError, operation_budget
 from ..analysis.structure import counter_of
 from ..dialects import asc
 from ..dialects.diagnostics import remark
-from ..dialects.memory import GLOBAL_MEMORY, name_of, space_of
+from ..dialects.memory import GLOBAL_MEMORY, WORKSPACE, name_of, space_of
 from ..targets.chips import DEFAULT_CHIP, VECTOR_PIPE
 from .base import DeclinedError, FunctionPass, check_range, tunable
 from .emitter import Emitter, move_before
@@ -74,6 +74,8 @@ class _Rotator:
             return None
         if not isinstance(alloc := buffer.owner, asc.AllocOp):
             raise DeclinedError("it is an argument, whose place the caller has chosen")
+        if space_of(buffer) == WORKSPACE and not loops_around(alloc):
+            return None  # It hands over one tile, and the loops are over that tile's blocks.
         if alloc.address is not None:
             raise DeclinedError("it has an address already")
         if escapes(buffer):

@@ -85,9 +85,8 @@ class SkipMaskedPass(FunctionPass):
                     used.update(mask.select for mask in masks)
                 except DeclinedError as reason:
                     # A loop within the vector cores' part is only over blocks of the trip's tile.
-                    earlier = declined.get(select := masks[0].select)
-                    if earlier is None or asc.is_beside_cube(earlier[0]):
-                        declined[select] = loop, reason
+                    if not asc.is_beside_cube(loop):
+                        declined.setdefault(masks[0].select, (loop, reason))
             if idle:
                 window = reduce(Window.__and__, (window for window, _ in idle))
                 _narrow(Emitter(indices), loop, window, any(needs for _, needs in idle))

@@ -68,3 +68,23 @@ func.func @declined(%x: tensor<8xf32>, %s: f32) -> tensor<8xf32> {
   }
   return %y : tensor<8xf32>
 }
+
+// CHECK-LABEL: @window
+// CHECK:       %[[BELOW:\w+]] = arith.minsi %window, %c1152921504606846976
+// CHECK-NEXT:  %[[WITHIN:\w+]] = arith.maxsi %[[BELOW]], %c_minus1152921504606846976
+// CHECK-NEXT:  %saturated = asc.bound %[[WITHIN]]
+// CHECK:       arith.cmpi slt, %{{\w+}}, %saturated
+// CHECK:       arith.cmpi sge, %{{\w+}}, %extent
+func.func @window(%window: index, %extent: index) -> tensor<?xi1> {
+  %empty = tensor.empty(%extent) : tensor<?xi1>
+  %y = linalg.generic {indexing_maps = [affine_map<(i) -> (i)>], iterator_types = ["parallel"]}
+      outs(%empty : tensor<?xi1>) {
+  ^bb0(%old: i1):
+    %i = linalg.index 0 : index
+    %is_near = arith.cmpi slt, %i, %window : index
+    %is_past = arith.cmpi sge, %i, %extent : index
+    %either = arith.ori %is_near, %is_past : i1
+    linalg.yield %either : i1
+  } -> tensor<?xi1>
+  return %y : tensor<?xi1>
+}
