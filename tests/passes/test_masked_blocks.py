@@ -196,3 +196,16 @@ def test_the_verdict_names_what_rounds_suffer_from():
     compiled = compiled_example("flash_attention", "asc-compile{deal=rounds}")
     oracle = Oracle(EXAMPLES / "flash_attention.py")
     assert "all miss L2" in Profiler(entry_function(compiled.module), oracle).time(sizes).bound
+
+
+def test_loops_over_the_blocks_of_one_tile_get_no_remark():
+    text = CHAIN.replace("tensor<16x?xf16>", "tensor<16x256xf16>")
+    text = text.replace("%n = tensor.dim %b, %c1 : tensor<16x256xf16>", "")
+    text = text.replace("%m = tensor.dim %a, %c0 : tensor<?x16xf16>", "")
+    text = text.replace("[%m, %n]", "").replace("[%m]", "").replace("[%n]", "").replace("?", "256")
+    compiled = api.compile(
+        api.parse_module(text),
+        "asc-set-chip{chip=ascend910b},asc-generalize,asc-fuse,asc-bufferize{carried=false},"
+        f"asc-batch-blocks{{blocks_m=2 blocks_n=2}},asc-tile-mixed,{SKIP},asc-multi-buffer",
+    )
+    assert not [each for each in compiled.remarks if "_workspace" in str(each)]

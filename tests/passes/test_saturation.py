@@ -12,17 +12,17 @@ CHIPS = ["ascend950", "ascend910b"]
 
 # Each comparison sets one bit of the result.
 BITS = """
-func.func @bits(%x: tensor<?x?xi32>, %a: index, %b: index, %w: i64) -> tensor<?x?xi32> {
+func.func @bits(%x: tensor<20x70xi32>, %a: index, %b: index, %w: i64) -> tensor<20x70xi32> {
   %two = arith.constant 2 : index  %most = arith.constant 9223372036854775807 : index
   %y = linalg.generic {indexing_maps = [affine_map<(i, j) -> (i, j)>],
-                       iterator_types = ["parallel", "parallel"]} outs(%x : tensor<?x?xi32>) {
+                       iterator_types = ["parallel", "parallel"]} outs(%x : tensor<20x70xi32>) {
   ^bb0(%v0: i32):
     %i = linalg.index 0 : index  %j = linalg.index 1 : index  %gap = arith.subi %i, %j : index
     %wide = arith.index_cast %gap : index to i64  %pair = arith.divui %j, %two : index
     %ia = arith.subi %a, %i : index  %jb = arith.subi %b, %pair : index
     TESTS
-  } -> tensor<?x?xi32>
-  return %y : tensor<?x?xi32>
+  } -> tensor<20x70xi32>
+  return %y : tensor<20x70xi32>
 }"""
 TESTS = [
     "slt, %gap, %a : index",
