@@ -71,6 +71,11 @@ def test_the_vector_cores_of_the_a2_take_blocks_of_128_by_128():
     assert scores.type.get_shape() == (128 * 128 * 4,)  # By now, in bytes.
 
 
+@pytest.mark.parametrize("pipeline", PIPELINES)
+def test_a_kernel_that_is_no_attention(pipeline):
+    checked("hidden_layer", pipeline, m=[130], k=[0, 70], hidden=[0, 600], n=[40])
+
+
 def test_on_the_a2_it_is_bound_by_l2():
     """The cube's writes must not wait for those that the vector cores make later."""
     module, heads = compiled_example(PLAIN, A2).module, (1, 4, 3072, 128)

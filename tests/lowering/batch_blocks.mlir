@@ -1,7 +1,13 @@
 // RUN: xasc-opt %s -p 'asc-generalize,asc-fuse,asc-batch-blocks{blocks_m=2 blocks_n=3}' 2> %t.err | tee %t.mlir | filecheck %s
 // RUN: filecheck %s --check-prefix REMARK --input-file %t.err
 // RUN: xasc-opt %t.mlir -p 'asc-tile-mixed{base_m=64 base_n=32}' | filecheck %s --check-prefix TILED
+// RUN: xasc-opt %S/../../examples/hidden_layer.mlir -p 'asc-set-chip{chip=ascend910b},asc-generalize,asc-fuse,asc-batch-blocks' | filecheck %s --check-prefix LONG
+// RUN: sed 's/tensor<?x?x/tensor<128x128x/; s/\[%m, %[a-z]*\]//' %S/../../examples/hidden_layer.mlir | xasc-opt -p 'asc-set-chip{chip=ascend910b},asc-generalize,asc-fuse,asc-batch-blocks' | filecheck %s --check-prefix SHORT
 // RUN: sed 's/i64: 2, 3/i64: 2/' %t.mlir | not xasc-opt -p asc-tile-mixed 2>&1 | filecheck %s --check-prefix BAD
+
+// LONG:      linalg.matmul {asc.blocks = array<i64: 4, 4>}
+// SHORT:     linalg.matmul ins
+// SHORT-NOT: asc.blocks
 
 !half = tensor<?x?xf16>
 !wide = tensor<?x?xf32>
