@@ -29,7 +29,7 @@ from .tuning_workers import workers
 
 DEFAULT_BUDGET = 50
 LEAST_DEFAULT_BUDGET = 16
-_DEFAULT_BUDGET_OPS = 60_000
+_DEFAULT_BUDGET_OPS = 30_000
 """About a minute's worth on two cores. Unlike a time, it is the same on every machine."""
 MAX_JOBS = 64
 TRIES_PER_TIMED = 5
