@@ -7,6 +7,7 @@ from ..dialects.diagnostics import Diagnostic, InputError
 from ..frontend.mlir import parse_module
 from .compiling import Compiled, compile, load
 from .importing import AscendC
+from .replies import WorkerError
 
 if TYPE_CHECKING:
     from .checking import Case, CheckReport, check
@@ -29,6 +30,7 @@ __all__ = [
     "RunResult",
     "TuneInterrupt",
     "TuneReport",
+    "WorkerError",
     "check",
     "compare",
     "compile",

@@ -2,8 +2,10 @@
 
 import copy
 import math
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
+from contextlib import closing
+from dataclasses import dataclass, field, fields, replace
+from functools import cached_property
 from io import StringIO
 from itertools import product
 from pathlib import Path
@@ -38,6 +40,7 @@ from .compiling import (
 )
 from .inputs import Inputs, Params, Shapes
 from .oracle import find_oracle
+from .workers import ALONE, Workers
 
 MAX_CASES = 1_000_000
 _WIDE_TOLERANCE = 0.05
@@ -87,6 +90,29 @@ class CheckReport:
 
 
 @dataclass
+class _Tally:
+    """What one case adds to the report, by output."""
+
+    tolerances: dict[str, Tolerance] = field(default_factory=dict[str, Tolerance])
+    epsilons: dict[str, float] = field(default_factory=dict[str, float])
+    elements: dict[str, tuple[int, int]] = field(default_factory=dict[str, tuple[int, int]])
+    written: set[str] = field(default_factory=set[str])
+
+
+@dataclass
+class _CaseRunner:
+    checker: "Checker"
+    module: ModuleOp
+
+    @cached_property
+    def engine(self) -> Engine:
+        return self.checker.engine_for(self.module)
+
+    def __call__(self, params: Params) -> tuple[Case, _Tally]:
+        return self.checker.case(self.engine, params, tally := _Tally()), tally
+
+
+@dataclass
 class Checker:
     """Checks what one pipeline makes of `source`."""
 
@@ -112,21 +138,51 @@ class Checker:
         is_derived = is_compared and self.rtol is None and self.atol is None
         self._bounder = Bounder.of(self.source) if is_derived else None
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Checker, tuple(getattr(self, each.name) for each in fields(self))
+
     @property
     def tolerances(self) -> dict[str, Tolerance]:
         return {name: Tolerance.over(each) for name, each in self._tolerances.items()}
 
-    def report(self, compiled: Compiled, sweep: Iterable[Params]) -> CheckReport:
-        cases, oracle = list(self.cases(compiled.module, sweep)), self.oracle
+    def report(
+        self,
+        compiled: Compiled,
+        sweep: Iterable[Params],
+        workers: Workers = ALONE,
+        progress: Progress = iter,
+    ) -> CheckReport:
+        cases, oracle = list(self.cases(compiled.module, sweep, workers, progress)), self.oracle
         notes, elements = [*compiled.remarks, *self.warnings()], dict(self.elements)
         reference = "oracle" if oracle else "uncompiled" if self.against_source else "none"
         return CheckReport(
             cases, reference, oracle and oracle.path, self.tolerances, elements, notes
         )
 
-    def cases(self, module: ModuleOp, sweep: Iterable[Params]) -> Iterable[Case]:
-        engine = Engine(entry_function(module, self.source.sym_name.data))
-        return (self._case(engine, params) for params in sweep)
+    def engine_for(self, module: ModuleOp) -> Engine:
+        return Engine(entry_function(module, self.source.sym_name.data))
+
+    def cases(
+        self,
+        module: ModuleOp,
+        sweep: Iterable[Params],
+        workers: Workers = ALONE,
+        progress: Progress = iter,
+    ) -> Generator[Case]:
+        sweep = list(sweep)
+        with closing(workers.map(_CaseRunner(self, module), sweep, module)) as results:
+            for _, (case, tally) in zip(progress(sweep), results, strict=True):
+                self._add(tally)
+                yield case
+
+    def _add(self, tally: _Tally) -> None:
+        for name, tolerance in tally.tolerances.items():
+            self._tolerances.setdefault(name, []).append(tolerance)
+        for name, (compared, size) in tally.elements.items():
+            seen, total = self.elements.get(name, (0, 0))
+            self.elements[name] = seen + compared, total + size
+        self._epsilons |= tally.epsilons
+        self.written |= tally.written
 
     def _expected(
         self, inputs: dict[str, Any], shapes: Shapes
@@ -144,7 +200,7 @@ class Checker:
             if not output.is_scratch
         }
 
-    def _case(self, engine: Engine, params: Params) -> Case:
+    def case(self, engine: Engine, params: Params, tally: _Tally) -> Case:
         with np.errstate(all="ignore"):
             shapes = self.inputs.shapes_for(engine, params)
             inputs = self.inputs.values_for(engine, params, shapes)
@@ -164,16 +220,18 @@ class Checker:
                 {name: ~compared for name, (_, compared) in wanted.items()}
             )
             findings += self._overwritten_inputs(engine, execution)
-            self.written.update(
+            tally.written.update(
                 filter(execution.has_written, execution.outputs.keys() - wanted.keys())
             )
             arrays, errors = list(map(np.asanyarray, arguments.values())), [0.0]
             errors_of = self._bounder.run(arguments, shapes) if self._bounder else {}
             for name, (want, compared) in wanted.items():
                 dtype = execution.outputs[name].values.dtype
-                bounds = self._bounds(name, dtype, want, compared, arrays, errors_of.get(name))
-                seen, total = self.elements.get(name, (0, 0))
-                self.elements[name] = seen + int(compared.sum()), total + compared.size
+                bounds, tally.tolerances[name] = self._bounds(
+                    name, dtype, want, compared, arrays, errors_of.get(name)
+                )
+                tally.epsilons[name] = float(float_info(dtype).eps) if is_float(dtype) else 0
+                tally.elements[name] = int(compared.sum()), compared.size
                 finding, error = _mismatch(engine, execution, name, want, compared, bounds)
                 findings += [finding] if finding else []
                 errors.append(error)
@@ -215,7 +273,7 @@ class Checker:
         compared: Array,
         inputs: list[Array],
         errors: Array | None,
-    ) -> Array:
+    ) -> tuple[Array, Tolerance]:
         """How far each element may be off. `errors` come from following the source's values."""
         derived = Tolerance.derive(dtype, self._roundings[name], want[compared], inputs)
         sides = 2 if self.against_source else 1  # The uncompiled file rounds too.
@@ -229,9 +287,7 @@ class Checker:
             if is_float(dtype) and self.oracle is not None:
                 bounds = with_reference_error(bounds, want)
             tolerance = Tolerance.summary(np.asarray(bounds)[compared], want[compared])
-        self._tolerances.setdefault(name, []).append(tolerance)
-        self._epsilons[name] = float(float_info(dtype).eps) if is_float(dtype) else 0
-        return bounds
+        return bounds, tolerance
 
     def warnings(self) -> Iterator[Diagnostic]:
         """What makes a pass mean less than it seems. A check of nothing is an error."""
@@ -304,17 +360,20 @@ def check(
     rtol: float | None = None,
     atol: float | None = None,
     progress: Progress = iter,
+    jobs: int = 1,
+    scheduler: str | None = None,
 ) -> CheckReport:
     """Compile once, and check each case of the product of `sweep`.
 
     The reference is `oracle`, by default the `.py` file beside the source. Without one, or with
     `oracle=False`, it is the uncompiled source. An extent in `shapes` may name a swept parameter.
+    The cases are spread over `jobs` processes, or over the Dask cluster of `scheduler`.
     """
-    cases = sweep_cases(sweep or {})
+    cases, workers = sweep_cases(sweep or {}), Workers(jobs, scheduler)
     pipeline, function = parse_passes(passes), load_entry(source, entry)
     inputs = Inputs(find_oracle(source, oracle), arguments or {}, shapes or {}, seed)
     module, checker = module_around(function), Checker(function, inputs, bool(pipeline), rtol, atol)
-    report = checker.report(run_passes(module.clone(), pipeline), progress(cases))
+    report = checker.report(run_passes(module.clone(), pipeline), cases, workers, progress)
     if each_pass:
         stage, context, text = module.clone(), new_context(), ""
         for position, each in enumerate([None, *pipeline]):
@@ -324,7 +383,9 @@ def check(
             is_last = position == len(pipeline)
             if text == (text := _generic_text(stage)) and not is_last:
                 continue  # The pass had nothing to do.
-            checked = report.cases if is_last else checker.cases(stage, progress(cases))
-            if failed := next((case for case in checked if not case.ok), None):
+            with closing(checker.cases(stage, cases, workers, progress)) as fresh:
+                checked = report.cases if is_last else fresh
+                failed = next((case for case in checked if not case.ok), None)
+            if failed:
                 return replace(report, blame=Blame(each and str(each), position, failed))
     return report

@@ -1,13 +1,16 @@
 """`compare`: check several pipelines on one source, and model their times over a sweep."""
 
-from collections.abc import Generator, Iterable, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Generator, Mapping, Sequence
+from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 from statistics import fmean, geometric_mean
 from typing import Any, Literal
 
 import numpy as np
+from xdsl.dialects import func
+from xdsl.dialects.builtin import ModuleOp
 
 from ..dialects.diagnostics import Diagnostic, InputError
 from ..frontend.mlir import entry_function
@@ -21,6 +24,7 @@ from .extents import ArgumentError
 from .inputs import Inputs, Params
 from .oracle import find_oracle
 from .profiling import Profiler
+from .workers import Workers
 
 MAX_CHECKED_US = 20
 """A case whose work takes longer than this at the chip's peaks is slow to interpret."""
@@ -112,14 +116,60 @@ def _naming(pipeline: str) -> Generator[None]:
         raise InputError(error.position, f"with -p {pipeline!r}: {error.message}") from None
 
 
-def _timed(profiler: Profiler, cases: Iterable[Params]) -> list[Timing] | Case:
+@dataclass
+class Timer:
+    """Times what a pipeline made of `source`. Unlike a `Profiler`, it can be sent to a cluster."""
+
+    source: func.FuncOp
+    inputs: Inputs
+    module: ModuleOp
+
+    @cached_property
+    def profiler(self) -> Profiler:
+        own, inputs = entry_function(self.module, self.source.sym_name.data), self.inputs
+        return Profiler(own, inputs.oracle, inputs.arguments, inputs.shapes, self.source)
+
+    def time(self, params: Params) -> Timing:
+        with np.errstate(all="ignore"):
+            return self.profiler.time(params)
+
+    def time_to_send(self, params: Params) -> Timing:
+        """Vector calls explain themselves on demand, so they can't leave their process."""
+        return replace(self.time(params), vector_calls=())
+
+
+@dataclass
+class _VectorCalls(Sequence[Any]):
+    """Those of a case that a worker timed, modelled again if they are asked for."""
+
+    timer: Timer
+    params: Params
+
+    @cached_property
+    def _calls(self) -> Sequence[Any]:
+        return self.timer.time(self.params).vector_calls
+
+    def __len__(self) -> int:
+        return len(self._calls)
+
+    def __getitem__(self, at: Any) -> Any:
+        return self._calls[at]
+
+
+def _timed(
+    timer: Timer, cases: list[Params], workers: Workers, progress: Progress
+) -> list[Timing] | Case:
     """The times, or the first case that deadlocks."""
     timings: list[Timing] = []
-    for params in cases:
-        try:
-            timings.append(profiler.time(params))
-        except DeadlockError as error:
-            return Case(params, [error.finding], 0.0, Statistics({}, 0, 0, 0, 0))
+    work = timer.time if workers.is_alone else timer.time_to_send
+    with closing(workers.map(work, cases, timer.module)) as results:
+        for params in progress(cases):
+            try:
+                timing = next(results)
+            except DeadlockError as error:
+                return Case(params, [error.finding], 0.0, Statistics({}, 0, 0, 0, 0))
+            calls = timing.vector_calls if workers.is_alone else _VectorCalls(timer, params)
+            timings.append(replace(timing, vector_calls=calls))
     return timings
 
 
@@ -138,15 +188,19 @@ def compare(
     rtol: float | None = None,
     atol: float | None = None,
     progress: Progress = iter,
+    jobs: int = 1,
+    scheduler: str | None = None,
 ) -> CompareReport:
     """Compile each pipeline once, check it as `api.check` does, and time each case of `sweep`.
 
     By default the cases that are small enough are checked. As a sweep, `check` gives values that
     replace those of `sweep` for the check. With `check=False` nothing is checked.
     `names` are what to call the pipelines, by default their text.
+    `jobs` and `scheduler` spread both the checks and the timings.
     """
     if isinstance(pipelines, str) or not pipelines:
         raise InputError(None, "give a list of pipelines to compare: -p once for each")
+    workers = Workers(jobs, scheduler)
     sweep, parsed = dict(sweep or {}), list(map(parse_passes, pipelines))
     names = names or [
         given if isinstance(given, str) else ",".join(map(str, given)) for given in pipelines
@@ -161,10 +215,8 @@ def compare(
         with _naming(name):
             compiled.append(run_passes(module_around(function).clone(), passes))
         try:
-            own = entry_function(compiled[-1].module, function.sym_name.data)
-            profiler = Profiler(own, inputs.oracle, arguments, shapes, function)
-            with np.errstate(all="ignore"):
-                timings.append(_timed(profiler, progress(cases)))
+            timer = Timer(function, inputs, compiled[-1].module)
+            timings.append(_timed(timer, cases, workers, progress))
         except (ArgumentError, MissingShapeError):
             raise
         except InputError as error:  # If the kernel is wrong, the check says so better.
@@ -174,7 +226,7 @@ def compare(
 
     contenders: list[Contender] = []
     for name, checker, result, times in zip(names, checkers, compiled, timings, strict=True):
-        report = checker.report(result, progress(checked)) if checked else None
+        report = checker.report(result, checked, workers, progress) if checked else None
         if report is not None and not report.ok:
             times = []
         elif isinstance(times, Case):

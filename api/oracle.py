@@ -1,9 +1,11 @@
 """A user's oracle: a Python file with `inputs(rng, **params)` and `reference(**inputs)`."""
 
 import inspect
-import runpy
+import sys
 from collections.abc import Callable, Mapping
+from contextlib import nullcontext
 from pathlib import Path
+from types import ModuleType
 from typing import Any, Literal, cast
 
 import numpy as np
@@ -17,13 +19,22 @@ from .user_code import beside, guarded
 
 
 class Oracle:
-    def __init__(self, path: Path):
+    def __init__(self, path: Path, text: bytes | None = None):
+        """With `text`, the file need not be on this machine."""
         self.path = path
-        with beside(path):
-            self._names: dict[str, Any] = self._guarded(lambda: runpy.run_path(str(path)))
+        with beside(path) if text is None else nullcontext():
+            self.text: bytes = self._guarded(path.read_bytes) if text is None else text
+            self._names: dict[str, Any] = self._guarded(self._run)
         for name in ("inputs", "reference"):
             if not callable(self._names.get(name)):
                 raise self.error(f"an oracle must define the function {name}")
+
+    def _run(self) -> dict[str, Any]:
+        # A real module, since `dataclass` looks its classes up in it.
+        module = sys.modules["xasc_oracle"] = ModuleType("xasc_oracle")
+        module.__file__ = str(self.path)
+        exec(compile(self.text, str(self.path), "exec"), vars(module))
+        return vars(module)
 
     def error(self, message: str) -> InputError:
         return InputError(Position(str(self.path)), message)

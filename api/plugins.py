@@ -12,12 +12,13 @@ from ..dialects.diagnostics import InputError, Position
 from ..frontend.mlir import installed_plugins
 from .user_code import beside, guarded
 
+PLUGIN_PREFIX = "xasc_plugin:"
 PassTable: TypeAlias = Mapping[str, Callable[[], type[ModulePass]]]
 
 
 def _passes_in(path: Path) -> list[type[ModulePass]]:
     # A real module, since xDSL looks the types of a pass's options up in it.
-    name = f"xasc_plugin:{path.resolve()}"
+    name = PLUGIN_PREFIX + str(path.resolve()).replace(".", ":")  # A dot would mean a package.
     module = sys.modules[name] = ModuleType(name)
     module.__file__ = str(path)
     with beside(path):

@@ -6,32 +6,32 @@ import time
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import Any, Literal, TypeAlias
 
+from xdsl.dialects import func
 from xdsl.dialects.builtin import ModuleOp
 
 from ..dialects.diagnostics import InputError
-from ..frontend.mlir import entry_function
+from ..timing.results import Timing
 from .checking import Checker, CheckReport, sweep_cases
-from .comparing_pipelines import TIE
+from .comparing_pipelines import TIE, Timer
 from .compiling import Passes, Source, load_entry, module_around, run_passes
 from .inputs import Inputs, Params
 from .oracle import find_oracle
 from .plugins import with_plugins
-from .profiling import Profiler
 from .tuning_checks import affordable
 from .tuning_search import Search, best_of
 from .tuning_space import DEFAULTS, Point, Space
 from .tuning_trials import Refused, Timed, Trials
-from .tuning_workers import workers
+from .tuning_workers import working_ahead
+from .workers import Workers
 
 DEFAULT_BUDGET = 50
 LEAST_DEFAULT_BUDGET = 16
 _DEFAULT_BUDGET_OPS = 30_000
 """About a minute's worth on two cores. Unlike a time, it is the same on every machine."""
-MAX_JOBS = 64
 TRIES_PER_TIMED = 5
 """Candidates that are dropped or repeat a kernel are cheap, but not free."""
 _MOST_WRONG_WINNERS = 4
@@ -133,9 +133,9 @@ class _Tuning:
             and not any(banned <= point for banned in self._banned)
         }
 
-    def explore(self, budget: int, deadline: float, jobs: int, progress: Progress) -> Stop:
+    def explore(self, budget: int, deadline: float, workers: Workers, progress: Progress) -> Stop:
         search, most_tries = self.search, TRIES_PER_TIMED * max(budget, DEFAULT_BUDGET)
-        with workers(self.trials, jobs, deadline) as ask:
+        with working_ahead(self.trials, workers, deadline) as ask:
             while True:
                 progress(self._kernel_count(), self._candidate(best_of(self._timed)))
                 if (left := budget - self._kernel_count()) <= 0:
@@ -215,13 +215,15 @@ def _default_budget(compiled: ModuleOp) -> int:
     return max(min(affordable_count, DEFAULT_BUDGET), LEAST_DEFAULT_BUDGET)
 
 
-def _check_limits(budget: int | None, seconds: float | None, jobs: int) -> None:
+def _time(source: func.FuncOp, inputs: Inputs, params: Params, compiled: ModuleOp) -> Timing:
+    return Timer(source, inputs, compiled).time(params)
+
+
+def _check_limits(budget: int | None, seconds: float | None) -> None:
     if budget is not None and budget < 1:
         raise InputError(None, f"the budget must be at least 1 kernel, not {budget}")
     if seconds is not None and not seconds > 0:
         raise InputError(None, f"the time limit must be above 0 seconds, not {seconds:g}")
-    if not 1 <= jobs <= MAX_JOBS:
-        raise InputError(None, f"jobs must be from 1 to {MAX_JOBS}, not {jobs}")
 
 
 def tune(
@@ -232,6 +234,7 @@ def tune(
     budget: int | None = None,
     seconds: float | None = None,
     jobs: int = 1,
+    scheduler: str | None = None,
     check: Mapping[str, Sequence[Any]] | bool = True,
     plugins: Iterable[str | Path] = (),
     oracle: str | Path | Literal[False] | None = None,
@@ -247,23 +250,20 @@ def tune(
     """Time up to `budget` different kernels for `params`, and check the fastest.
 
     The default budget is smaller for a long kernel, and `started` is told what it is.
-    The options that `passes` give stay fixed. The result depends on `seed`, and not on `jobs`.
+    The options that `passes` give stay fixed. The result depends on `seed`, and not on the workers.
     `check` is as in `compare`. Ctrl-C raises `TuneInterrupt`, which holds a report.
     """
-    _check_limits(budget, seconds, jobs)
+    _check_limits(budget, seconds)
+    workers = Workers(jobs, scheduler)
     deadline, params = time.monotonic() + (seconds or math.inf), dict(params or {})
     space, function = Space(passes, with_plugins(plugins)), load_entry(source, entry)
     module = module_around(function)
     inputs = Inputs(find_oracle(source, oracle), arguments or {}, shapes or {}, seed)
     Checker(function, inputs, True, rtol, atol)  # It refuses bad options now, not in a minute.
 
-    def profiler(compiled: ModuleOp) -> Profiler:
-        own = entry_function(compiled, function.sym_name.data)
-        return Profiler(own, inputs.oracle, arguments, shapes, function)
-
-    trials = Trials(space, module, lambda compiled: profiler(compiled).time(params))
+    trials = Trials(space, module, partial(_time, function, inputs, params))
     try:
-        default = profiler(compiled := trials.compile(DEFAULTS)[1]())
+        default = Timer(function, inputs, compiled := trials.compile(DEFAULTS)[1]()).profiler
     except InputError as error:
         message = f"can't tune from -p {space.text(DEFAULTS)!r}: {error.message}"
         raise InputError(error.position, message) from None
@@ -279,10 +279,10 @@ def tune(
     @cache
     def checked(point: Point) -> CheckReport:
         compiled = run_passes(module.clone(), space.passes(point))
-        return Checker(function, inputs, True, rtol, atol).report(compiled, cases)
+        return Checker(function, inputs, True, rtol, atol).report(compiled, cases, workers)
 
     try:
-        stop = tuning.explore(budget, deadline, jobs, progress)
+        stop = tuning.explore(budget, deadline, workers, progress)
         return tuning.report(stop, tuning.verify(checked) if cases else None)
     except KeyboardInterrupt:
         raise TuneInterrupt(tuning.report("interrupted", None)) from None

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import redirect_stderr
 from dataclasses import dataclass, fields
 from io import StringIO
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
@@ -65,6 +65,9 @@ class Trials:
         self._results: dict[tuple[bytes, str], bytes] = {}
         self._modules = OrderedDict[bytes, ModuleOp]()
         self._timed: dict[bytes, Timed] = {}
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Trials, (self._space, self._source, self._time)
 
     def _run(self, module: ModuleOp, stage: _Stage) -> bytes:
         module = module.clone()

@@ -11,6 +11,7 @@ from pathlib import Path
 
 from ..api.compiling import PassError
 from ..api.importing import SUFFIX_LIST, AscendC, is_ascendc
+from ..api.replies import WorkerError
 from ..dialects.diagnostics import InputError, Position
 from . import collect_garbage_rarely as collect_garbage_rarely
 
@@ -88,7 +89,11 @@ def exit_status_of(command: Callable[[], int]) -> int:
     except InputError as error:
         print(error, file=sys.stderr)
         return EXIT_BAD_INPUT
+    except WorkerError as error:
+        print(f"xasc: error: no result, since {error}", file=sys.stderr)
+        return EXIT_OUR_FAULT
     except KeyboardInterrupt:
+        print("xasc: interrupted", file=sys.stderr)
         return 128 + signal.SIGINT
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

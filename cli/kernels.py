@@ -65,6 +65,7 @@ def progress(cases: Sequence[Params]) -> Iterable[Params]:
         return cases
     from tqdm import tqdm
 
+    tqdm.monitor_interval = 0  # No thread, since workers are forked.
     return tqdm(cases, unit="case", leave=False, delay=_SECONDS_BEFORE_PROGRESS)
 
 
@@ -86,6 +87,12 @@ def inputs_of(options: argparse.Namespace) -> dict[str, Any]:
     }
 
 
+def workers_of(options: argparse.Namespace, default_jobs: int = 1) -> dict[str, Any]:
+    if options.scheduler is not None:
+        return {"scheduler": options.scheduler}
+    return {"jobs": default_jobs if options.jobs is None else options.jobs}
+
+
 def check(options: argparse.Namespace) -> bool:
     report = api.check(
         source_of(options.file, options),
@@ -97,6 +104,7 @@ def check(options: argparse.Namespace) -> bool:
         rtol=options.rtol,
         atol=options.atol,
         progress=progress,
+        **workers_of(options),
     )
     render.print_diagnostics(report.remarks)
     render.print_failures(report)

@@ -102,7 +102,10 @@ def _parser() -> argparse.ArgumentParser:
         checks.add_argument("--no-check", action="store_true", help="only time the pipelines")
     tune.add_argument("--budget", type=int, metavar="N", help="kernels to time (default: 16 to 50)")
     tune.add_argument("--seconds", type=float, metavar="S", help="end the search after this long")
-    tune.add_argument("--jobs", type=int, metavar="N", help="processes (default: CPUs, up to 8)")
+    for sub in (check, compare, tune):
+        where, jobs = sub.add_mutually_exclusive_group(), "CPUs, up to 8" if sub is tune else 1
+        where.add_argument("--jobs", type=int, metavar="N", help=f"processes (default: {jobs})")
+        where.add_argument("--scheduler", metavar="ADDRESS", help="work on this Dask cluster")
     profile.add_argument("--trace", metavar="T.json", help="write a trace that Perfetto opens")
     for sub in (profile, compare):
         sub.add_argument("--html", metavar="R.html", help="write the report as one offline page")

@@ -95,6 +95,7 @@ def compare(options: argparse.Namespace) -> bool:
         rtol=options.rtol,
         atol=options.atol,
         progress=kernels.progress,
+        **kernels.workers_of(options),
     )
     for position, each in enumerate(report.contenders):
         render.print_diagnostics(each.remarks, prefix := f"{letter(position)}: ")

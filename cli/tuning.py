@@ -142,7 +142,7 @@ def tune(options: argparse.Namespace) -> bool:
                 values.by_name("--set", options.set, values.parameter),
                 budget=options.budget,
                 seconds=options.seconds,
-                jobs=_default_jobs() if options.jobs is None else options.jobs,
+                **kernels.workers_of(options, _default_jobs()),
                 check=sizes or not options.no_check,
                 plugins=options.plugin,
                 **kernels.inputs_of(options),

@@ -176,7 +176,7 @@ def test_ctrl_c_reports_the_best_so_far_and_leaves_no_process(tmp_path):
             time.sleep(0.05)
         os.killpg(process.pid, signal.SIGINT)
         out, err = process.communicate()
-    assert (process.returncode, err) == (130, "")
+    assert (process.returncode, err) == (130, "xasc: interrupted\n")
     assert out.endswith("the winner is NOT checked\ntrouble\n")
     with pytest.raises(ProcessLookupError):
         os.killpg(process.pid, 0)
