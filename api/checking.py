@@ -24,6 +24,7 @@ from ..dialects.stock import is_tensor
 from ..frontend.mlir import entry_function, new_context
 from ..interpreter.arguments import shape_text
 from ..interpreter.engine import Engine, Execution, Statistics, element_name, first_index
+from ..interpreter.native.choice import EngineName
 from ..interpreter.numerics import Array, DType, float_info, is_float
 from ..interpreter.values import UNWRITTEN
 from .bounding import Bounder
@@ -121,6 +122,7 @@ class Checker:
     has_passes: bool
     rtol: float | None
     atol: float | None
+    engine: EngineName = "auto"
 
     def __post_init__(self) -> None:
         for option, value in (("seed", self.inputs.seed), ("rtol", self.rtol), ("atol", self.atol)):
@@ -133,7 +135,9 @@ class Checker:
         self.written: set[str] = set()
         self._epsilons: dict[str, float] = {}
         self._roundings = output_roundings(self.source)
-        self._source_engine = Engine(self.source) if self.against_source else None
+        self._source_engine = (
+            Engine(self.source, engine=self.engine) if self.against_source else None
+        )
         is_compared = self.oracle is not None or self.against_source
         is_derived = is_compared and self.rtol is None and self.atol is None
         self._bounder = Bounder.of(self.source) if is_derived else None
@@ -160,7 +164,7 @@ class Checker:
         )
 
     def engine_for(self, module: ModuleOp) -> Engine:
-        return Engine(entry_function(module, self.source.sym_name.data))
+        return Engine(entry_function(module, self.source.sym_name.data), engine=self.engine)
 
     def cases(
         self,
@@ -362,6 +366,7 @@ def check(
     progress: Progress = iter,
     jobs: int = 1,
     scheduler: str | None = None,
+    engine: EngineName = "auto",
 ) -> CheckReport:
     """Compile once, and check each case of the product of `sweep`.
 
@@ -372,7 +377,8 @@ def check(
     cases, workers = sweep_cases(sweep or {}), Workers(jobs, scheduler)
     pipeline, function = parse_passes(passes), load_entry(source, entry)
     inputs = Inputs(find_oracle(source, oracle), arguments or {}, shapes or {}, seed)
-    module, checker = module_around(function), Checker(function, inputs, bool(pipeline), rtol, atol)
+    module = module_around(function)
+    checker = Checker(function, inputs, bool(pipeline), rtol, atol, engine)
     report = checker.report(run_passes(module.clone(), pipeline), cases, workers, progress)
     if each_pass:
         stage, context, text = module.clone(), new_context(), ""

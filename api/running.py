@@ -9,6 +9,7 @@ import numpy as np
 from ..dialects.diagnostics import Diagnostic
 from ..frontend.mlir import entry_function
 from ..interpreter.engine import Engine, Statistics
+from ..interpreter.native.choice import EngineName
 from ..interpreter.numerics import Array, is_native
 from ..interpreter.values import UNWRITTEN
 from .compiling import Passes, Source, load_entry, module_around, parse_passes, run_passes
@@ -36,24 +37,25 @@ def run(
     shapes: Mapping[str, Sequence[int]] | None = None,
     entry: str | None = None,
     sanitize: bool = True,
+    engine: EngineName = "auto",
 ) -> RunResult:
     # Before the passes, since inlining makes a callee look like an entry too.
     function = load_entry(source, entry)
     compiled = run_passes(module_around(function), parse_passes(passes))
-    engine = Engine(entry_function(compiled.module, function.sym_name.data), sanitize)
-    execution = engine.run(arguments or {}, shapes)
+    runner = Engine(entry_function(compiled.module, function.sym_name.data), sanitize, engine)
+    execution = runner.run(arguments or {}, shapes)
     outputs = {
         name: output.values if is_native(output.values.dtype) else output.values.astype(np.float32)
         for name, output in execution.outputs.items()
     }
-    given = engine.signature.by_name((shapes or {}).items())
-    arrays = engine.signature.by_name((arguments or {}).items())
+    given = runner.signature.by_name((shapes or {}).items())
+    arrays = runner.signature.by_name((arguments or {}).items())
     given |= {name: np.shape(array) for name, array in arrays.items() if np.ndim(array)}
-    for name in engine.signature.pointers.keys() & given.keys() & outputs.keys():
+    for name in runner.signature.pointers.keys() & given.keys() & outputs.keys():
         outputs[name] = outputs[name].reshape(given[name])
     notes = [
         Diagnostic.at(
-            engine.function,
+            runner.function,
             "warning",
             "unwritten-output",
             f"nothing wrote {count:,} elements of {name}",

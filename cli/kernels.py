@@ -51,12 +51,15 @@ def run(options: argparse.Namespace) -> bool:
         shapes={name: list(map(int, shape)) for name, shape in shapes.items()},
         entry=options.entry,
         sanitize=not options.no_sanitize,
+        engine=options.engine or "auto",
     )
     render.print_diagnostics([*result.remarks, *result.findings])
     if result.ok and options.output is not None:
         write_whole(options.output, _npz(result.outputs))
     elif result.ok:
         print(render.run_text(result))
+    if options.engine:
+        render.print_engines([result.statistics])
     return result.ok
 
 
@@ -101,12 +104,15 @@ def check(options: argparse.Namespace) -> bool:
         **inputs_of(options),
         seed=options.seed,
         each_pass=options.each_pass,
+        engine=options.engine or "auto",
         rtol=options.rtol,
         atol=options.atol,
         progress=progress,
         **workers_of(options),
     )
     render.print_diagnostics(report.remarks)
+    if options.engine:
+        render.print_engines([case.statistics for case in report.cases])
     render.print_failures(report)
     if options.json:
         render.print_json(render.check_json(report))

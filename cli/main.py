@@ -70,7 +70,11 @@ def _parser() -> argparse.ArgumentParser:
         )
         repeated(sub, "--shape", "NAME=AxB", "the shape of a dynamic buffer that has no array")
     for sub in (run, check):
-        sub.add_argument("--engine", choices=["reference"], default="reference")
+        sub.add_argument(
+            "--engine",
+            choices=["auto", "reference", "native"],
+            help="for vector functions, and say which ran each (default: auto, silently)",
+        )
     run.add_argument("-o", "--output", metavar="OUT.npz", help="save results and buffer arguments")
     run.add_argument(
         "--no-sanitize", action="store_true", help="ignore poison and missing barriers"

@@ -1,1 +1,1 @@
-"""The reference engine and its sanitizer."""
+"""The engines and their sanitizer."""

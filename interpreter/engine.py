@@ -1,10 +1,11 @@
-"""The reference engine: binds arguments, runs a function, and gathers what it left behind."""
+"""The engine: binds arguments, runs a function, and gathers what it left behind."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
-from functools import cached_property
-from typing import Any
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from functools import cache, cached_property, partial
+from typing import Any, get_args
 
 import numpy as np
 from xdsl.dialects import func, scf
@@ -22,11 +23,13 @@ from .arguments import Signature
 from .buffers import BufferMaker
 from .flags import check_flags_at_end
 from .hazards import Races
-from .machine import FaultError, Machine
+from .machine import EngineUse, FaultError, Machine, UntracedError
+from .native.choice import EngineName
+from .native.jit import Processor
 from .numerics import Array
 from .outputs import Output, buffer_output, returned_output
 from .translate import Translator, check_assumption
-from .values import UNWRITTEN
+from .values import UNTRACED, UNWRITTEN
 
 
 @dataclass(frozen=True)
@@ -37,6 +40,10 @@ class Statistics:
     copy_calls: int
     """The `DataCopy` and `DataCopyPad` calls that moved anything."""
     copy_bursts: int
+    engines: Mapping[Operation, EngineUse] = field(
+        default_factory=dict[Operation, EngineUse], compare=False
+    )
+    """Which engine ran the calls of each vector function."""
 
     @cached_property
     def executions(self) -> Counter[Operation]:
@@ -67,12 +74,15 @@ class Execution:
         software_loops: int,
     ):
         self._machine, self.outputs, self.faults = machine, outputs, faults
+        self.in_reference: Callable[[], Execution] | None = None
+        """Repeats the run without native code, if it had any."""
         self.statistics = Statistics(
             machine.block_runs,
             machine.bank_conflict_cycles,
             software_loops,
             len(machine.copy_bursts),
             sum(machine.copy_bursts),
+            machine.engine_uses,
         )
 
     def has_written(self, name: str) -> bool:
@@ -102,7 +112,9 @@ class Execution:
                 tainted &= ~ignored[name]
             if tainted.any():
                 index = first_index(tainted)
-                origin = self._machine.origin(poison := int(output.poison[index]))
+                if (poison := int(output.poison[index])) == UNTRACED and self.in_reference:
+                    return self.in_reference().findings(ignored)
+                origin = self._machine.origin(poison)
                 effect = f"that reaches {element_name(name, index)}"
                 found.setdefault(
                     (origin.op, origin.rule), self._machine.poison_finding(poison, effect)
@@ -142,7 +154,16 @@ def _placements(functions: list[func.FuncOp]) -> dict[SSAValue, Placement]:
 class Engine:
     """A function, translated once and ready to run on any arguments."""
 
-    def __init__(self, function: func.FuncOp, sanitize: bool = True):
+    def __init__(
+        self,
+        function: func.FuncOp,
+        sanitize: bool = True,
+        engine: EngineName = "auto",
+        processor: Processor | None = None,
+    ):
+        """Native code is made for `processor`, by default the host's."""
+        if engine not in get_args(EngineName):
+            raise InputError(None, f"the engine is auto, reference or native, not {engine!r}")
         self.function, self.sanitize, self.chip = function, sanitize, asc.chip_of(function)
         self.batch_trips = True
         """Whether trips may run together. The results are the same either way."""
@@ -157,7 +178,8 @@ class Engine:
         concurrent = asc.BurstCopyOperation | asc.LaunchOp | ascv.ByteAccessOperation
         concurrent |= ascm.Instruction
         has_pipes = any(isinstance(op, concurrent) for each in functions for op in each.walk())
-        self._callable = Translator(placements, sanitize and has_pipes).callable_for(function)
+        translator = Translator(placements, sanitize and has_pipes, engine, processor)
+        self._callable = translator.callable_for(function)
         self._makers = {
             name_of(argument): BufferMaker(argument, placements.get(argument), function)
             for argument in filter(is_buffer, function.args)
@@ -190,16 +212,33 @@ class Engine:
         """Arguments go by name or position. `shapes` sizes dynamic buffers with no array."""
         with np.errstate(all="ignore"):
             bound = self.signature.bind(arguments, shapes or {})
-            machine, execution = self._run_once(bound, None)
-            if races := machine.hazards.found_races:
-                _, execution = self._run_once(bound, races)
-        return execution
+        with suppress(UntracedError):
+            machine, execution = self._run_once(bound, None, may_go_native=True)
+            if not any(use.native for use in machine.engine_uses.values()):
+                return self._knowing_races(bound, machine, execution)
+            # Native code does not record its accesses one by one, as the words for a race need.
+            if not machine.hazards.found_races and all(f.rule != "race" for f in execution.faults):
+                execution.in_reference = cache(partial(self._in_reference, bound))
+                return execution
+        return self._in_reference(bound)
 
-    def _run_once(self, bound: Mapping[str, Any], races: Races | None) -> tuple[Machine, Execution]:
+    def _in_reference(self, bound: Mapping[str, Any]) -> Execution:
+        return self._knowing_races(bound, *self._run_once(bound, None))
+
+    def _knowing_races(
+        self, bound: Mapping[str, Any], machine: Machine, first: Execution
+    ) -> Execution:
+        races = machine.hazards.found_races
+        return self._run_once(bound, races)[1] if races else first
+
+    @np.errstate(all="ignore")
+    def _run_once(
+        self, bound: Mapping[str, Any], races: Races | None, may_go_native: bool = False
+    ) -> tuple[Machine, Execution]:
         machine = Machine(
             self.chip, {} if self._overflows else self._used_bytes, self.sanitize, races
         )
-        machine.may_batch = self.batch_trips
+        machine.may_batch, machine.may_go_native = self.batch_trips, may_go_native
         outputs: dict[str, Output] = {}
         faults = list(self._overflows)
         try:

@@ -18,7 +18,7 @@ from .hazards import Hazards, Races
 from .memory import Buffer, Memory, Touch
 from .numerics import Array
 from .races import Histories
-from .values import POISON_DTYPE, UNWRITTEN
+from .values import POISON_DTYPE, UNTRACED
 
 _SECOND_UB = "second ub"
 
@@ -29,6 +29,10 @@ class FaultError(Exception):
     def __init__(self, finding: Diagnostic):
         super().__init__(str(finding))
         self.finding = finding
+
+
+class UntracedError(Exception):
+    """Only a run in the reference engine can tell where this poison came from."""
 
 
 @dataclass(slots=True)
@@ -61,6 +65,18 @@ class Batch:
     touches: list[Touch] = field(default_factory=list[Touch])
 
 
+@dataclass
+class EngineUse:
+    """The calls of one vector function."""
+
+    native: int = 0
+    replayed: int = 0
+    """Given up by native code, and run by the reference engine."""
+    reference: int = 0
+    not_covered: str | None = None
+    """What keeps it from being compiled, if that was tried."""
+
+
 def in_trips(counters: list[tuple[Operation, Any]], row: int = 0) -> str:
     named: list[str] = []
     for loop, values in counters:
@@ -88,7 +104,8 @@ class Machine:
         self.core = Core(chip.pipes)
         self.work: list[Work] = []
         """All that the pipes have run so far. It is numbered from 1."""
-        self.may_batch = True
+        self.may_batch = self.may_go_native = True
+        self.engine_uses: dict[Operation, EngineUse] = {}
         self.hazards = Hazards(self.accesses, races or {})
         self.unfenced: Histories = {}
         """What the `ascm` instructions since the last barrier have touched."""
@@ -149,14 +166,16 @@ class Machine:
             first = row * row_length + int(bad.reshape(rows, row_length)[row].argmax())
             return Origin(op, rule, cause(first) + in_trips(counters, row))
 
-        numbers = UNWRITTEN - 1 - self._origin_count - np.arange(rows, dtype=POISON_DTYPE)
+        numbers = UNTRACED - 1 - self._origin_count - np.arange(rows, dtype=POISON_DTYPE)
         self._origin_starts.append(self._origin_count)
         self._origins.append(describe)
         self._origin_count += rows
         return bad * numbers.reshape(*bad.shape[:-1], 1)
 
     def origin(self, poison: int) -> Origin:
-        number = UNWRITTEN - 1 - poison
+        if poison == UNTRACED:
+            raise UntracedError
+        number = UNTRACED - 1 - poison
         entry = bisect_right(self._origin_starts, number) - 1
         return self._origins[entry](number - self._origin_starts[entry])
 

@@ -139,6 +139,8 @@ class Source:
         for region in op.regions:
             self._region(name := f"r{len(self._lines)}", region, depth)
             regions += f"{name}, {self._define(_own_copies(op))}"
+        if isinstance(op, asc.VectorFunctionOp):
+            regions += "".join(f"{self._names[each]}, " for each in captured_by(op))
         if sound and op.name in _NEVER_UNDEFINED:
             call = f"{self._bind(scalar_function(op))}({self._operands(op)})"
         else:

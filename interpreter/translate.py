@@ -22,6 +22,8 @@ from .flags import barrier_instruction, cross_flag_instruction, flag_instruction
 from .loops import Body, LoopRunner
 from .machine import Machine
 from .memrefs import stock_instruction
+from .native.choice import Choice, EngineName
+from .native.jit import Processor
 from .pipes import (
     launch_instruction,
     on_pipe,
@@ -94,11 +96,12 @@ def _complete_instructions(machine: Machine) -> None:
     machine.unfenced = {}
 
 
-def _vector_function(op: asc.VectorFunctionOp) -> Instruction:
-    def call(machine: Machine, body: Body) -> Sequence[Any]:
+def _vector_function(op: asc.VectorFunctionOp, choice: Choice) -> Instruction:
+    def call(machine: Machine, body: Body, *captured: Any) -> Sequence[Any]:
         machine.hazards.drain()
         _complete_instructions(machine)
-        return _run_region(op.body, machine, body)
+        choice.run(machine, captured, partial(_run_region, op.body, machine, body))
+        return ()
 
     return call
 
@@ -130,9 +133,16 @@ def _overtakeable_loads(vf: asc.VectorFunctionOp) -> set[Operation]:
 class Translator:
     """Translates a function and those that it calls. `callable_for` gives the result."""
 
-    def __init__(self, placements: Mapping[SSAValue, Placement], has_pipes: bool = True):
+    def __init__(
+        self,
+        placements: Mapping[SSAValue, Placement],
+        has_pipes: bool = True,
+        engine: EngineName = "auto",
+        processor: Processor | None = None,
+    ):
         """Without `has_pipes`, scalar accesses have nothing to race with, and are not tracked."""
         self._placements, self._has_pipes = placements, has_pipes
+        self._choice = partial(Choice, engine=engine, processor=processor)
         self._functions: dict[func.FuncOp, Instruction] = {}
         self._overtakeable: set[Operation] = set()
         self._steps: set[Operation] = set()
@@ -186,7 +196,7 @@ class Translator:
                 found = LoopRunner(op, steps is not None)
             case asc.VectorFunctionOp():
                 self._overtakeable |= _overtakeable_loads(op)
-                found = on_pipe(op, _vector_function(op))
+                found = on_pipe(op, _vector_function(op, self._choice(op, self._overtakeable)))
             case asc.BarrierOp():
                 found = partial(_barrier, op.kind)
             case asc.AssumeOp():

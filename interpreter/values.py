@@ -15,6 +15,8 @@ BYTE = np.dtype(np.uint8)
 POISON_DTYPE = np.dtype(np.int32)
 UNWRITTEN = 2**31 - 1
 """The poison of a byte that nothing has written or read."""
+UNTRACED = UNWRITTEN - 1
+"""The poison that native code stores. It outranks any whose origin is known."""
 
 
 def joined(poisons: Iterable[Array | None]) -> Array | None:

@@ -28,7 +28,7 @@ def to_bytes(bits: Register) -> Register:
     return Register(np.packbits(bits.lanes, axis=-1, bitorder="little"), poison)
 
 
-def _prefix_mask(count: Any, lane_bytes: int, spacing: int = 1) -> Mask:
+def prefix_mask(count: Any, lane_bytes: int, spacing: int = 1) -> Mask:
     lane = np.arange(REGISTER_BYTES // lane_bytes)
     active = lane < np.asarray(count * spacing)[..., None]
     return Mask(semantics.spread(active & (lane % spacing == 0), lane_bytes))
@@ -40,7 +40,7 @@ def _update_mask(op: ascv.UpdateMaskOp) -> Callable[..., Any]:
     def update_mask(machine: Machine, count: Any) -> tuple[Mask, Any]:
         if ((count < 0) | (count > _UINT32_MAX)).any():
             machine.fault(op, "field-range", f"the lane count {count} does not fit a uint32_t")
-        return _prefix_mask(count, lane_bytes), np.maximum(count - lanes, 0)
+        return prefix_mask(count, lane_bytes), np.maximum(count - lanes, 0)
 
     return update_mask
 
@@ -108,7 +108,7 @@ def mask_instruction(op: ascv.VectorOperation) -> Callable[..., Any] | None:
         case ascv.UpdateMaskOp():
             return _update_mask(op)
         case ascv.CreateMaskOp():
-            fixed = _prefix_mask(op.active_lanes, op.lane_bytes, op.spacing)
+            fixed = prefix_mask(op.active_lanes, op.lane_bytes, op.spacing)
             function = partial(_same, fixed)
         case ascv.MaskAndOp():
             function = partial(_binary, np.logical_and, False)

@@ -1,0 +1,1 @@
+"""The native engine: vector functions compiled with LLVM."""

@@ -1,0 +1,304 @@
+"""The native engine must leave exactly what the reference engine leaves."""
+
+import platform
+import random
+import re
+import runpy
+from itertools import count, product
+
+import generators
+import numpy as np
+import pytest
+from vector_harness import assert_same_bits, dtype
+
+from support import EXAMPLES, compiled_example, kernel
+from xasc import api
+from xasc.dialects.diagnostics import InputError
+from xasc.frontend.mlir import entry_function
+from xasc.interpreter.engine import Engine
+
+
+def on_both(module, *cases, processor=None):
+    """Compares the engines on each case, and gives the native runs."""
+    function = entry_function(module)
+    engines = [Engine(function, True, name, processor) for name in ("reference", "native")]
+    runs = []
+    for arguments in cases:
+        want, got = (engine.run(arguments) for engine in engines)
+        assert got.findings() == want.findings()
+        assert got.statistics == want.statistics
+        for name, output in want.outputs.items():
+            np.testing.assert_array_equal(got.outputs[name].undefined, output.undefined)
+            defined = ~output.undefined
+            assert_same_bits(got.outputs[name].values[defined], output.values[defined])
+            corner = (0,) * defined.ndim
+            assert got.writer_of(name, corner) is want.writer_of(name, corner)
+        runs.append(got)
+    return runs
+
+
+def calls(run, how):
+    return sum(getattr(use, how) for use in run.statistics.engines.values())
+
+
+def edge_values(element):
+    type_ = dtype(element)
+    if type_.kind in "iu":
+        limits = np.iinfo(type_)
+        return np.array([0, 1, -1, 7, -100, limits.min, limits.max, 2**24 + 1]).astype(type_)
+    sizes = [0, 1e-45, 1e-40, 2.0**-126, 3 / 2**25, 9 / 2**25, 6.1e-5, 0.3, 1, 1 + 2.0**-11]
+    sizes += [1 + 2.0**-8, 3, 87.33654, 87.33655, 88.72283, 88.72284, 65504, 65520, 3.4e38, np.inf]
+    with np.errstate(over="ignore"):
+        return np.array([*sizes, *np.negative(sizes), np.nan]).astype(type_)
+
+
+def each_of(names, operands):
+    return [f"%r = ascv.{name} {operands}, %m : $" for name in names.split()]
+
+
+ARITHMETIC = each_of("add mul max min sub", "%a, %b")
+CASTS = [
+    f"%h = ascv.cast {how} : !ascv.reg<{half}>\n%r = ascv.cast %h, %all{odd} : $"
+    for half in ("f16", "bf16")
+    for how, odd in (("rint %a, %m", ""), ("round %a, %m", ""), ("round %a, %m sat odd", " odd"))
+]
+MASKS = [
+    f"%x = ascv.compare {relation} %sound, %b, %all\n%y = ascv.mask_{logic}, %m\n"
+    "%r = ascv.select %a, %b, %y : $"
+    for relation, logic in (("lt", "not %x"), ("ne", "and %x, %m"), ("ge", "xor %x, %m"))
+]
+ROUNDED = [*each_of("exp ln", "%a"), *each_of("mul_add_dst mul_dst_add", "%a, %b, %a"), *CASTS]
+TABLES = {
+    "f32": [
+        *ARITHMETIC,
+        *ROUNDED,
+        *MASKS,
+        *each_of("div exp_sub", "%a, %b"),
+        *each_of("sqrt neg abs relu not", "%a"),
+        *each_of("adds muls maxs mins", "%a, %k"),
+        *each_of("axpy", "%a, %b, %k"),
+        *each_of("duplicate_masked", "%a"),
+        *each_of("reduce reduce_block", "sum %a"),
+        *each_of("reduce", "max %a"),
+        "%r, %_ = ascv.interleave %a, %b : $",
+        "%_, %r = ascv.deinterleave %a, %b : $",
+        "%r = ascv.arange %k : $",
+    ],
+    "f16": [*ARITHMETIC, *each_of("div", "%a, %b"), *each_of("reduce", "min %a"), MASKS[0]],
+    "bf16": ARITHMETIC,
+    "i32": [
+        *ARITHMETIC,
+        *each_of("and or xor", "%a, %b"),
+        *each_of("neg abs", "%a"),
+        "%f = ascv.cast rint %a, %m : !reg\n%r = ascv.bitcast %f : $",
+        MASKS[2],
+    ],
+    "ui16": [*each_of("max min", "%a, %b"), MASKS[0]],
+}
+
+
+def check_table(element, table, processor=None):
+    """Each op meets every pair of edge values and random bits, under masks of all lengths."""
+    type_, rng = dtype(element), np.random.default_rng(0)
+    rows, lanes = 64, 256 // type_.itemsize
+    inputs = rng.integers(256, size=(2, rows * 256), dtype=np.uint8).view(type_)
+    pairs = np.array(list(product(edge_values(element), repeat=2))).T
+    inputs[:, : pairs.shape[1]] = pairs
+    inputs[:, -8 * lanes :] = (
+        (10 * rng.standard_normal((2, 8 * lanes)))
+        .astype(int if type_.kind in "iu" else float)
+        .astype(type_)
+    )
+    body = ""
+    for number, text in enumerate(table):
+        text += f"\nascv.store_align %r, %out{number} + %at, %all\n"
+        for name in ("r", "h", "x", "y", "f", "_"):
+            text = re.sub(rf"%{name}\b", f"%{name}{number}", text)
+        body += text
+    names = ["p", "q", "twin", *(f"out{number}" for number in range(len(table)))]
+    module = kernel(
+        ", ".join(f"%{name}: memref<{8 * lanes}x{element}, #asc.ub>" for name in names)
+        + ", %n: index, %k: f32",
+        f"""%m, %left = ascv.update_mask b{8 * type_.itemsize} %n
+        ascv.loop %trip to %c8 {{
+          %at = arith.muli %trip, %c256 : index
+          %a = ascv.load_align %p + %at : $
+          %sound = ascv.load_align %twin + %at : $
+          %b = ascv.load_align %q + %at : $
+          {body}
+        }}""".replace("$", f"!ascv.reg<{element}>"),
+        constants=(8, 256),
+    )
+    parts = inputs.reshape(2, -1, 8 * lanes).swapaxes(0, 1)
+    cases = [{"p": p, "q": q, "twin": p, "n": lanes, "k": 1.5} for p, q in parts]
+    cases += [cases[0] | {"n": n, "k": -0.0} for n in (0, 13)]
+    with_poison = np.ma.array(parts[-1, 0], mask=rng.random(8 * lanes) < 0.05)
+    cases.append(cases[0] | {"p": with_poison, "n": 40})
+    runs = on_both(module, *cases, processor=processor)
+    return [calls(run, "native") for run in runs]
+
+
+@pytest.mark.parametrize("element", TABLES)
+def test_edge_cases_of_each_op(element):
+    assert all(check_table(element, TABLES[element]))
+
+
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="names an x86-64 processor")
+def test_without_avx_fma_or_f16c():
+    assert all(check_table("f32", ROUNDED[:3] + CASTS[2:4], ("x86-64", "")))
+
+
+def inputs_of(name, **params):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.syspath_prepend(EXAMPLES)
+        return runpy.run_path(EXAMPLES / f"{name}.py")["inputs"](np.random.default_rng(0), **params)
+
+
+def test_the_softmax_step_runs_natively_at_any_width():
+    module = compiled_example("softmax_tail", "asc-compile").module
+    runs = on_both(module, *(inputs_of("softmax_tail", n=n) for n in (1, 7, 130, 256)))
+    assert [calls(run, "native") for run in runs] == [1] * 4
+
+
+@pytest.mark.parametrize("name", ["fill_overrun", "missing_barrier", "old_copy", "short_fill"])
+def test_planted_faults_are_found_alike(name):
+    module = api.parse_module((EXAMPLES / "faults" / f"{name}.mlir").read_text())
+    runs = on_both(module, *(inputs_of("softmax_tail", n=n) for n in (17, 256)))
+    assert any(run.findings() for run in runs)
+    assert not any(use.not_covered for run in runs for use in run.statistics.engines.values())
+
+
+def test_an_exp_near_a_tie_is_left_to_the_reference_engine():
+    module = kernel(
+        "%x: memref<64xf32, #asc.ub>",
+        """%v = ascv.load_align %x + %c0 : !reg
+        %e = ascv.exp %v, %all : !reg
+        ascv.store_align %e, %x + %c0, %all""",
+    )
+    runs = on_both(module, {"x": -(2.0**-25)}, {"x": -(2.0**-26)})
+    assert [calls(run, "replayed") for run in runs] == [1, 0]
+
+
+@pytest.mark.parametrize("seed", range(2))
+def test_generated_programs_with_and_without_their_barriers(seed):
+    text, _ = generators.overlapping_accesses(random.Random(seed))
+    arguments = {"x": np.random.default_rng(0).standard_normal((64, 16)), "n": 4}
+    for pipeline in ("asc-lower-layouts", "asc-compile"):
+        (run,) = on_both(api.compile(api.parse_module(text), pipeline).module, arguments)
+    assert calls(run, "native") == 1
+
+
+def test_wild_addresses_are_undone_and_replayed():
+    module = kernel(
+        "%x: memref<1024xf32, #asc.ub>, %y: memref<1024xf32, #asc.ub>, "
+        "%from: index, %to: index, %stride: index, %n: index",
+        """%old = ascv.load_align %y + %c0 : !reg
+        %twice = ascv.add %old, %old, %all : !reg
+        ascv.store_align %twice, %y + %c0, %all
+        %m, %left = ascv.update_mask b32 %n
+        %v = ascv.load_blocks %x + %from stride %stride, %m : !reg
+        ascv.store_blocks %v, %y + %to stride %stride, %m""",
+    )
+    usual = {"x": np.arange(1024), "y": 1, "from": 0, "to": 256, "stride": 16, "n": 61}
+    wild = (-32, 4, 4064, 4096, 2**31, 2**32, 2**63 - 32, -(2**63))
+    cases = [usual | {name: each} for name in ("from", "to", "stride") for each in wild]
+    cases += [usual | {"n": -1}, usual | {"stride": 0}, usual | {"to": 0}]
+    fine, *runs = on_both(module, usual, *(case for case in cases if case["stride"] != 4))
+    assert calls(fine, "native") == 1
+    assert fine.statistics.bank_conflict_cycles > 0
+    assert all(run.findings() and not calls(run, "native") for run in runs)
+    # Junk that no store takes is no finding, so what was stored before the replay shows.
+    (replayed,) = on_both(module, usual | {"from": 4064, "n": 8, "stride": 0})
+    assert calls(replayed, "replayed") == 1
+    assert replayed.outputs["y"].values[0] == 2
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "barrier"),
+    [
+        ("store", "load", "store -> load"),
+        ("store", "store", "store -> store"),
+        ("load", "store", "load -> store"),
+    ],
+)
+def test_each_missing_barrier_is_noticed(first, second, barrier):
+    text = {
+        "load": "%v = ascv.load_align %x + {} : !reg\nascv.store_align %v, %y + %c0, %all",
+        "store": "ascv.store_align %k, %x + {}, %all",
+    }
+    for between in ("", f"asc.barrier {barrier}"):
+        module = kernel(
+            "%x: memref<128xf32, #asc.ub>, %y: memref<64xf32, #asc.ub>, %at: index, %s: f32",
+            "\n".join(
+                (
+                    "%k = ascv.duplicate %s : !reg",
+                    text[first].format("%c0"),
+                    between,
+                    text[second].format("%at"),
+                )
+            ),
+        )
+        apart, meeting = on_both(module, *({"x": 1, "at": at, "s": 2} for at in (256, 224)))
+        assert calls(apart, "native") == 1
+        assert calls(meeting, "native") == bool(between) != bool(meeting.findings())
+
+
+def test_scalar_loops_and_branches():
+    module = kernel(
+        "%x: memref<512xf32, #asc.ub>, %first: index, %stop: index, %step: index",
+        """%start = ascv.load_align %x + %c0 : !reg
+        %end = scf.for %i = %first to %stop step %step iter_args(%v = %start) -> (!reg) {
+          %rest = arith.remsi %i, %c3 : index
+          %is_third = arith.cmpi eq, %rest, %c0 : index
+          %next = scf.if %is_third -> (!reg) {
+            %twice = ascv.add %v, %v, %all : !reg
+            scf.yield %twice : !reg
+          } else {
+            %less = ascv.sub %v, %start, %all : !reg
+            scf.yield %less : !reg
+          }
+          scf.yield %next : !reg
+        }
+        ascv.store_align %end, %x + %c256, %all""",
+        constants=(0, 3, 256),
+    )
+    ranges = ((-7, 9, 2), (0, 10, 3), (4, 4, 1), (5, -5, 1), (0, 4, 0))
+    cases = [{"x": 3, "first": first, "stop": stop, "step": step} for first, stop, step in ranges]
+    assert [calls(run, "native") for run in on_both(module, *cases)] == [1, 1, 1, 1, 0]
+
+
+def test_stored_poison_is_traced_to_its_load():
+    module = kernel(
+        "%x: memref<64xf32, #asc.ub>, %y: memref<64xf32, #asc.ub>",
+        "%v = ascv.load_align %x + %c0 : !reg\nascv.store_align %v, %y + %c0, %all",
+    )
+    (run,) = on_both(module, {"x": np.ma.array(np.ones(64), mask=np.arange(64) == 9)})
+    assert calls(run, "native") == 1
+    assert "byte 36 of %x" in run.findings()[0].message
+
+
+def test_a_copy_that_races_with_native_code_is_found():
+    module = kernel(
+        "%x: memref<64xf32, #asc.ub>, %y: memref<64xf32>, %n: index, %s: f32",
+        """%m, %left = ascv.update_mask b32 %n
+        %k = ascv.duplicate %s : !reg
+        ascv.store_align %k, %x + %c0, %m""",
+        after="asc.data_copy %x + %c32 to %y + %c0 bursts %c1 length %c1 src_gap %c0 dst_gap %c0",
+        constants=(0, 1, 32),
+    )
+    runs = on_both(module, *({"x": 1, "n": n, "s": 2} for n in (7, 8, 9, 64)))
+    assert [[each.rule for each in run.findings()] for run in runs] == [[], [], ["race"], ["race"]]
+
+
+def test_what_is_not_covered_runs_in_the_reference_engine():
+    module = kernel("%x: memref<64xf32, #asc.ub>", "%v = ascv.load %x[%c0:] : !reg")
+    (use,) = api.run(module, arguments={"x": 1}, engine="native").statistics.engines.values()
+    assert (use.native, use.reference, use.not_covered) == (0, 1, "ascv.load")
+    with pytest.raises(InputError, match="auto, reference or native"):
+        api.run(module, engine="qemu")
+
+
+def test_by_default_a_function_is_compiled_once_it_has_cost_as_much(monkeypatch):
+    monkeypatch.setattr("xasc.interpreter.native.choice.thread_time", count(step=0.03).__next__)
+    engine = Engine(entry_function(kernel("", "")))
+    assert [calls(engine.run({}), "native") for _ in range(6)] == [0, 0, 0, 0, 1, 1]
