@@ -5,6 +5,7 @@ import logging
 import pickle
 import time
 from collections.abc import Callable, Generator, Hashable, Sequence
+from concurrent.futures import CancelledError
 from contextlib import contextmanager, suppress
 from functools import lru_cache
 from importlib.metadata import version
@@ -83,6 +84,10 @@ class _Cluster:
             yield
         except distributed.KilledWorker:
             raise WorkerError(f"workers of {self._address} died again and again") from None
+        except CancelledError:
+            raise WorkerError(
+                f"the scheduler at {self._address} ended or dropped the work"
+            ) from None
         except Exception as error:
             cause = first_line(error)
             raise WorkerError(f"the cluster at {self._address} failed: {cause}") from error

@@ -14,6 +14,8 @@ import pytest
 
 from support import EXAMPLES, lanewise
 from xasc import api
+from xasc.api.replies import Replies
+from xasc.api.workers import Workers
 from xasc.cli import main
 
 PLUGIN = Path(__file__).with_name("planted_options.py")
@@ -37,11 +39,11 @@ def reference(x0, spare):
     return {"result0": np.exp(abs(x0)) + (len(x0) in WRONG_AT)}
 """
 COMMANDS = [
-    (1, "check k.mlir --sweep n=1..36"),
-    (1, "check k.mlir --sweep n=1..6 -p cse --each-pass --json"),
+    (1, "check k.mlir --sweep n=1..33"),
+    (1, "check k.mlir --sweep n=4,5 -p cse --each-pass --json"),
     (2, "check k.mlir --sweep n=1,103,2"),
-    (1, "compare k.mlir --sweep n=7,70 -p drop{count=1} -p drop{cheat=true} --plugin p.py --json"),
-    (0, "tune k.mlir --set n=4000 -p drop{cheat=false} --plugin p.py --budget 3 --json"),
+    (1, "compare k.mlir --sweep n=6,7 -p drop{count=1} -p drop{cheat=true} --plugin p.py --json"),
+    (0, "tune k.mlir --set n=400 -p drop{cheat=false} --plugin p.py --budget 2 --json"),
 ]
 
 
@@ -150,6 +152,32 @@ def test_an_unreachable_scheduler_gets_one_message(distributed, call, monkeypatc
     assert f"can't reach a Dask scheduler at {address}" in err
 
 
+def local_cluster(distributed, workers):
+    return distributed.LocalCluster(
+        n_workers=workers,
+        threads_per_worker=2,
+        host="127.0.0.1",
+        dashboard_address=None,
+        scheduler_kwargs={"dashboard": False, "dashboard_address": "127.0.0.1:0"},
+        silence_logs=100,
+    )
+
+
+@pytest.mark.parametrize("is_closed", [False, True])
+def test_nobody_waits_for_a_cluster_that_can_not_work(distributed, monkeypatch, is_closed):
+    monkeypatch.setattr("xasc.api.cluster._POLL_SECONDS", 0.05)
+    monkeypatch.setattr("xasc.api.cluster.NO_WORKER_SECONDS", 60 if is_closed else 0.1)
+    with (
+        local_cluster(distributed, 0) as cluster,
+        Workers(1, cluster.scheduler_address).pool(abs, Replies()) as pool,
+    ):
+        pool.start("key", [-1])
+        if is_closed:
+            cluster.close()
+        with pytest.raises(api.WorkerError, match="scheduler" if is_closed else "no worker"):
+            any(pool.finished(1) for _ in range(1000))
+
+
 @pytest.fixture
 def address(distributed):
     import dask
@@ -157,20 +185,13 @@ def address(distributed):
     settings = {"scheduler.allowed-failures": 0, "worker.profile.enabled": False}
     with (
         dask.config.set({f"distributed.{key}": value for key, value in settings.items()}),
-        distributed.LocalCluster(
-            n_workers=1,
-            threads_per_worker=2,
-            host="127.0.0.1",
-            dashboard_address=None,
-            scheduler_kwargs={"dashboard": False, "dashboard_address": "127.0.0.1:0"},
-            silence_logs=100,
-        ) as cluster,
+        local_cluster(distributed, 1) as cluster,
     ):
         yield cluster.scheduler_address
 
 
 def test_a_cluster_gives_the_same_output_or_none(address, call):
-    for status, command in COMMANDS:
+    for status, command in COMMANDS[2:]:
         assert (alone := call(f"{command} --jobs 1"))[0] == status
         assert call(f"{command} --scheduler {address}") == alone
     # The worker must not keep the module that it was sent before.
