@@ -26,6 +26,7 @@ from ..interpreter.arguments import shape_text
 from ..interpreter.engine import Engine, Execution, Statistics, element_name, first_index
 from ..interpreter.native.choice import EngineName
 from ..interpreter.numerics import Array, DType, float_info, is_float
+from ..interpreter.tensors import TooLargeError
 from ..interpreter.values import UNWRITTEN
 from .bounding import Bounder
 from .comparing import Tolerance, compare, with_reference_error
@@ -98,6 +99,8 @@ class _Tally:
     epsilons: dict[str, float] = field(default_factory=dict[str, float])
     elements: dict[str, tuple[int, int]] = field(default_factory=dict[str, tuple[int, int]])
     written: set[str] = field(default_factory=set[str])
+    too_large: str | None = None
+    """Why the source could not be run for its error bounds."""
 
 
 @dataclass
@@ -134,6 +137,7 @@ class Checker:
         self.elements: dict[str, tuple[int, int]] = {}
         self.written: set[str] = set()
         self._epsilons: dict[str, float] = {}
+        self._too_large: str | None = None
         self._roundings = output_roundings(self.source)
         self._source_engine = (
             Engine(self.source, engine=self.engine) if self.against_source else None
@@ -187,6 +191,7 @@ class Checker:
             self.elements[name] = seen + compared, total + size
         self._epsilons |= tally.epsilons
         self.written |= tally.written
+        self._too_large = self._too_large or tally.too_large
 
     def _expected(
         self, inputs: dict[str, Any], shapes: Shapes
@@ -228,7 +233,10 @@ class Checker:
                 filter(execution.has_written, execution.outputs.keys() - wanted.keys())
             )
             arrays, errors = list(map(np.asanyarray, arguments.values())), [0.0]
-            errors_of = self._bounder.run(arguments, shapes) if self._bounder else {}
+            try:
+                errors_of = self._bounder.run(arguments, shapes) if self._bounder else {}
+            except TooLargeError as limit:  # The compiled kernel holds only tiles.
+                errors_of, tally.too_large = dict[str, Array](), limit.message
             for name, (want, compared) in wanted.items():
                 dtype = execution.outputs[name].values.dtype
                 bounds, tally.tolerances[name] = self._bounds(
@@ -243,7 +251,10 @@ class Checker:
 
     def _shape_mismatches(self, arguments: dict[str, Any], shapes: Shapes) -> list[Diagnostic]:
         """A compiled kernel takes on trust what `linalg` requires of the extents."""
-        faults = (self._source_engine or Engine(self.source)).run(arguments, shapes).faults
+        try:
+            faults = (self._source_engine or Engine(self.source)).run(arguments, shapes).faults
+        except TooLargeError:
+            return []
         return [each for each in faults if each.rule == "shape-mismatch"]
 
     def _overwritten_inputs(self, engine: Engine, execution: Execution) -> Iterator[Diagnostic]:
@@ -307,6 +318,10 @@ class Checker:
                     f"the derived tolerance of {name} is {relative:.0%}; narrow it with --rtol"
                 )
                 yield Diagnostic.at(self.source, "warning", "wide-tolerance", message)
+        if self._too_large is not None:
+            message = "each output has one tolerance, as the source is too large to run"
+            message = f"{message}: {self._too_large}"
+            yield Diagnostic.at(self.source, "warning", "coarse-tolerance", message)
         for name in sorted(self.written) if self.oracle is not None else ():
             message = f"the kernel writes {name}, and the oracle's reference does not return it"
             yield Diagnostic.at(self.source, "warning", "unchecked-output", message)

@@ -7,6 +7,7 @@ from xdsl.ir import Operation
 
 from ..analysis.structure import Loop, accesses_in, body_ops, is_defined_in, loops_in, reductions_of
 from ..dialects import asc, ascv
+from .grids import table_of
 from .machine import Batch, Machine
 from .numerics import Array
 from .values import Register, joined, masked
@@ -123,7 +124,7 @@ def trips_interfere(batch: Batch) -> bool:
         owner = np.full(size_bytes // grain_bytes, -1, np.int16)
         claims: list[tuple[Array, Array]] = []
         for touch in touches:
-            grains = (touch.units * touch.unit_bytes - start) // grain_bytes
+            grains = (table_of(touch.units) * touch.unit_bytes - start) // grain_bytes
             trips = np.arange(batch.trips, dtype=np.int16)[:, None]
             if touch.active is not None or grains.ndim == 1:
                 grains, trips, active = np.broadcast_arrays(

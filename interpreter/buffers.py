@@ -17,7 +17,9 @@ from .copies import check_alignment
 from .cores import VECTOR_UNITS
 from .machine import Machine
 from .memory import MAX_BUFFER_BYTES, Buffer, Memory, axis_offsets
+from .numerics import Array
 from .scalar_semantics import required_dtype
+from .values import UNWRITTEN
 
 _ADDRESS_SPACE_BYTES = 2**62
 
@@ -77,7 +79,9 @@ class BufferMaker:
     def shape(self, numbers: Sequence[Any]) -> tuple[int, ...]:
         return tuple(merged(self.static_shape, numbers))
 
-    def make(self, machine: Machine, *numbers: Any, slot: int = 0) -> Buffer:
+    def make(
+        self, machine: Machine, *numbers: Any, slot: int = 0, contents: Array | None = None
+    ) -> Buffer:
         """`numbers` are the layout's symbols or, if there is no layout, the dynamic extents."""
         shape, width = self.shape(numbers), self.dtype.itemsize
         if min(shape, default=0) < 0:
@@ -111,7 +115,12 @@ class BufferMaker:
             copies = [each for unit, each in both if core.unit in ("", unit)]
         # Work that a flag holds up may yet read what an earlier buffer left in this place.
         for each in copies if machine.sanitize and not (core.held and self._placement) else ():
-            each.clear()
+            if self._placement is not None:
+                each.clear()
+            elif not each.is_filled_by(contents):  # The memory is fresh, and so has no writers.
+                memory.poison[:size_bytes] = UNWRITTEN
+        if contents is not None:
+            buffer.assign(contents)
         return copies[0]
 
     def make_in_slot(self, machine: Machine, *numbers: Any) -> Buffer:

@@ -17,10 +17,11 @@ from ..targets.chips import (
     MAX_COPY_FIELD_BLOCKS,
     MAX_PADDED_COPY_BYTES,
 )
+from .grids import Grid, Units, table_of
 from .machine import Machine
 from .memory import Buffer, Touch, as_bytes, gather
 from .numerics import Array
-from .values import UNWRITTEN, if_any, joined
+from .values import UNWRITTEN, joined
 from .vector_compute import Instruction
 
 
@@ -40,30 +41,30 @@ def _stamped(
 
 
 def _added(
-    machine: Machine, op: Operation, target: Buffer, units: Array, data: Array, poison: Array | None
+    machine: Machine, op: Operation, target: Buffer, units: Units, data: Array, poison: Array | None
 ) -> tuple[Array, Array | None]:
     unit_bytes = data.shape[-1]
-    old, stain = (
-        gather(each, units, unit_bytes) for each in (target.memory.data, target.memory.poison)
-    )
-    stain = _stamped(machine, op, stain, "adds to", partial(target.name_byte, units, unit_bytes))
+    old = gather(target.memory.data, units, unit_bytes)
+    if (stain := target.memory.poison_of(units, unit_bytes)) is not None:
+        describe = partial(target.name_byte, units, unit_bytes)
+        stain = _stamped(machine, op, stain, "adds to", describe)
     total = data.view(target.dtype) + old.view(target.dtype)
-    return total.view(np.uint8), joined((poison, if_any(stain)))
+    return total.view(np.uint8), joined((poison, stain))
 
 
 def move(
     machine: Machine,
     op: Operation,
-    source: tuple[Buffer, Array],
-    destination: tuple[Buffer, Array],
+    source: tuple[Buffer, Units],
+    destination: tuple[Buffer, Units],
     unit_bytes: int,
     describe: Callable[[int], str],
 ) -> None:
     """Each side is a buffer and its units. `describe` names the source byte with a flat index."""
     (origin, read), (target, written) = source, destination
-    if origin.memory is target.memory and np.isin(read, written).any():
+    if origin.memory is target.memory and np.isin(table_of(read), table_of(written)).any():
         machine.fault(op, "overlap", "this copy writes bytes that it also reads")
-    poison = if_any(gather(origin.memory.poison, read, unit_bytes))
+    poison = origin.memory.poison_of(read, unit_bytes)
     if poison is not None:
         poison = _stamped(machine, op, poison, "reads", describe)
     data, number = gather(origin.memory.data, read, unit_bytes), machine.number_access(op)
@@ -172,7 +173,7 @@ def logical_copy(op: asc.CopyOp) -> Instruction:
             padding = destination.elements(
                 [*wide[:axis], slice(ends[axis], None), *wide[axis + 1 :]]
             )
-            destination.memory.poison.reshape(-1, destination.dtype.itemsize)[padding] = UNWRITTEN
+            destination.memory.stain(padding, destination.dtype.itemsize, UNWRITTEN)
 
     return copy
 
@@ -193,10 +194,10 @@ class _Bursts(NamedTuple):
         stop = offset + (self.bursts - 1) * self.pitch_bytes + self.length_bytes
         check_bounds(machine, op, buffer, offset, stop)
 
-    def units(self, unit_bytes: int) -> Array:
+    def units(self, unit_bytes: int) -> Grid:
         first = (self.buffer.start_bytes + self.offset_bytes) // unit_bytes
-        firsts = np.arange(self.bursts)[:, None] * (self.pitch_bytes // unit_bytes)
-        return firsts + np.arange(first, first + self.length_bytes // unit_bytes)
+        pitch, length = self.pitch_bytes // unit_bytes, self.length_bytes // unit_bytes
+        return Grid(first, [(self.bursts, pitch), (length, 1)])
 
 
 def _move_bursts(machine: Machine, op: Operation, source: _Bursts, destination: _Bursts) -> None:
@@ -253,7 +254,7 @@ def _write_pads(
 ) -> None:
     """Fill what `data` leaves of `room`."""
     memory = room.buffer.memory
-    units, left = room.units(width), (data.offset_bytes - room.offset_bytes) // width
+    units, left = room.units(width).table(), (data.offset_bytes - room.offset_bytes) // width
     pads = np.delete(units, np.s_[left : left + data.length_bytes // width], axis=1)
     if not has_pads:
         firsts = np.broadcast_to(units[:, :1], pads.shape)

@@ -62,6 +62,15 @@ class Flag:
     """The last few."""
 
 
+@dataclass(eq=False)
+class Flip:
+    """A change of the unit flags of some stretches of L0C."""
+
+    is_full: bool
+    work: Work
+    known: Clock
+
+
 @dataclass
 class Launch:
     finished: Histories = field(default_factory=Histories)
@@ -79,8 +88,8 @@ class Core:
         self.held: dict[str, deque[Step]] = {}
         """The queue of each pipe that waits."""
         self.flags: dict[str, Flag] = {}
-        self.unit_flags: dict[int, tuple[bool, Work, Clock]] = {}
-        """For each stretch of L0C whose bit has flipped: whether it is full, by what, and when."""
+        self.unit_flags: dict[int, Flip] = {}
+        """For each stretch of L0C whose bit has flipped: the last flip."""
         self.histories: Histories = {}
 
     @property

@@ -4,7 +4,7 @@ Each product is exact in float64 and rounded once into L0C; the chip's own order
 """
 
 from collections.abc import Sequence
-from functools import partial
+from functools import lru_cache, partial
 from typing import Any
 
 import numpy as np
@@ -28,10 +28,11 @@ from ..targets.chips import (
 from .copies import box_units, check_fields
 from .cube_access import check_apart, grid_units, padded, read_matrix, write_matrix
 from .cube_loads import LOADS
+from .grids import Units, leading_rows
 from .machine import Machine
 from .memory import Buffer
 from .mx import dequantized, unpacked_columns
-from .numerics import Array, is_float, maximum
+from .numerics import is_float, maximum
 from .values import UNWRITTEN, Register, joined
 from .vector_compute import Instruction
 
@@ -41,7 +42,8 @@ _U16, _U32 = 2**16 - 1, 2**32 - 1
 def _product(left: Register, right: Register, total: Register | None, product: Buffer) -> Register:
     """Sums of int8 products are exact in float64 too, and then wrap."""
     exact = left.lanes.astype(np.float64) @ right.lanes.astype(np.float64)
-    exact = exact if total is None else exact + total.lanes
+    if total is not None:
+        exact += total.lanes
     poison = joined(
         (
             None if left.poison is None else left.poison.max(1, keepdims=True),
@@ -102,7 +104,7 @@ def _scales(
         (pairs, FRACTAL_ROWS),
     ]
     units = grid_units(machine, op, buffer, address - buffer.start_bytes, steps, 2)
-    return read_matrix(machine, op, buffer, units.reshape(-1, pairs)[:rows], 2)
+    return read_matrix(machine, op, buffer, leading_rows(units, rows, pairs), 2, rows=rows)
 
 
 def _left_steps(
@@ -138,8 +140,8 @@ def _mmad(
         buffer: Buffer, offset: int, count: int, steps: list[tuple[int, int]], own: Buffer | None
     ) -> Register:
         units = grid_units(machine, op, buffer, offset, steps, BLOCK_BYTES, FRACTAL_BYTES)
-        units = units.reshape(-1, blocks)[:count]
-        data = read_matrix(machine, op, buffer, units, BLOCK_BYTES, stored)
+        units = leading_rows(units, count, blocks)
+        data = read_matrix(machine, op, buffer, units, BLOCK_BYTES, stored, count)
         if own is None:
             return data
         return dequantized(data, _scales(machine, op, own, buffer.start_bytes + offset, count, k))
@@ -149,8 +151,10 @@ def _mmad(
     alignment_bytes = machine.chip.spaces["l0c"].alignment_bytes
     steps = _l0c_steps(rows, n, rows)
     units = grid_units(machine, op, product, offsets[2], steps, BLOCK_BYTES, alignment_bytes)
-    goes_on = op.accumulate and values[6 + len(op.scales)]
-    total = read_matrix(machine, op, product, units[:m], BLOCK_BYTES, n) if goes_on else None
+    total = None
+    if op.accumulate and values[6 + len(op.scales)]:
+        summed = leading_rows(units, m, units.size // rows)
+        total = read_matrix(machine, op, product, summed, BLOCK_BYTES, n)
     result = padded(_product(a, b, total, product), (rows, columns), UNWRITTEN)
     write_matrix(machine, op, product, units, BLOCK_BYTES, result)
 
@@ -161,7 +165,7 @@ def is_small_mmad(operands: Sequence[Any]) -> bool:
     return (m // FRACTAL_ROWS) * (n // FRACTAL_ROWS) < LEAST_SELF_ORDERED_FRACTALS
 
 
-def unit_flag_stretches(op: Operation, operands: Sequence[Any]) -> list[int]:
+def unit_flag_stretches(op: Operation, operands: Sequence[Any]) -> Sequence[int]:
     """Those of the whole fractals that an Mmad writes, or that a Fixpipe reads."""
     places = (2, 5, 6, 7, 6) if isinstance(op, asc.MmadOp) else (0, 2, 4, 5, 6)
     buffer, *numbers = (operands[each] for each in places)
@@ -170,7 +174,12 @@ def unit_flag_stretches(op: Operation, operands: Sequence[Any]) -> list[int]:
         pitch = align_up(rows, FRACTAL_ROWS)
     # The instruction itself reports fields that are out of range.
     rows, columns = min(rows, MAX_MMAD_EXTENT), min(columns, MAX_MMAD_EXTENT)
-    first, length = buffer.start_bytes + offset, align_up(rows, FRACTAL_ROWS) * L0C_ROW_BYTES
+    return _stretches(buffer.start_bytes + offset, rows, columns, pitch)
+
+
+@lru_cache(maxsize=16)
+def _stretches(first: int, rows: int, columns: int, pitch: int) -> Sequence[int]:
+    length = align_up(rows, FRACTAL_ROWS) * L0C_ROW_BYTES
     starts = (first + block * pitch * L0C_ROW_BYTES for block in range(-(-columns // FRACTAL_ROWS)))
     return [
         stretch
@@ -185,7 +194,7 @@ def _targets(machine: Machine, op: asc.CopyOperation, target: Buffer) -> list[Bu
     return [machine.on_second_core(target) if "second" in op.properties else target]
 
 
-def _drain(machine: Machine, op: Operation, value: Register, target: Buffer, units: Array) -> None:
+def _drain(machine: Machine, op: Operation, value: Register, target: Buffer, units: Units) -> None:
     lanes, poison, width = value.lanes, value.poison, target.dtype.itemsize
     if "relu" in op.properties:
         lanes = maximum(lanes, np.zeros((), lanes.dtype))

@@ -6,9 +6,9 @@ import numpy as np
 from xdsl.ir import Operation
 
 from .copies import check_alignment, check_bounds
+from .grids import Grid, Units, table_of
 from .machine import Machine
 from .memory import Buffer, Touch, as_bytes, gather, per_element
-from .numerics import Array
 from .values import UNWRITTEN, Register, if_any
 
 
@@ -20,14 +20,12 @@ def grid_units(
     steps: Sequence[tuple[int, int]],
     unit_bytes: int,
     alignment_bytes: int = 0,
-) -> Array:
+) -> Grid:
     """A grid of units within the buffer. Each step is a count, and a stride in units."""
     check_alignment(machine, op, buffer, offset_bytes, alignment_bytes or unit_bytes)
-    reach_bytes = (1 + sum((count - 1) * stride for count, stride in steps)) * unit_bytes
+    units = Grid((buffer.start_bytes + offset_bytes) // unit_bytes, steps)
+    reach_bytes = (1 + units.max() - units.min()) * unit_bytes
     check_bounds(machine, op, buffer, offset_bytes, offset_bytes + reach_bytes)
-    units = np.array((buffer.start_bytes + offset_bytes) // unit_bytes)
-    for count, stride in steps:
-        units = np.add.outer(units, np.arange(count) * stride)
     return units
 
 
@@ -41,23 +39,26 @@ def read_matrix(
     machine: Machine,
     op: Operation,
     buffer: Buffer,
-    units: Array,
+    units: Units,
     unit_bytes: int,
     columns: int | None = None,
+    rows: int = 0,
 ) -> Register:
-    """A matrix, with a row for each entry on the first axis of `units`."""
-    width, rows = buffer.dtype.itemsize, len(units)
+    """A matrix, by default with a row for each entry on the first axis of `units`."""
+    width, rows = buffer.dtype.itemsize, rows or int(units.shape[0])
     machine.touch(Touch(buffer, False, units, unit_bytes, None))
     values = gather(buffer.memory.data, units, unit_bytes).reshape(rows, -1).view(buffer.dtype)
-    poison = gather(buffer.memory.poison, units, unit_bytes).reshape(rows, -1)
-    poison = if_any(poison[:, : None if columns is None else columns * width])
+    if (poison := buffer.memory.poison_of(units, unit_bytes)) is not None:
+        poison = if_any(poison.reshape(rows, -1)[:, : None if columns is None else columns * width])
     if poison is not None:
         poison = per_element(poison, width)
         length = poison.shape[1]
 
         def cause(flat: int) -> str:
             row, column = divmod(flat, length)
-            byte = buffer.name_byte(units[row], unit_bytes, column * width)
+            byte = buffer.name_byte(
+                table_of(units).reshape(rows, -1)[row], unit_bytes, column * width
+            )
             return f"{op.name} reads {byte}, which nothing has written"
 
         if (unwritten := poison == UNWRITTEN).any():
@@ -67,7 +68,7 @@ def read_matrix(
 
 
 def write_matrix(
-    machine: Machine, op: Operation, buffer: Buffer, units: Array, unit_bytes: int, value: Register
+    machine: Machine, op: Operation, buffer: Buffer, units: Units, unit_bytes: int, value: Register
 ) -> None:
     data, poison = as_bytes(value.lanes).reshape(-1, unit_bytes), 0
     if value.poison is not None:

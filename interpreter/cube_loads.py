@@ -115,7 +115,7 @@ def _load_line(
     written = grid_units(
         machine, op, target, start, [*steps, (FRACTAL_ROWS, 1)], BLOCK_BYTES, FRACTAL_BYTES
     )
-    if is_square and np.unique(written).size < written.size:
+    if is_square and np.unique(written.table()).size < written.size:
         machine.fault(op, "overlap", "with these gaps, fractals land on each other in no order")
     if is_square or "transposed" in op.properties:
         squares = read_matrix(machine, op, source, read, BLOCK_BYTES)
@@ -123,7 +123,7 @@ def _load_line(
         write_matrix(machine, op, target, written, BLOCK_BYTES, turned)
     else:
         describe = partial(source.name_byte, read, BLOCK_BYTES)
-        move(machine, op, (source, read), (target, written[:, 0]), BLOCK_BYTES, describe)
+        move(machine, op, (source, read), (target, written), BLOCK_BYTES, describe)
 
 
 def _load_scales(

@@ -8,7 +8,7 @@ from functools import cache, cached_property, partial
 from typing import Any, get_args
 
 import numpy as np
-from xdsl.dialects import func, scf
+from xdsl.dialects import func, memref, scf
 from xdsl.ir import Block, Operation, SSAValue
 from xdsl.traits import SymbolTable
 
@@ -18,12 +18,13 @@ from ..analysis.overflows import overflows
 from ..analysis.structure import enclosing_vector_loops, terminator_of, vector_functions_in
 from ..dialects import asc, ascm, ascv
 from ..dialects.diagnostics import Diagnostic, InputError
-from ..dialects.memory import SCRATCH_ATTR, argument_attr, is_buffer, name_of
+from ..dialects.memory import SCRATCH_ATTR, argument_attr, is_buffer, name_of, space_of
 from .arguments import Signature
 from .buffers import BufferMaker
 from .flags import check_flags_at_end
 from .hazards import Races
 from .machine import EngineUse, FaultError, Machine, UntracedError
+from .memory import CubeMemory
 from .native.choice import EngineName
 from .native.jit import Processor
 from .numerics import Array
@@ -175,6 +176,11 @@ class Engine:
         self._used_bytes = {
             each.space: used_bytes(placements.values(), each.space) for each in placements.values()
         }
+        on_bytes = memref.StoreOp | func.ReturnOp | ascv.AccessOperation
+        users = (op for each in functions for op in each.walk() if isinstance(op, on_bytes))
+        shown = filter(is_buffer, (*function.args, *(x for op in users for x in op.operands)))
+        self._watched_spaces = {"ub", *map(space_of, shown)}
+        """Those with an output, or that scalar or vector code may reach byte by byte."""
         concurrent = asc.BurstCopyOperation | asc.LaunchOp | ascv.ByteAccessOperation
         concurrent |= ascm.Instruction
         has_pipes = any(isinstance(op, concurrent) for each in functions for op in each.walk())
@@ -239,6 +245,10 @@ class Engine:
             self.chip, {} if self._overflows else self._used_bytes, self.sanitize, races
         )
         machine.may_batch, machine.may_go_native = self.batch_trips, may_go_native
+        for space in machine.spaces.keys() - self._watched_spaces:
+            machine.spaces[space] = CubeMemory(
+                len(machine.spaces[space].data), self._used_bytes[space]
+            )
         outputs: dict[str, Output] = {}
         faults = list(self._overflows)
         try:
@@ -254,9 +264,7 @@ class Engine:
             check_assumption(op, machine, bound[name])
         values = dict(bound)
         for name, maker in self._makers.items():
-            buffer = values[name] = maker.make(machine, *bound[name].numbers)
-            if bound[name].contents is not None:
-                buffer.assign(bound[name].contents)
+            values[name] = maker.make(machine, *bound[name].numbers, contents=bound[name].contents)
         results = self._callable(machine, *(values[name] for name in self.signature.names))
         check_flags_at_end(machine)
 

@@ -1,6 +1,6 @@
 """Flags, barriers and unit flags: what each makes a pipe wait for, and what it then knows."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
@@ -12,7 +12,7 @@ from ..targets.chips import (
     SECOND_CORE_FLAG_OFFSET,
     UNIT_FLAG_BYTES,
 )
-from .cores import VECTOR_UNITS, Clock, Core, Flag, Step, Taken, Work
+from .cores import VECTOR_UNITS, Clock, Core, Flag, Flip, Step, Taken, Work
 from .machine import Machine
 from .queues import deadlock, fault, issue, issued, line_of, start
 from .vector_compute import Instruction
@@ -159,25 +159,28 @@ def barrier_instruction(op: asc.PipeBarrierOp) -> Instruction:
 
 
 def under_unit_flag(
-    core: Core, step: Step, stretches: Iterable[int], wants_full: bool, flips: bool
+    core: Core, step: Step, stretches: Sequence[int], wants_full: bool, flips: bool
 ) -> Step:
     """`step` once these stretches of L0C are all full, or all empty."""
-    bits, own = core.unit_flags, list(stretches)
+    bits = core.unit_flags
     run: Callable[[Work], None] = step.run
 
+    def is_wrong(flip: Flip | None) -> bool:
+        return (flip is not None and flip.is_full) != wants_full
+
     def lacks() -> str | None:
-        wrong = (each for each in own if (each in bits and bits[each][0]) != wants_full)
-        if (first := next(wrong, None)) is None:
+        if not any(map(is_wrong, set(map(bits.get, stretches)))):
             return None
+        first = next(each for each in stretches if is_wrong(bits.get(each)))
         state = "full" if wants_full else "empty"
         return f"the unit flag that marks byte {first * UNIT_FLAG_BYTES:,} of L0C {state}"
 
     def guarded(work: Work) -> None:
-        for known in {id(bits[n][2]): bits[n][2] for n in own if n in bits}.values():
-            core.learn(work.pipe, known)
+        for flip in filter(None, set(map(bits.get, stretches))):
+            core.learn(work.pipe, flip.known)
         run(work)
         if flips:
-            bits.update(dict.fromkeys(own, (not wants_full, work, core.after(work.pipe))))
+            bits.update(dict.fromkeys(stretches, Flip(not wants_full, work, core.after(work.pipe))))
 
     return Step(step.work, guarded, lacks)
 
@@ -188,9 +191,9 @@ def check_flags_at_end(machine: Machine) -> None:
         deadlock(core)
     left = [(flag.name, flag.raised[0][0]) for flag in core.flags.values() if flag.raised]
     left += (
-        (f"the unit flag of byte {stretch * UNIT_FLAG_BYTES:,} of L0C", work)
-        for stretch, (is_full, work, _) in core.unit_flags.items()
-        if is_full
+        (f"the unit flag of byte {stretch * UNIT_FLAG_BYTES:,} of L0C", flip.work)
+        for stretch, flip in core.unit_flags.items()
+        if flip.is_full
     )
     for name, work in left if machine.sanitize else ():
         message = f"nothing waits for {name}, so the next kernel would find it set"

@@ -12,7 +12,6 @@ from xdsl.dialects import arith
 from xdsl.dialects.builtin import i1
 from xdsl.ir import Operation, SSAValue
 
-from ..dialects.diagnostics import InputError
 from ..dialects.linalg_axes import SoftmaxOp
 from ..dialects.linalg_structure import Structure, structure_of
 from ..dialects.memory import function_of
@@ -25,7 +24,16 @@ from .machine import Machine
 from .memory import Buffer
 from .numerics import Array, round_once
 from .scalar_semantics import required_dtype
-from .tensors import BOUNDING, Tensor, as_tensor, for_reading, operand_name, store, unwritten
+from .tensors import (
+    BOUNDING,
+    Tensor,
+    TooLargeError,
+    as_tensor,
+    for_reading,
+    operand_name,
+    store,
+    unwritten,
+)
 from .vector_compute import Instruction
 
 MAX_POINTS = 2**26
@@ -96,7 +104,7 @@ class _Runner:
                     machine.fault(self._op, "shape-mismatch", message)
         if not self._subscripts and max(prod(extents), *extents, 0) > MAX_POINTS:
             limit = f"the interpreter's limit is {MAX_POINTS:,}"
-            raise InputError(self._op, f"the loops have {prod(extents):,} points; {limit}")
+            raise TooLargeError(self._op, f"the loops have {prod(extents):,} points; {limit}")
         return extents
 
     def _check_bounds(self, machine: Machine, operand: SSAValue, access: Access) -> None:

@@ -13,7 +13,7 @@ from xdsl.ir import Block, Operation
 
 from ..dialects.diagnostics import Diagnostic, Position
 from ..targets.chips import BLOCK_BYTES, Chip
-from .cores import Core, Work
+from .cores import Core, Counters, Work
 from .hazards import Hazards, Races
 from .memory import Buffer, Memory, Touch
 from .numerics import Array
@@ -42,6 +42,18 @@ class Trip:
     loop: Operation
     counter: Any
     first_access: int
+    counters: Counters | None = None
+    """Those of the loops around it, and its own, when last asked for."""
+
+
+def counters_of(trips: list[Trip]) -> Counters:
+    """All the work of a trip shares one list, since a run keeps that of each piece of work."""
+    if not trips:
+        return []
+    trip = trips[-1]
+    if trip.counters is None or trip.counters[-1][1] is not trip.counter:
+        trip.counters = [*counters_of(trips[:-1]), (trip.loop, trip.counter)]
+    return trip.counters
 
 
 @dataclass(frozen=True)
@@ -133,8 +145,10 @@ class Machine:
         """Note what an access reaches within its buffer."""
         if self.batch is not None:
             self.batch.touches.append(touch)
-        if self.touches is not None:
-            self.commit(partial(self.touches.append, touch))
+            if self.touches is not None:
+                self.commit(partial(self.touches.append, touch))
+        elif self.touches is not None:
+            self.touches.append(touch)
 
     def on_second_core(self, buffer: Buffer) -> Buffer:
         """The same place in the UB of a cube core's second vector core."""

@@ -2,17 +2,20 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from functools import cache, cached_property, reduce
+from functools import cached_property, reduce
+from math import prod
 from typing import NamedTuple
 
 import numpy as np
 
 from ..dialects.layout import Layout, Mode
 from ..targets.chips import BLOCK_BYTES
+from .grids import Grid, Units, opaque, table_of
 from .numerics import Array, DType
-from .values import POISON_DTYPE, UNWRITTEN
+from .values import POISON_DTYPE, UNWRITTEN, if_any
 
 MAX_BUFFER_BYTES = 256 * 2**20
+_PAGE_BYTES = 512
 NOT_WRITTEN = 0
 """The writer of a byte that the kernel has not written. Accesses are numbered from 1."""
 
@@ -30,27 +33,92 @@ class Memory:
         self.poison = np.zeros(tracked_bytes, POISON_DTYPE)
         self.writer = np.zeros(tracked_bytes, np.int32)
 
+    def clear(self, window: slice) -> None:
+        self.poison[window], self.writer[window] = UNWRITTEN, NOT_WRITTEN
+
+    def stain(self, units: Array, unit_bytes: int, poison: int) -> None:
+        """Give units one poison, and leave their data and writers."""
+        _scatter(self.poison, units, unit_bytes, poison)
+
+    def poison_of(self, units: Units, unit_bytes: int) -> Array | None:
+        """As `gather` gives it, or None if all are clean."""
+        if isinstance(units, Grid) and not units.window(self.poison, unit_bytes).max():
+            return None
+        return if_any(gather(self.poison, units, unit_bytes))
+
     def write(
-        self, units: Array, unit_bytes: int, data: Array, poison: Array | int, writer: int
+        self, units: Units, unit_bytes: int, data: Array, poison: Array | int, writer: int
     ) -> None:
         """`data` and `poison` have a row of `unit_bytes` bytes for each of `units`."""
-        for per_byte, rows in ((self.data, data), (self.poison, poison), (self.writer, writer)):
-            if isinstance(rows, int):
-                rows = np.full(unit_bytes, rows, per_byte.dtype)
-            # NumPy scatters one opaque item much faster than a row of small ones.
-            as_one = _opaque(unit_bytes * per_byte.itemsize)
-            per_byte.view(as_one).put(
-                units, np.ascontiguousarray(rows, per_byte.dtype).view(as_one)
-            )
+        _scatter(self.data, units, unit_bytes, data)
+        _scatter(self.poison, units, unit_bytes, poison)
+        _scatter(self.writer, units, unit_bytes, writer)
 
 
-@cache
-def _opaque(size_bytes: int) -> DType:
-    return np.dtype(f"V{size_bytes}")
+class CubeMemory(Memory):
+    """A space of the cube that holds no output, so that nothing asks for its writers.
+
+    It knows which of its pages may have poison, and spares the others a look at each byte.
+    """
+
+    def __init__(self, size_bytes: int, used_bytes: int | None = None):
+        super().__init__(size_bytes, used_bytes)
+        self._suspect = np.zeros(len(self.poison) // _PAGE_BYTES + 1, bool)
+
+    def _pages(self, units: Units, unit_bytes: int) -> Array:
+        """The flags of all from the first unit to the last."""
+        if not isinstance(units, Grid):
+            return self._suspect
+        first, last = (each * unit_bytes // _PAGE_BYTES for each in (units.min(), units.max()))
+        return self._suspect[first : last + 1]
+
+    def clear(self, window: slice) -> None:
+        self.poison[window] = UNWRITTEN
+        self._suspect[window.start // _PAGE_BYTES : window.stop // _PAGE_BYTES + 1] = True
+
+    def stain(self, units: Array, unit_bytes: int, poison: int) -> None:
+        super().stain(units, unit_bytes, poison)
+        self._suspect[:] = True
+
+    def poison_of(self, units: Units, unit_bytes: int) -> Array | None:
+        if not np.count_nonzero(self._pages(units, unit_bytes)):
+            return None
+        return super().poison_of(units, unit_bytes)
+
+    def write(
+        self, units: Units, unit_bytes: int, data: Array, poison: Array | int, writer: int
+    ) -> None:
+        _scatter(self.data, units, unit_bytes, data)
+        pages, is_clean = self._pages(units, unit_bytes), isinstance(poison, int) and not poison
+        if is_clean and not np.count_nonzero(pages):
+            return
+        _scatter(self.poison, units, unit_bytes, poison)
+        if not is_clean:
+            pages[:] = True
+        elif isinstance(units, Grid) and units.size == units.max() + 1 - units.min():
+            # A grid that is written has no unit twice, so this one has no gap.
+            start, stop = units.min() * unit_bytes, (units.max() + 1) * unit_bytes
+            self._suspect[-(-start // _PAGE_BYTES) : stop // _PAGE_BYTES] = False
 
 
-def gather(per_byte: Array, units: Array, unit_bytes: int) -> Array:
+def _scatter(per_byte: Array, units: Units, unit_bytes: int, rows: Array | int) -> None:
+    if isinstance(rows, int):
+        if isinstance(units, Grid):
+            units.window(per_byte, unit_bytes)[...] = rows
+            return
+        rows = np.full(unit_bytes, rows, per_byte.dtype)
+    as_one = opaque(unit_bytes * per_byte.itemsize)
+    items = np.ascontiguousarray(rows, per_byte.dtype).view(as_one)
+    if isinstance(units, Grid):
+        units.items(per_byte, unit_bytes)[...] = items.reshape(units.shape)
+    else:
+        per_byte.view(as_one).put(units, items)
+
+
+def gather(per_byte: Array, units: Units, unit_bytes: int) -> Array:
     """The bytes of each unit, on a new last axis. Units out of range give other bytes."""
+    if isinstance(units, Grid):
+        return units.items(per_byte, unit_bytes).copy()[..., None].view(per_byte.dtype)
     return per_byte.reshape(-1, unit_bytes).take(units, axis=0, mode="clip")
 
 
@@ -88,9 +156,26 @@ class Buffer:
     """The buffer that an `asc.view` is a window on."""
 
     def clear(self) -> None:
-        window = slice(self.start_bytes, self.start_bytes + self.size_bytes)
-        self.memory.poison[window] = UNWRITTEN
-        self.memory.writer[window] = NOT_WRITTEN
+        self.memory.clear(slice(self.start_bytes, self.start_bytes + self.size_bytes))
+
+    @cached_property
+    def whole(self) -> Units:
+        """`all_elements`, as a grid if each axis is evenly spaced and no two elements meet."""
+        width, steps = self.dtype.itemsize, list[tuple[int, int]]()
+        for offsets, extent in zip(self.offsets, self.shape, strict=True):
+            stride = int(offsets[1]) // width if 1 < extent <= len(offsets) else 0
+            if not extent or not np.array_equal(
+                offsets[:extent], np.arange(extent) * stride * width
+            ):
+                return self.all_elements
+            steps.append((extent, stride))
+        covered = 1
+        for extent, stride in sorted(steps, key=lambda step: step[1]):
+            if extent > 1 and stride < covered:
+                return self.all_elements
+            covered += (extent - 1) * stride
+        is_inside = self.root is None and covered * width <= self.size_bytes
+        return Grid(self.start_bytes // width, steps) if steps and is_inside else self.all_elements
 
     @cached_property
     def all_elements(self) -> Array:
@@ -102,30 +187,37 @@ class Buffer:
         axes = (offsets[part] // width for offsets, part in zip(self.offsets, box, strict=True))
         return reduce(np.add.outer, axes, np.array(self.start_bytes // width))
 
-    def name_byte(self, units: Array, unit_bytes: int, byte: int) -> str:
+    def name_byte(self, units: Units, unit_bytes: int, byte: int) -> str:
         """Words for one byte of `units`, counting through them in order."""
         unit, within = divmod(byte, unit_bytes)
-        offset = units.flat[unit % units.size] * unit_bytes + within - self.start_bytes
+        offset = table_of(units).flat[unit % units.size] * unit_bytes + within - self.start_bytes
         return f"byte {offset:,} of %{self.name}"
 
     def assign(self, values: Array) -> None:
         """Give the buffer its contents at the start. Masked elements stay unwritten."""
-        units, data = self.all_elements, np.ma.getdata(values)
+        units, data, width = self.whole, np.ma.getdata(values), self.dtype.itemsize
         if np.ma.is_masked(values):
             given = ~np.ma.getmaskarray(values)
-            units, data = units[given], data[given]
-        self.memory.data.view(self.dtype)[units] = data
-        if units.size * self.dtype.itemsize == self.size_bytes:
-            self.memory.poison[self.start_bytes : self.start_bytes + self.size_bytes] = 0
+            units, data = self.all_elements[given], data[given]
+        elements = self.memory.data.view(self.dtype)
+        if isinstance(units, Grid):
+            units.window(elements, 1)[..., 0] = data
         else:
-            as_one = _opaque(POISON_DTYPE.itemsize * self.dtype.itemsize)
-            self.memory.poison.view(as_one)[units] = b""
+            elements[units] = data
+        if units.size * width != self.size_bytes:
+            _scatter(self.memory.poison, units, width, 0)
+        elif (poison := self.memory.poison[self.start_bytes :][: self.size_bytes]).max(initial=0):
+            poison[:] = 0  # Fresh zeros take no room until they are written.
+
+    def is_filled_by(self, values: Array | None) -> bool:
+        has_all = values is not None and not np.ma.is_masked(values)
+        return has_all and prod(self.shape) * self.dtype.itemsize == self.size_bytes
 
 
 class Touch(NamedTuple):
     buffer: Buffer
     is_store: bool
-    units: Array
+    units: Units
     unit_bytes: int
     active: Array | None
 

@@ -6,7 +6,7 @@ the races of every possible timing.
 """
 
 from collections.abc import Callable, Sequence
-from functools import partial
+from functools import cache, partial
 from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
@@ -20,6 +20,7 @@ from ..targets.chips import SCALAR_PIPE, VECTOR_PIPE
 from .cores import VECTOR_UNITS, Core, Launch, Step, Work, unit_of
 from .cube import is_small_mmad, unit_flag_stretches
 from .flags import check_flags_at_end, drain, under_unit_flag
+from .grids import Grid
 from .loops import Body
 from .machine import FaultError, Machine, Trip, in_trips
 from .memory import Buffer, Touch
@@ -38,16 +39,15 @@ class _Stream(NamedTuple):
     adds: bool = False
     """Whether it is an atomic add to global memory."""
 
-    def follows(self, earlier: "_Stream") -> bool:
-        """Whether program order is enough."""
-        if self.pipe == earlier.pipe:
-            return not earlier.lingers
-        unit = unit_of(self.pipe)
-        has_scalar = unit == unit_of(earlier.pipe) and unit + SCALAR_PIPE in (
-            self.pipe,
-            earlier.pipe,
-        )
-        return has_scalar and (self.is_logical or earlier.is_logical)
+
+@cache
+def _follows(later: _Stream, earlier: _Stream) -> bool:
+    """Whether program order is enough."""
+    if later.pipe == earlier.pipe:
+        return not earlier.lingers
+    unit = unit_of(later.pipe)
+    has_scalar = unit == unit_of(earlier.pipe) and unit + SCALAR_PIPE in (later.pipe, earlier.pipe)
+    return has_scalar and (later.is_logical or earlier.is_logical)
 
 
 def _noun(op: Operation) -> str:
@@ -63,7 +63,9 @@ def _reaches(machine: Machine, number: int, touches: Sequence[Touch]) -> list[Re
     reaches: list[Reach] = []
     for (buffer, _), own in grouped.items():
         first, stop = buffer.start_bytes, buffer.start_bytes + buffer.size_bytes
-        if not machine.is_on_chip(buffer):
+        if len(own) == 1 and isinstance(grid := own[0].units, Grid):
+            first, stop = grid.min() * own[0].unit_bytes, (grid.max() + 1) * own[0].unit_bytes
+        elif not machine.is_on_chip(buffer):
             first = min(int(touch.units.min()) * touch.unit_bytes for touch in own)
             stop = max((int(touch.units.max()) + 1) * touch.unit_bytes for touch in own)
         reaches.append(Reach(number, first, stop, own))
@@ -102,20 +104,23 @@ def _check(machine: Machine, stream: _Stream | None, reaches: list[Reach]) -> No
     core = machine.core
     for reach in reaches:
         clashes: list[tuple[tuple[int, int], bool]] = []
-        is_added = _is_atomic(machine, reach) and not machine.is_on_chip(reach.touches[0].buffer)
+        is_global = not machine.is_on_chip(reach.touches[0].buffer)
+        is_added = is_global and _is_atomic(machine, reach)
         for earlier, wrote, history in rivals(core.histories, reach):
             assert isinstance(earlier, _Stream)
-            if stream is not None and not stream.follows(earlier):
-                known = core.clocks[stream.pipe][earlier.pipe]
+            if stream is None:
+                break
+            known = core.clocks[stream.pipe][earlier.pipe]
+            if history.last > known and not _follows(stream, earlier):
                 commutes = is_added and earlier.adds and stream.pipe != earlier.pipe
                 if not commutes and (clash := history.clash(reach, known)) is not None:
                     clashes.append((clash, wrote))
         if clashes:  # Waiting for the latest often settles the others too.
             _race(machine, reach, *max(clashes), same_core=True)
-        if core.launch is not None and not machine.is_on_chip(reach.touches[0].buffer):
+        if core.launch is not None and is_global:
             core.launch.running.append(reach)
             for added, wrote, history in rivals(core.launch.finished, reach):
-                commutes = added and _is_atomic(machine, reach)
+                commutes = added and is_added
                 if not commutes and (clash := history.clash(reach, 0)) is not None:
                     _race(machine, reach, clash, wrote, same_core=False)
     for reach in reaches if stream is not None else ():
@@ -149,7 +154,7 @@ def on_pipe(
 
     def queue(machine: Machine, *operands: Any) -> Sequence[Any]:
         work = issued(machine, op, pipe)
-        stream = like and like._replace(pipe=work.pipe)
+        stream = like and _Stream(work.pipe, *like[1:])
         if is_mmad:
             stream = _Stream(work.pipe, is_small_mmad(operands))
         step = Step(

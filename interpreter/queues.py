@@ -1,13 +1,14 @@
 """The queues of the pipes. Work runs as soon as it is issued, unless its pipe waits."""
 
 from collections import deque
+from sys import intern
 from typing import NoReturn
 
 from xdsl.ir import Operation
 
 from ..dialects.diagnostics import Diagnostic, Position
 from .cores import Core, Step, Work
-from .machine import FaultError, Machine, Trip, in_trips
+from .machine import FaultError, Machine, Trip, counters_of, in_trips
 
 
 def fault(work: Work, rule: str, message: str) -> NoReturn:
@@ -20,8 +21,7 @@ def line_of(work: Work) -> str:
 
 def issued(machine: Machine, op: Operation, pipe: str) -> Work:
     """On the pipe of that name in the unit whose code this is."""
-    counters = [(trip.loop, trip.counter) for trip in machine.trips]
-    return Work(op, machine.core.unit + pipe, counters)
+    return Work(op, intern(machine.core.unit + pipe), counters_of(machine.trips))
 
 
 def start(machine: Machine, work: Work) -> int:
@@ -37,7 +37,7 @@ def issue(machine: Machine, step: Step) -> None:
         return
     step.run(step.work)
     trips = machine.trips
-    while ready := [pipe for pipe, queue in held.items() if queue[0].lacks() is None]:
+    while held and (ready := [pipe for pipe, queue in held.items() if queue[0].lacks() is None]):
         step = held[ready[0]].popleft()
         if not held[ready[0]]:
             del held[ready[0]]

@@ -9,6 +9,7 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 
 from ..targets.chips import BLOCK_BYTES
+from .grids import Grid, Units, table_of
 from .memory import Memory, Touch
 from .numerics import Array
 
@@ -25,12 +26,18 @@ class Reach(NamedTuple):
     """With `start_bytes`, a range around all of it."""
     touches: list[Touch]
 
-    def units(self) -> Iterator[tuple[Array, int]]:
+    def units(self) -> Iterator[tuple[Units, int]]:
         for _, _, units, unit_bytes, active in self.touches:
             if active is not None:
-                units, active = np.broadcast_arrays(units, active)
+                units, active = np.broadcast_arrays(table_of(units), active)
                 units = units[active]
-            yield units.ravel(), unit_bytes
+            if not isinstance(units, Grid):
+                yield units.ravel(), unit_bytes
+            elif unit_bytes == BLOCK_BYTES:
+                yield units, unit_bytes
+            else:  # Whole blocks keep the history of a large buffer small.
+                coarse, factor = units.coarser(BLOCK_BYTES // unit_bytes)
+                yield coarse, unit_bytes * factor
 
 
 class History:
@@ -42,8 +49,11 @@ class History:
         self._by_grain: Array | None = None
         """The last to touch each grain, the recent ones apart."""
         self._grain_bytes, self._last_settled = BLOCK_BYTES, 0
+        self.last = 0
+        """The number of the latest work here."""
 
     def add(self, reach: Reach) -> None:
+        self.last = reach.number
         self._recent.append(reach)
         if len(self._recent) > _MOST_KEPT:
             self._settle()
@@ -62,7 +72,11 @@ class History:
         for reach in self._recent:
             self._last_settled = reach.number
             for units, unit_bytes in reach.units():
-                self._by_unit(unit_bytes)[units] = reach.number
+                rows = self._by_unit(unit_bytes)
+                if isinstance(units, Grid):
+                    units.window(rows, rows.shape[1])[...] = reach.number
+                else:
+                    rows[units] = reach.number
         self._recent = []
 
     def _may_meet(self, reach: Reach, after: int) -> bool:
@@ -80,7 +94,11 @@ class History:
         if self._may_meet(reach, after):
             self._settle()
             for units, unit_bytes in reach.units():
-                numbers = self._by_unit(unit_bytes)[units]
+                rows = self._by_unit(unit_bytes)
+                if isinstance(units, Grid) and units.window(rows, rows.shape[1]).max() <= after:
+                    continue
+                units = table_of(units).ravel()
+                numbers = rows.take(units, axis=0)
                 if numbers.max(initial=0) > after:
                     unit, within = divmod(int((numbers > after).argmax()), numbers.shape[1])
                     byte = int(units[unit]) * unit_bytes + within * self._grain_bytes
@@ -95,9 +113,9 @@ Histories: TypeAlias = dict[Memory, dict[tuple[Hashable, bool], History]]
 def record(histories: Histories, who: Hashable, reach: Reach) -> None:
     buffer, is_store = reach.touches[0][:2]
     own = histories.setdefault(buffer.memory, {})
-    if (who, is_store) not in own:
-        own[who, is_store] = History(buffer.memory)
-    own[who, is_store].add(reach)
+    if (history := own.get((who, is_store))) is None:
+        history = own[who, is_store] = History(buffer.memory)
+    history.add(reach)
 
 
 def rivals(histories: Histories, reach: Reach) -> Iterator[tuple[Hashable, bool, History]]:

@@ -9,6 +9,7 @@ from xdsl.ir import Operation
 
 from ..analysis.banks import conflict_cycles
 from ..targets.chips import BLOCK_BYTES, REGISTER_BLOCKS, Banks
+from .grids import Grid, Units
 from .machine import Machine
 from .memory import Buffer, Touch, as_bytes, gather, per_element
 from .numerics import Array, DType
@@ -44,6 +45,8 @@ class Pattern(NamedTuple):
     stop_bytes: int
     lost_cycles: int
     """To bank conflicts among the blocks of single repeats."""
+    steps: tuple[tuple[int, int], ...] | None
+    """If the units make a grid from 0, and none is written twice."""
 
 
 @lru_cache(maxsize=512)
@@ -67,7 +70,15 @@ def pattern_of(
     lost = 0
     if block_stride > 1:
         lost = conflict_cycles(banks, (touched * block_stride).tolist(), is_written)
-    return Pattern(units, unit_bytes, (int(units.max()) + 1) * unit_bytes, lost * extent.repeats)
+    stop_bytes = (int(units.max()) + 1) * unit_bytes
+    return Pattern(units, unit_bytes, stop_bytes, lost * extent.repeats, _steps(units, is_written))
+
+
+def _steps(units: Array, is_written: bool) -> tuple[tuple[int, int], ...] | None:
+    rows, columns = units.shape
+    steps = (rows, int(units[1 % rows, 0])), (columns, int(units[0, 1 % columns]))
+    is_grid = np.array_equal(Grid(0, steps).table(), units)
+    return steps if is_grid and not (is_written and np.unique(units).size < units.size) else None
 
 
 @dataclass(slots=True)
@@ -81,6 +92,12 @@ class Span:
     start_bytes: int
     stop_bytes: int
     """With `start_bytes`, a range of UB around all of them."""
+    grid: Grid | None = None
+    """The same units, if they are evenly spaced and within the buffer."""
+
+    @property
+    def place(self) -> Units:
+        return self.grid or self.units
 
     @property
     def outside(self) -> Array | None:
@@ -92,7 +109,7 @@ class Span:
 
     def touch(self, is_store: bool) -> Touch:
         inside = None if (outside := self.outside) is None else ~outside
-        return Touch(self.buffer, is_store, self.units, self.unit_bytes, inside)
+        return Touch(self.buffer, is_store, self.place, self.unit_bytes, inside)
 
     def name_byte(self, byte: int) -> str:
         return self.buffer.name_byte(self.units, self.unit_bytes, byte)
@@ -102,15 +119,15 @@ class Span:
         return f"this {self.op.name} reaches {self.name_byte(byte)}, which has {size}"
 
     def _rows(self, per_byte: Array) -> Array:
-        return gather(per_byte, self.units, self.unit_bytes).reshape(len(self.units), -1)
+        return gather(per_byte, self.place, self.unit_bytes).reshape(len(self.units), -1)
 
     def read(self, machine: Machine, dtype: DType) -> Register:
         memory, width = self.buffer.memory, dtype.itemsize
         lanes = self._rows(memory.data).view(dtype)
         if not machine.sanitize:
             return Register(lanes)
-        if (poison := if_any(self._rows(memory.poison))) is not None:
-            poison = per_element(poison, width)
+        if (poison := memory.poison_of(self.place, self.unit_bytes)) is not None:
+            poison = per_element(poison.reshape(len(self.units), -1), width)
             if (unwritten := poison == UNWRITTEN).any():
                 cause = f"this {self.op.name} reads {{}}, which nothing has written"
                 stamp = machine.new_poison(
@@ -144,10 +161,11 @@ class Span:
     def write(self, value: Register, width: int, number: int) -> None:
         shape = len(self.units), self.units.shape[1] * self.unit_bytes // width
         by_unit = *self.units.shape, self.unit_bytes
-        data, stain = as_bytes(np.broadcast_to(value.lanes, shape)).reshape(by_unit), 0
+        lanes = value.lanes if value.lanes.shape == shape else np.broadcast_to(value.lanes, shape)
+        data, stain = as_bytes(lanes).reshape(by_unit), 0
         if value.poison is not None:
             stain = np.broadcast_to(value.poison, shape).repeat(width, axis=-1).reshape(by_unit)
-        self.buffer.memory.write(self.units, self.unit_bytes, data, stain, number)
+        self.buffer.memory.write(self.place, self.unit_bytes, data, stain, number)
 
     def write_bits(self, machine: Machine, bits: Register, number: int) -> None:
         packed, memory = np.packbits(bits.lanes, axis=-1, bitorder="little"), self.buffer.memory

@@ -12,6 +12,7 @@ from ..dialects import ascm
 from ..targets.chips import MAX_REPEATS
 from .conversions import lane_dtype
 from .copies import check_alignment
+from .grids import Grid
 from .machine import Machine
 from .memory import Buffer
 from .numerics import Array
@@ -81,7 +82,9 @@ class RepeatedInstruction:
         machine.bank_conflict_cycles += pattern.lost_cycles
         start, unit_bytes = buffer.start_bytes + offset, pattern.unit_bytes
         units = pattern.units + start // unit_bytes
-        return Span(op, buffer, units, unit_bytes, start, start + pattern.stop_bytes)
+        is_inside = 0 <= offset <= buffer.size_bytes - pattern.stop_bytes
+        grid = Grid(start // unit_bytes, pattern.steps) if pattern.steps and is_inside else None
+        return Span(op, buffer, units, unit_bytes, start, start + pattern.stop_bytes, grid)
 
     def _check_bounds(self, machine: Machine, span: Span, is_written: bool) -> None:
         """What a source reads past its buffer, but within UB, is poison."""

@@ -82,10 +82,14 @@ class Tensor:
         return PoisonScalar(poison) if poison else self.values[()]
 
 
+class TooLargeError(InputError):
+    """A tensor, or the loops over one, are past the interpreter's limit."""
+
+
 def check_size(op: Operation, name: str, shape: Sequence[int], dtype: DType) -> None:
     if max((size_bytes := prod(shape) * dtype.itemsize), *shape, 0) > MAX_BUFFER_BYTES:
         limit = f"the interpreter's limit is {MAX_BUFFER_BYTES >> 20} MiB"
-        raise InputError(op, f"%{name} takes {size_bytes:,} B; {limit}")
+        raise TooLargeError(op, f"%{name} takes {size_bytes:,} B; {limit}")
 
 
 def unwritten(shape: Sequence[int], dtype: DType) -> Tensor:
@@ -101,13 +105,13 @@ def as_tensor(value: Any, dtype: DType) -> Tensor:
         return Tensor(np.zeros((), dtype), np.array(value.poison, POISON_DTYPE))
     if not isinstance(value, Buffer):
         return Tensor(np.asarray(value))
-    units, width, memory = value.all_elements, dtype.itemsize, value.memory
-    values = np.asarray(memory.data.view(dtype).take(units))
+    units, width, memory = value.whole, dtype.itemsize, value.memory
+    values = gather(memory.data, units, width).view(dtype)[..., 0]
     poison = error = None
     if memory.poison[value.start_bytes :][: value.size_bytes].max(initial=0):
         poison = if_any(per_element(gather(memory.poison, units, width), width)[..., 0])
     if (bounding := BOUNDING.get()) and memory in bounding.errors:
-        error = np.asarray(bounding.errors[memory].take(units * width), np.float64)
+        error = np.asarray(bounding.errors[memory].take(value.all_elements * width), np.float64)
     return Tensor(values, poison, error)
 
 

@@ -92,3 +92,13 @@ def test_a_sum_across_lanes_rounds_at_each_level(kind, roundings):
     }}"""
     rounding = output_roundings(entry_function(api.parse_module(text)))["x"]
     assert rounding.arithmetic == roundings * 2**-10
+
+
+def test_a_source_too_large_for_bounds_gets_one_tolerance_for_each_output(monkeypatch):
+    monkeypatch.setattr("xasc.interpreter.linalg_ops.MAX_POINTS", 16)
+    report = api.check(EXAMPLES / "swiglu.mlir", "asc-compile")
+    assert report.ok
+    assert "coarse-tolerance" in {each.rule for each in report.remarks}
+    (tolerance,) = report.tolerances.values()
+    assert not tolerance.is_per_element
+    assert 0 < tolerance.relative < 0.01
