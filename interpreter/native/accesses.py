@@ -14,7 +14,7 @@ from ...dialects import asc, ascv
 from ...targets.chips import BLOCK_BYTES, MAX_BLOCK_STRIDE, REGISTER_BLOCKS, REGISTER_BYTES
 from .. import vector_semantics as semantics
 from .assembly import Assembly, NotCoveredError, Value, constant, like, listed
-from .lanes import Register, active, moved, numbered, viewed
+from .lanes import Register, active, certain, moved, numbered, sound, viewed
 
 _COVERED = (
     ascv.LoadAlignOp,
@@ -90,7 +90,7 @@ class Accesses:
         code, window, offset = self._code, values[op.buffer], values[op.offset]
         size_bytes, mask = op.elements * op.register.lane_bytes, op.governing_mask
         code.guard(code.op("icmp eq", code.op("and", offset, op.alignment_bytes - 1), 0))
-        on = None if mask is None else active(code, values[mask], op.mask_lane_bytes)
+        on = None if mask is None else active(code, certain(code, values[mask]), op.mask_lane_bytes)
         count, end = max(size_bytes // BLOCK_BYTES, 1), window.size_bytes
         bits, within = constant(-1, "i32", count), code.op("and", offset, BLOCK_BYTES - 1)
         if size_bytes < BLOCK_BYTES:
@@ -117,7 +117,7 @@ class Accesses:
             self._store(op, place, registers)
             self._close_loads(op, blocks)
             return []
-        loaded = self._load(op, place, within)
+        loaded = self._load(op, place, code.at(window.data, offset), within)
         if (table := self._areas.get(Area(op.buffer, False, op))) is not None:
             now = code.op("sub", code.increase(self.clock, 1), 1)
             self._track(blocks, table, now, False)
@@ -126,7 +126,9 @@ class Accesses:
             return [moved(code, numbers[first::2], loaded) for first in (0, 1)]
         return [moved(code, semantics.arranged(op.mode_name, numbers, op.register.lanes), loaded)]
 
-    def _load(self, op: ascv.AccessOperation, place: list[Value], within: Value) -> Register:
+    def _load(
+        self, op: ascv.AccessOperation, place: list[Value], start: Value, within: Value
+    ) -> Register:
         code, fence = self._code, self._fence("store", "load")
         code.store(fence, self._fence_seen[op])
         if op.buffer in self._last_store:
@@ -134,11 +136,23 @@ class Accesses:
             fence = code.select(is_recent, fence, 0)
         else:
             fence = like(fence, 0)
-        code.guard(code.call("load", _FLAG, *place, fence, self._lanes, self._stains))
         width = op.register.lane_bytes
+        element, general, end = f"i{8 * width}", code.label(), code.label()
+        results = [code.slot(f"<{op.elements} x {element}>") for _ in Register._fields]
+        if op.governing_mask is None and op.alignment_bytes == BLOCK_BYTES:
+            is_clean, clean = code.call("is_clean", _FLAG, *place, fence), code.label()
+            code.line(f"br {is_clean}, label %{clean}, label %{general}\n{clean}:")
+            bits = code.load(start, element, op.elements)
+            for value, slot in zip(sound(bits), results, strict=True):
+                code.store(value, slot)
+            code.line(f"br label %{end}\n{general}:")
+        code.guard(code.call("load", _FLAG, *place, fence, self._lanes, self._stains))
         copies = (code.at(each, within) for each in (self._lanes, self._stains))
         as_bytes = Register(*(code.load(each, "i8", op.elements * width) for each in copies))
-        return viewed(code, as_bytes, f"i{8 * width}")
+        for value, slot in zip(viewed(code, as_bytes, element), results, strict=True):
+            code.store(value, slot)
+        code.line(f"br label %{end}\n{end}:")
+        return Register(*(code.load(slot, element, op.elements) for slot in results))
 
     def _store(self, op: ascv.AccessOperation, place: list[Value], given: list[Register]) -> None:
         code, numbers = self._code, numbered(op.elements * op.spacing)[:: op.spacing]

@@ -8,6 +8,7 @@
 ; block of the buffer.
 
 declare i32 @llvm.vector.reduce.umax.v32i32(<32 x i32>)
+declare i32 @llvm.vector.reduce.or.v32i32(<32 x i32>)
 
 define internal void @touch(ptr %touched, i64 %block, i32 %taken) alwaysinline {
   %words = getelementptr i32, ptr %touched, i64 1
@@ -76,8 +77,55 @@ fail:
   ret i1 false
 }
 
-; A block as it was before the call: its poison, writers and data, and where each belongs.
-%saved = type <{ <32 x i32>, <32 x i32>, <32 x i8>, ptr, ptr, ptr, i64 }>
+; The usual load: whole blocks in a row, within the buffer, with no poison and no %fence. If it is
+; one, its blocks count as touched and the caller may read them. If not, @load decides.
+define internal i1 @is_clean(ptr %bits, i64 %first, i64 %stride, i64 %count, i64 %limit, ptr %data,
+    ptr %poison, ptr %writer, ptr %touched, i32 %fence) alwaysinline {
+entry:
+  %stop = add i64 %first, %count
+  %starts.inside = icmp ult i64 %first, %limit
+  %stops.inside = icmp ule i64 %stop, %limit
+  %inside = and i1 %starts.inside, %stops.inside
+  %words = getelementptr i32, ptr %touched, i64 1
+  br i1 %inside, label %loop, label %fail
+loop:
+  %block = phi i64 [%first, %entry], [%block.next, %loop]
+  %seen = phi <32 x i32> [zeroinitializer, %entry], [%seen.next, %loop]
+  %poison.at = getelementptr <32 x i32>, ptr %poison, i64 %block
+  %origins = load <32 x i32>, ptr %poison.at, align 4
+  %seen.next = or <32 x i32> %seen, %origins
+  %word = getelementptr i32, ptr %words, i64 %block
+  store i32 -1, ptr %word
+  %block.next = add i64 %block, 1
+  %more = icmp ult i64 %block.next, %stop
+  br i1 %more, label %loop, label %judge
+judge:
+  %flags = load i32, ptr %touched
+  %flagged = or i32 %flags, 1
+  store i32 %flagged, ptr %touched
+  %any = call i32 @llvm.vector.reduce.or.v32i32(<32 x i32> %seen.next)
+  %doubt = or i32 %any, %fence
+  %clean = icmp eq i32 %doubt, 0
+  ret i1 %clean
+fail:
+  ret i1 false
+}
+
+; A block as it was before the call: its data, where its data, poison and writers belong, and the
+; poison and writer of all its bytes. If they vary, the writer is -1 and both follow in full.
+%saved = type <{ <32 x i8>, ptr, ptr, ptr, i32, i32 }>
+
+define internal <32 x i32> @spread(i32 %value) alwaysinline {
+  %one = bitcast i32 %value to <1 x i32>
+  %all = shufflevector <1 x i32> %one, <1 x i32> %one, <32 x i32> zeroinitializer
+  ret <32 x i32> %all
+}
+
+define internal i1 @any(<32 x i1> %flags) alwaysinline {
+  %word = bitcast <32 x i1> %flags to i32
+  %any = icmp ne i32 %word, 0
+  ret i1 %any
+}
 
 ; Writes %lanes as access %number, with the poison @untraced where %stains has ones. The first
 ; write to a block since access %base saves it at the end of the log, to which %log points. So the
@@ -86,8 +134,7 @@ define internal i1 @store(ptr %bits, i64 %first, i64 %stride, i64 %count, i64 %l
     ptr %poison, ptr %writer, ptr %touched, i32 %fence, ptr %lanes, ptr %stains, i32 %number,
     i32 %base, ptr %log) {
 entry:
-  %one = bitcast i32 %number to <1 x i32>
-  %own = shufflevector <1 x i32> %one, <1 x i32> %one, <32 x i32> zeroinitializer
+  %own = call <32 x i32> @spread(i32 %number)
   br label %loop
 loop:
   %i = phi i64 [0, %entry], [%i.next, %next]
@@ -106,24 +153,42 @@ read:
   %origins = load <32 x i32>, ptr %poison.at, align 4
   %writer.at = getelementptr <32 x i32>, ptr %writer, i64 %block
   %numbers = load <32 x i32>, ptr %writer.at, align 4
-  %last = call i32 @llvm.vector.reduce.umax.v32i32(<32 x i32> %numbers)
-  %fresh = icmp ult i32 %last, %base
+  %origin = load i32, ptr %poison.at
+  %last = load i32, ptr %writer.at
+  %origin.all = call <32 x i32> @spread(i32 %origin)
+  %last.all = call <32 x i32> @spread(i32 %last)
+  %origin.change = xor <32 x i32> %origins, %origin.all
+  %last.change = xor <32 x i32> %numbers, %last.all
+  %change = or <32 x i32> %origin.change, %last.change
+  %differs = icmp ne <32 x i32> %change, zeroinitializer
+  %varies = call i1 @any(<32 x i1> %differs)
+  br i1 %varies, label %search, label %age
+search:
+  %highest = call i32 @llvm.vector.reduce.umax.v32i32(<32 x i32> %numbers)
+  br label %age
+age:
+  %newest = phi i32 [%last, %read], [%highest, %search]
+  %fresh = icmp ult i32 %newest, %base
   br i1 %fresh, label %save, label %order
 save:
   %end = load ptr, ptr %log
-  store <32 x i32> %origins, ptr %end, align 1
-  %f1 = getelementptr %saved, ptr %end, i64 0, i32 1
-  store <32 x i32> %numbers, ptr %f1, align 1
-  %f2 = getelementptr %saved, ptr %end, i64 0, i32 2
-  store <32 x i8> %bytes, ptr %f2, align 1
-  %f3 = getelementptr %saved, ptr %end, i64 0, i32 3
-  store ptr %poison.at, ptr %f3, align 1
-  %f4 = getelementptr %saved, ptr %end, i64 0, i32 4
-  store ptr %writer.at, ptr %f4, align 1
-  %f5 = getelementptr %saved, ptr %end, i64 0, i32 5
-  store ptr %data.at, ptr %f5, align 1
-  %end.next = getelementptr %saved, ptr %end, i64 1
-  store ptr %end.next, ptr %log
+  %kept = select i1 %varies, i32 -1, i32 %last
+  %s0 = insertvalue %saved poison, <32 x i8> %bytes, 0
+  %s1 = insertvalue %saved %s0, ptr %data.at, 1
+  %s2 = insertvalue %saved %s1, ptr %poison.at, 2
+  %s3 = insertvalue %saved %s2, ptr %writer.at, 3
+  %s4 = insertvalue %saved %s3, i32 %origin, 4
+  %s5 = insertvalue %saved %s4, i32 %kept, 5
+  store %saved %s5, ptr %end, align 1
+  %end.short = getelementptr %saved, ptr %end, i64 1
+  store ptr %end.short, ptr %log
+  br i1 %varies, label %save.all, label %write
+save.all:
+  store <32 x i32> %origins, ptr %end.short, align 1
+  %second = getelementptr <32 x i32>, ptr %end.short, i64 1
+  store <32 x i32> %numbers, ptr %second, align 1
+  %end.long = getelementptr <32 x i32>, ptr %end.short, i64 2
+  store ptr %end.long, ptr %log
   br label %write
 order:
   %asked = bitcast i32 %taken to <32 x i1>
@@ -132,13 +197,25 @@ order:
   %landed = icmp ult i32 %latest, %fence
   br i1 %landed, label %write, label %fail
 write:
-  %on = bitcast i32 %taken to <32 x i1>
   %lanes.at = getelementptr <32 x i8>, ptr %lanes, i64 %i
   %given = load <32 x i8>, ptr %lanes.at
-  %bytes.new = select <32 x i1> %on, <32 x i8> %given, <32 x i8> %bytes
-  store <32 x i8> %bytes.new, ptr %data.at, align 1
   %stains.at = getelementptr <32 x i8>, ptr %stains, i64 %i
   %stain = load <32 x i8>, ptr %stains.at
+  %stained = icmp ne <32 x i8> %stain, zeroinitializer
+  %has.stain = call i1 @any(<32 x i1> %stained)
+  %partial = icmp ne i32 %taken, -1
+  %mixed = or i1 %partial, %has.stain
+  call void @touch(ptr %touched, i64 %block, i32 %taken)
+  br i1 %mixed, label %merge, label %replace
+replace:
+  store <32 x i8> %given, ptr %data.at, align 1
+  store <32 x i32> zeroinitializer, ptr %poison.at, align 4
+  store <32 x i32> %own, ptr %writer.at, align 4
+  br label %next
+merge:
+  %on = bitcast i32 %taken to <32 x i1>
+  %bytes.new = select <32 x i1> %on, <32 x i8> %given, <32 x i8> %bytes
+  store <32 x i8> %bytes.new, ptr %data.at, align 1
   %stain.wide = sext <32 x i8> %stain to <32 x i32>
   %untraced = load <32 x i32>, ptr @untraced
   %origins.own = and <32 x i32> %stain.wide, %untraced
@@ -146,7 +223,6 @@ write:
   store <32 x i32> %origins.new, ptr %poison.at, align 4
   %numbers.new = select <32 x i1> %on, <32 x i32> %own, <32 x i32> %numbers
   store <32 x i32> %numbers.new, ptr %writer.at, align 4
-  call void @touch(ptr %touched, i64 %block, i32 %taken)
   br label %next
 next:
   %i.next = add i64 %i, 1
@@ -163,21 +239,35 @@ define internal void @restore(ptr %start, ptr %end) {
 entry:
   br label %loop
 loop:
-  %at = phi ptr [%start, %entry], [%at.next, %copy]
+  %at = phi ptr [%start, %entry], [%at.next, %put]
   %more = icmp ult ptr %at, %end
   br i1 %more, label %copy, label %done
 copy:
   %block = load %saved, ptr %at, align 1
-  %origins = extractvalue %saved %block, 0
-  %numbers = extractvalue %saved %block, 1
-  %bytes = extractvalue %saved %block, 2
-  %poison.at = extractvalue %saved %block, 3
-  %writer.at = extractvalue %saved %block, 4
-  %data.at = extractvalue %saved %block, 5
+  %bytes = extractvalue %saved %block, 0
+  %data.at = extractvalue %saved %block, 1
+  %poison.at = extractvalue %saved %block, 2
+  %writer.at = extractvalue %saved %block, 3
+  %origin = extractvalue %saved %block, 4
+  %last = extractvalue %saved %block, 5
+  %origin.all = call <32 x i32> @spread(i32 %origin)
+  %last.all = call <32 x i32> @spread(i32 %last)
+  %at.short = getelementptr %saved, ptr %at, i64 1
+  %varies = icmp eq i32 %last, -1
+  br i1 %varies, label %long, label %put
+long:
+  %origins.full = load <32 x i32>, ptr %at.short, align 1
+  %second = getelementptr <32 x i32>, ptr %at.short, i64 1
+  %numbers.full = load <32 x i32>, ptr %second, align 1
+  %at.long = getelementptr <32 x i32>, ptr %at.short, i64 2
+  br label %put
+put:
+  %origins = phi <32 x i32> [%origin.all, %copy], [%origins.full, %long]
+  %numbers = phi <32 x i32> [%last.all, %copy], [%numbers.full, %long]
+  %at.next = phi ptr [%at.short, %copy], [%at.long, %long]
   store <32 x i32> %origins, ptr %poison.at, align 4
   store <32 x i32> %numbers, ptr %writer.at, align 4
   store <32 x i8> %bytes, ptr %data.at, align 1
-  %at.next = getelementptr %saved, ptr %at, i64 1
   br label %loop
 done:
   ret void

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from ctypes import addressof, c_char
 from struct import pack
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -16,7 +17,7 @@ from .jit import Processor, compiled
 from .program import FIRST_BLOCK_WORD, Program
 
 _SAVED_BLOCK_BYTES = 320
-"""The size of `%saved` in `blocks.ll`."""
+"""The longest entry of the log in `blocks.ll`."""
 _PARTLY = 2
 _LAST_BASE = 2**31 - 2**22
 
@@ -25,11 +26,24 @@ def _address(array: Array) -> int:
     return addressof(c_char.from_buffer(array.data))
 
 
+_known: WeakKeyDictionary[Memory, tuple[int, int, int, int, object]] = WeakKeyDictionary()
+
+
+def _arrays_of(memory: Memory) -> tuple[int, int, int, int, object]:
+    """Their addresses, the bytes that all of them cover, and what keeps the addresses valid."""
+    if (known := _known.get(memory)) is None:
+        a, b, c = arrays = memory.data, memory.poison, memory.writer
+        room = min(map(len, arrays)) & -BLOCK_BYTES
+        known = _known[memory] = _address(a), _address(b), _address(c), room, arrays
+    return known
+
+
 class NativeFunction:
     def __init__(self, program: Program, processor: Processor | None):
         self._program, self._run = program, compiled(program.text, processor)
         self._places: list[tuple[int, int]] = []
         """The start and size of each buffer, for which the tables are laid out."""
+        self._log, self._log_address = np.empty(0, np.uint8), 0
         self._lay_out([(0, 0)] * len(program.buffers))
 
     def _lay_out(self, places: list[tuple[int, int]]) -> None:
@@ -48,7 +62,9 @@ class NativeFunction:
             word += 1 + blocks if load is None else 2 * blocks
             stored += blocks * is_store
         self._area_starts, self._word_count = pack(f"{len(starts)}q", *starts), word
-        self._log_bytes = stored * _SAVED_BLOCK_BYTES
+        if len(self._log) < stored * _SAVED_BLOCK_BYTES:
+            self._log = np.empty(stored * _SAVED_BLOCK_BYTES, np.uint8)
+            self._log_address = _address(self._log)
 
     def __call__(self, machine: Machine, captured: Sequence[Any]) -> bool:
         """Whether it ran. If not, nothing has changed."""
@@ -56,15 +72,10 @@ class NativeFunction:
         buffers: list[Buffer] = [captured[at] for at in program.buffers.values()]
         if base > _LAST_BASE or len(set(buffers)) < len(buffers):
             return False
-        memories: dict[Memory, tuple[int, int, int, int]] = {}
         windows, places = list[int](), list[tuple[int, int]]()
         for buffer in buffers:
-            memory, start, size = buffer.memory, buffer.start_bytes, buffer.size_bytes
-            if memory not in memories:
-                a, b, c = memory.data, memory.poison, memory.writer
-                room = min(len(a), len(b), len(c)) & -BLOCK_BYTES
-                memories[memory] = _address(a), _address(b), _address(c), room
-            data, poison, writer, room = memories[memory]
+            start, size = buffer.start_bytes, buffer.size_bytes
+            data, poison, writer, room, _ = _arrays_of(buffer.memory)
             if start % BLOCK_BYTES or not 0 <= start <= start + size <= room:
                 return False
             windows += data + start, poison + 4 * start, writer + 4 * start, size
@@ -76,8 +87,8 @@ class NativeFunction:
             if type(captured[at]) is PoisonScalar:
                 return False
             parameters.append(np.asarray(captured[at], dtype).tobytes().ljust(8, b"\0"))
-        words, log = np.zeros(self._word_count, np.uint32), np.empty(self._log_bytes, np.uint8)
-        if not self._run(b"".join(parameters), _address(words), _address(log), base):
+        words = np.zeros(self._word_count, np.uint32)
+        if not self._run(b"".join(parameters), _address(words), self._log_address, base):
             return False
         self._report(machine, buffers, words)
         return True

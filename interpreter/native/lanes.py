@@ -26,9 +26,10 @@ class Register(NamedTuple):
 
 
 class Mask(NamedTuple):
-    """A byte of 0 or 1 for each bit. It is never poison: such a call is given up."""
+    """A byte of 0 or 1 for each bit, and likewise for its poison if it may have any."""
 
     bits: Value
+    poison: Value | None = None
     known: Array | None = None
 
 
@@ -43,11 +44,22 @@ def active(code: Assembly, mask: Mask, lane_bytes: int) -> Value | None:
     return code.op("icmp ne", code.op("and", code.view(mask.bits, f"i{8 * lane_bytes}"), 1), 0)
 
 
+def certain(code: Assembly, mask: Mask) -> Mask:
+    """For the ops that give the call up if their mask has poison."""
+    if mask.poison is not None:
+        code.guard_zero(mask.poison)
+    return mask
+
+
 def chosen(code: Assembly, a: Register, b: Register | None, mask: Mask) -> Register:
     """`a` in the active lanes, and `b` or 0 in the others."""
     if (on := active(code, mask, a.bits.bits // 8)) is None:
         return a
-    return Register(*map(partial(code.select, on), a, b or (0, 0)))
+    bits, poison = map(partial(code.select, on), a, b or (0, 0))
+    if mask.poison is not None:
+        doubt = code.op("icmp ne", code.op("and", code.view(mask.poison, bits.element), 1), 0)
+        poison = code.op("or", poison, code.cast("sext", doubt, bits.element))
+    return Register(bits, poison)
 
 
 def moved(code: Assembly, numbers: Array, a: Register, b: Register | None = None) -> Register:
@@ -126,6 +138,17 @@ def _bitwise(name: str, code: Assembly, _: Attribute, a: Value, b: Value) -> Val
     return code.op(name, a, b)
 
 
+def _shift(left: bool, code: Assembly, element: Attribute, a: Value, count: Value) -> Value:
+    if not (family := _family(element)):
+        raise NotCoveredError
+    code.guard_zero(code.op("lshr", count, count.bits - 1))
+    most = code.intrinsic("umin", count, a.bits - 1)
+    if not left and family == 1:
+        return code.op("ashr", a, most)
+    shifted = code.op("shl" if left else "lshr", a, most)
+    return code.select(code.op("icmp eq", count, most), shifted, 0)
+
+
 def _not(code: Assembly, _: Attribute, a: Value) -> Value:
     return code.op("xor", a, -1)
 
@@ -162,6 +185,11 @@ _LANEWISE: dict[str, Callable[..., Value]] = {
     },
     **{kind: partial(_flushing, kind) for kind in ("div", "sqrt")},
     **{kind: partial(_bitwise, kind) for kind in ("and", "or", "xor")},
+    **{
+        f"shift_{side}{suffix}": partial(_shift, side == "left")
+        for side in ("left", "right")
+        for suffix in ("", "s")
+    },
     "not": _not,
     "neg": _neg,
     "abs": _abs,
@@ -183,6 +211,11 @@ def _lanewise(code: Assembly, op: ascv.LanewiseOperation, *operands: Any) -> Reg
     function = _LANEWISE.get(kind := op.name.removeprefix("ascv."))
     if function is None or (isinstance(op, ascv.ApproximateOperation) and op.keeps_subnormals):
         raise NotCoveredError
+    if isinstance(op, ascv.ScalarShiftOperation):
+        a, count, mask = operands
+        code.guard(code.op("icmp sge", count, 0))
+        count = code.intrinsic("umin", code.cast("zext", count, "i64"), a.bits.bits)
+        operands = a, code.cast("trunc", count, a.bits.element), mask
     sources = [_filled(code, each, op.register) for each in operands[:-1]]
     bits = function(code, op.register.element, *(each.bits for each in sources))
     result = chosen(code, Register(bits, _poison(code, sources)), None, operands[-1])
@@ -203,8 +236,7 @@ def _compare(code: Assembly, op: ascv.CompareOperation, a: Register, b: Any, mas
         holds = code.op(f"fcmp {'u' if name == 'ne' else 'o'}{name}", *wide)
     flags = Register(code.cast("zext", holds, a.bits.element), _poison(code, sources))
     flags = chosen(code, flags, None, mask)
-    code.guard_zero(flags.poison)
-    return Mask(code.view(flags.bits, "i8"))
+    return Mask(code.view(flags.bits, "i8"), code.view(code.op("and", flags.poison, 1), "i8"))
 
 
 def _cast(code: Assembly, op: ascv.CastOp, source: Register, mask: Mask) -> Register:
@@ -279,7 +311,7 @@ def _arange(code: Assembly, op: ascv.ArangeOp, start: Value) -> Register:
 
 def _create_mask(_: Assembly, op: ascv.CreateMaskOp) -> Mask:
     bits = prefix_mask(op.active_lanes, op.lane_bytes, op.spacing).bits
-    return Mask(listed(bits.tolist(), "i8"), bits)
+    return Mask(listed(bits.tolist(), "i8"), known=bits)
 
 
 def _update_mask(code: Assembly, op: ascv.UpdateMaskOp, count: Value) -> list[Mask | Value]:
@@ -292,8 +324,21 @@ def _update_mask(code: Assembly, op: ascv.UpdateMaskOp, count: Value) -> list[Ma
 
 def _mask_logic(code: Assembly, op: Operation, a: Mask, *others: Mask) -> Mask:
     name = op.name.removeprefix("ascv.mask_")
+    for each in (a, *others):
+        certain(code, each)
     bits = code.op("xor", a.bits, 1) if name == "not" else code.op(name, a.bits, others[0].bits)
     return Mask(code.op("and", bits, others[-1].bits))
+
+
+def _repack(code: Assembly, op: ascv.HalfOperation, source: Register) -> Register:
+    result, high = ascv.register_type(op.result), op.half.data == "high"
+    element = f"i{8 * result.lane_bytes}"
+    if isinstance(op, ascv.PackOp):
+        halves = viewed(code, source, element)
+        return moved(code, semantics.pack(numbered(result.lanes), high), halves)
+    bits, poison = moved(code, semantics.half(numbered(source.bits.lanes), high), source)
+    widen = "sext" if _family(op.register.element) == 1 else "zext"
+    return Register(code.cast(widen, bits, element), code.cast("sext", poison, element))
 
 
 def _select(code: Assembly, _: Operation, a: Register, b: Register, mask: Mask) -> Register:
@@ -313,6 +358,7 @@ FORMS: dict[Any, Callable[..., Any]] = {
     ascv.InterleaveOp | ascv.DeinterleaveOp: _deal,
     ascv.ArangeOp: _arange,
     ascv.SelectOp: _select,
+    ascv.HalfOperation: _repack,
     ascv.BitcastOp: _bitcast,
     ascv.CreateMaskOp: _create_mask,
     ascv.UpdateMaskOp: _update_mask,

@@ -25,7 +25,7 @@ from ..source import is_handle
 from ..values import UNTRACED
 from .accesses import Accesses, Window, areas_of
 from .assembly import Assembly, NotCoveredError, Value, constant, like
-from .lanes import FORMS, Mask, Register
+from .lanes import FORMS, Mask, Register, certain
 
 FIRST_BLOCK_WORD = 2
 _MOST_STEPS = 2**26
@@ -79,12 +79,12 @@ def _scalar(code: Assembly, op: Operation, *operands: Value) -> Value:
     raise NotCoveredError
 
 
-def _parts(held: Register | Mask | Value | Window) -> list[Value]:
+def _parts(code: Assembly, held: Register | Mask | Value | Window) -> list[Value]:
     if isinstance(held, Window):
         raise NotCoveredError
     if isinstance(held, Register):
         return list(held)
-    return [held.bits if isinstance(held, Mask) else held]
+    return [certain(code, held).bits if isinstance(held, Mask) else held]
 
 
 class _Variables:
@@ -92,19 +92,20 @@ class _Variables:
 
     def __init__(self, code: Assembly, initial: list[Any]):
         self._code, self._models = code, initial
-        self._slots = [[code.variable(part) for part in _parts(each)] for each in initial]
+        self._parts = [_parts(code, each) for each in initial]
+        self._slots = [list(map(code.variable, parts)) for parts in self._parts]
 
     def read(self) -> list[Any]:
         values: list[Any] = []
-        for model, own in zip(self._models, self._slots, strict=True):
-            pairs = zip(own, _parts(model), strict=True)
+        for model, types, own in zip(self._models, self._parts, self._slots, strict=True):
+            pairs = zip(own, types, strict=True)
             parts = [self._code.load(slot, part.element, part.lanes) for slot, part in pairs]
             values.append(parts[0] if isinstance(model, Value) else type(model)(*parts))
         return values
 
     def write(self, values: list[Any]) -> None:
         for held, own in zip(values, self._slots, strict=True):
-            for part, slot in zip(_parts(held), own, strict=True):
+            for part, slot in zip(_parts(self._code, held), own, strict=True):
                 self._code.store(part, slot)
 
 

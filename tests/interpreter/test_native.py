@@ -68,6 +68,16 @@ MASKS = [
     for relation, logic in (("lt", "not %x"), ("ne", "and %x, %m"), ("ge", "xor %x, %m"))
 ]
 ROUNDED = [*each_of("exp ln", "%a"), *each_of("mul_add_dst mul_dst_add", "%a, %b, %a"), *CASTS]
+SHIFTS = [
+    "%h = arith.constant 63 : i32\n%x = ascv.duplicate %h : $\n%y = ascv.and %b, %x, %all : $\n"
+    f"%f = arith.constant {count} : i16\n%r = ascv.shift_{name} %a, {by}, %m : $"
+    for name, by, count in (
+        ("left", "%y", 0),
+        ("right", "%y", 0),
+        ("lefts", "%f", 32),
+        ("rights", "%f", 5),
+    )
+]
 TABLES = {
     "f32": [
         *ARITHMETIC,
@@ -83,6 +93,8 @@ TABLES = {
         "%r, %_ = ascv.interleave %a, %b : $",
         "%_, %r = ascv.deinterleave %a, %b : $",
         "%r = ascv.arange %k : $",
+        "%x = ascv.compare eq %a, %b, %m\n%r = ascv.select %b, %sound, %x : $",
+        "%x = ascv.compares gt %a, %k, %m\n%r = ascv.add %b, %b, %x : $",
     ],
     "f16": [*ARITHMETIC, *each_of("div", "%a, %b"), *each_of("reduce", "min %a"), MASKS[0]],
     "bf16": ARITHMETIC,
@@ -92,6 +104,9 @@ TABLES = {
         *each_of("neg abs", "%a"),
         "%f = ascv.cast rint %a, %m : !reg\n%r = ascv.bitcast %f : $",
         MASKS[2],
+        *SHIFTS,
+        "%h = ascv.pack high %a : !ascv.reg<ui16>\n%f = ascv.unpack high %h : !ascv.reg<ui32>\n"
+        "%r = ascv.bitcast %f : $",
     ],
     "ui16": [*each_of("max min", "%a, %b"), MASKS[0]],
 }
@@ -265,6 +280,43 @@ def test_scalar_loops_and_branches():
     ranges = ((-7, 9, 2), (0, 10, 3), (4, 4, 1), (5, -5, 1), (0, 4, 0))
     cases = [{"x": 3, "first": first, "stop": stop, "step": step} for first, stop, step in ranges]
     assert [calls(run, "native") for run in on_both(module, *cases)] == [1, 1, 1, 1, 0]
+
+
+def test_each_mode_of_load_and_store():
+    loads = ("norm", "broadcast", "unpack", "per_block", "block", "upsample", "downsample")
+    stores = ("first", "norm", "norm", "norm", "pack", "norm", "pack")
+    body = "".join(
+        f"%{load} = ascv.load_align {load} %x + %at : $\n"
+        f"ascv.store_align {store} %{load}, %y + %c{256 * row}, %m\n"
+        for row, (load, store) in enumerate(zip(loads, stores, strict=True))
+    )
+    module = kernel(
+        "%x: memref<512xf16, #asc.ub>, %y: memref<1152xf16, #asc.ub>, %at: index, %n: index",
+        f"""%m, %left = ascv.update_mask b16 %n
+        {body}%even, %odd = ascv.load_deinterleave %x + %at : $
+        ascv.store_interleave %odd, %even, %y + %c1792, %m""".replace("$", "!ascv.reg<f16>"),
+        constants=range(0, 2048, 256),
+    )
+    x = np.ma.array(np.arange(512), mask=np.arange(512) == 259)
+    cases = [{"x": x, "y": -1, "at": at, "n": n} for at, n in ((0, 128), (512, 37), (544, 0))]
+    assert [calls(run, "native") for run in on_both(module, *cases)] == [1, 1, 0]
+
+
+def test_undoing_restores_poison_and_writers_byte_by_byte():
+    module = kernel(
+        "%x: memref<64xf32, #asc.ub>, %y: memref<64xf32, #asc.ub>, %z: memref<64xf32, #asc.ub>",
+        """%old = ascv.load_align %y + %c0 : !reg
+        ascv.store_align %old, %z + %c0, %all
+        asc.barrier load -> store
+        %new = ascv.load_align %x + %c0 : !reg
+        ascv.store_align %new, %y + %c0, %all
+        %junk = ascv.load_align %x + %c32 : !reg""",
+        constants=(0, 32),
+    )
+    hidden = (np.arange(64) == 3) | (np.arange(64) >= 56)
+    (run,) = on_both(module, {"x": -1, "y": np.ma.array(np.arange(64), mask=hidden)})
+    assert calls(run, "replayed") == 1
+    np.testing.assert_array_equal(run.outputs["z"].undefined, hidden)
 
 
 def test_stored_poison_is_traced_to_its_load():
