@@ -126,8 +126,10 @@ class Sizer:
         return self._base_tiles(self.chip, product, square, most)
 
     def ub_bytes(self, sizes: Sizes, slots: int = 1) -> int:
-        """Tiles with several slots can't take turns in one place."""
-        if self.chip.has_registers or slots > 1:
+        """Tiles with several slots can't take turns in one place, nor can those of a loop whose
+        stages are to overlap."""
+        loops = any(isinstance(step, Repeat) for step in self.steps)
+        if self.chip.has_registers or slots > 1 or loops:
             spare_bytes = UB_SPARE_BYTES if self.chip.has_registers else LEAST_SCRATCH_BYTES
             return slots * sum(map(sizes.bytes_of, self.tiles)) + spare_bytes
         starts = {life.start for life in self.tiles.values() if life is not None} or {0}

@@ -31,7 +31,7 @@ from ..analysis.structure import (
     ops_after,
     terminator_of,
 )
-from ..dialects import asc, ascv
+from ..dialects import asc, ascm, ascv
 from ..dialects.diagnostics import remark
 from ..dialects.layout import Layout, LayoutAttr, Size
 from ..dialects.memory import GLOBAL_MEMORY, element_bytes, memref_type, name_of, space_of
@@ -59,6 +59,11 @@ class _Ring:
     first_id: int | None
     """Of its flags, if the vector cores fill it in one stage and the cube reads it in another."""
 
+    @property
+    def step_bytes(self) -> int:
+        outer = self.layout.axes[self.axis][-1]
+        return outer.extent.scale * outer.stride_bytes.scale
+
     def pipe(self, on_cube: bool) -> str:
         """The one with which that side reads or writes it."""
         users = (use.operation for use in self.alloc.buffer.uses)
@@ -78,7 +83,9 @@ class _Ring:
 
 def _index_positions(user: Operation, buffer: SSAValue, axis: int) -> Iterator[int]:
     rank = memref_type(buffer).get_num_dims()
-    if isinstance(user, ascv.LogicalAccessOperation):
+    if isinstance(user, ascm.Instruction):  # Its offsets count bytes.
+        yield from (at + 1 for at, each in enumerate(user.operands) if each is buffer)
+    elif isinstance(user, ascv.LogicalAccessOperation):
         yield from range(user.FIRST_INDEX + axis, len(user.operands), rank)
     else:
         yield from (2 + side * rank + axis for side in (0, 1) if user.operands[side] is buffer)
@@ -90,7 +97,8 @@ def _ring(alloc: asc.AllocOp, stages: Sequence[Stage], depth: int, ids: Iterator
     used_in, name = sorted({number for number, _ in uses}), f"%{name_of(buffer)}"
     if layout is None or layout.bounds or not layout.axes or alloc.address is not None:
         raise DeclinedError(f"{name} outlives its stage, and needs a fixed layout and no address")
-    if not all(is_logical(use.operation) for use in buffer.uses) or any(
+    users = [use.operation for use in buffer.uses]
+    if not all(is_logical(op) or isinstance(op, ascm.Instruction) for op in users) or any(
         isinstance(use.op, asc.CopyOp) and use.op.path[0] == GLOBAL_MEMORY for _, use in uses
     ):
         raise DeclinedError(f"{name} outlives its stage, so it must be made on the chip, by index")
@@ -217,8 +225,9 @@ class _Pipeliner:
         emitter, buffer = self._emitter, self._buffers[ring.alloc.buffer]
         holders = [op for op in ops if buffer in (*op.operands, *captured_by(op))]
         for user in [each for op in holders for each in op.walk() if buffer in each.operands]:
+            step = ring.step_bytes if isinstance(user, ascm.Instruction) else ring.step
             for position in _index_positions(user, buffer, ring.axis):
-                index = emitter.indices.expr(user.operands[position]) + slot * ring.step
+                index = emitter.indices.expr(user.operands[position]) + slot * step
                 user.operands[position] = emitter.index(index, user, "start")
         if not holders or ring.first_id is None:
             return

@@ -109,6 +109,14 @@ def test_the_cube_runs_ahead(options, order):
     assert products_in_order(f"asc-compile{options}") == order
 
 
+def test_on_the_a2_it_is_pipelined_too():
+    compiled = compiled_example(CAUSAL, "asc-compile{chip=ascend910b}")
+    sweep = {"n": [1], "s1": [130], "s2": [0, 650], "d": [24]}
+    report = api.check(compiled.module, "", sweep, oracle=EXAMPLES / f"{CAUSAL}.py")
+    assert (failures(report), compiled.remarks) == ([], [])
+    assert "%turn" in str(compiled.module)
+
+
 def test_slots_and_flags_carry_over_from_tile_to_tile():
     checked(PLAIN, "asc-compile{ahead=1 cores=1}", n=[3], s1=[130], s2=[0, 10, 260], d=[16])
 
