@@ -3,14 +3,12 @@
 import json
 import os
 import signal
-import subprocess
-import sys
-import time
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
 import pytest
+from signalling import signalled
 from xdsl.passes import ModulePass
 
 from support import EXAMPLES, compiled_example, lanewise
@@ -162,20 +160,8 @@ def test_a_crash_and_the_time_limit_lose_only_their_candidates(tmp_path, monkeyp
 
 def test_ctrl_c_reports_the_best_so_far_and_leaves_no_process(tmp_path):
     (tmp_path / "k.mlir").write_text(str(kernel()))
-    command = [Path(sys.executable).with_name("xasc"), "tune", "k.mlir", "-p", "trouble", *FLAGS]
-    with subprocess.Popen(
-        [*command, "--jobs", "2"],
-        cwd=tmp_path,
-        text=True,
-        stdout=subprocess.PIPE,
-        stderr=subprocess.PIPE,
-        start_new_session=True,
-        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
-    ) as process:
-        while not list(tmp_path.glob("*.pid")) and process.poll() is None:
-            time.sleep(0.05)
-        os.killpg(process.pid, signal.SIGINT)
-        out, err = process.communicate()
+    command = ["tune", "k.mlir", "-p", "trouble", *FLAGS, "--jobs", "2"]
+    process, out, err = signalled(command, tmp_path, os.killpg, signal.SIGINT)
     assert (process.returncode, err) == (130, "xasc: interrupted\n")
     assert out.endswith("the winner is NOT checked\ntrouble\n")
     with pytest.raises(ProcessLookupError):

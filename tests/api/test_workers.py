@@ -4,15 +4,14 @@ import multiprocessing
 import os
 import signal
 import socket
-import subprocess
 import sys
-import time
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 
 import pytest
+from signalling import signalled
 
-from support import EXAMPLES, lanewise
+from support import lanewise
 from xasc import api
 from xasc.api.replies import Replies
 from xasc.api.workers import Workers
@@ -31,7 +30,7 @@ def inputs(rng, n):
     if n == 101:
         os.kill(os.getpid(), signal.SIGKILL)
     if n == 102:
-        open("waiting", "w").close()
+        open("waiting.pid", "w").close()
         time.sleep(600)
     return {"x0": rng.standard_normal(n), "spare": 1 // (n - 103)}
 
@@ -64,17 +63,26 @@ def call(capsys, tmp_path, monkeypatch):
     sys.modules.pop("beside_k", None)
 
 
+_alone = {}
+
+
+def alone(call, command):
+    if command not in _alone:
+        _alone[command] = call(f"{command} --jobs 1")
+    return _alone[command]
+
+
 @pytest.mark.parametrize(("status", "command"), COMMANDS[:-1])
 def test_jobs_change_no_output(call, status, command):
     children = multiprocessing.active_children()
-    assert (alone := call(command))[0] == status
-    assert call(f"{command} --jobs 2") == alone
+    assert alone(call, command)[0] == status
+    assert call(f"{command} --jobs 2") == alone(call, command)
     assert multiprocessing.active_children() == children
 
 
 def test_results_from_workers_refer_to_the_callers_ops():
-    path, sweep = EXAMPLES / "softmax_tail.mlir", {"n": [3, 40]}
-    one, two = (api.compare(path, ["asc-compile"], sweep, jobs=n).contenders[0] for n in (1, 2))
+    run = partial(api.compare, api.parse_module(kernel()), [""], {"n": [3, 40]})
+    one, two = (run(shapes={"x0": ["n"]}, jobs=jobs).contenders[0] for jobs in (1, 2))
 
     def details(contender):
         runs, timing = contender.check.cases[1].statistics.executions, contender.timings[1]
@@ -113,18 +121,7 @@ def test_a_killed_worker_gives_no_verdict(call, command):
 )
 def test_workers_end_with_the_command(call, send, number, ending):
     command = "check k.mlir --sweep n=1,102 --jobs 2"
-    with subprocess.Popen(
-        [Path(sys.executable).with_name("xasc"), *command.split()],
-        text=True,
-        stdout=subprocess.PIPE,
-        stderr=subprocess.PIPE,
-        start_new_session=True,
-        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
-    ) as process:
-        while not Path("waiting").exists() and process.poll() is None:
-            time.sleep(0.05)
-        send(process.pid, number)
-        out, err = process.communicate(timeout=60)  # A stray worker would hold the pipes open.
+    process, out, err = signalled(command.split(), Path(), send, number)
     assert (process.returncode, err, out) == (*ending, "")
 
 
@@ -192,8 +189,8 @@ def address(distributed):
 
 def test_a_cluster_gives_the_same_output_or_none(address, call):
     for status, command in COMMANDS[2:]:
-        assert (alone := call(f"{command} --jobs 1"))[0] == status
-        assert call(f"{command} --scheduler {address}") == alone
+        assert alone(call, command)[0] == status
+        assert call(f"{command} --scheduler {address}") == alone(call, command)
     # The worker must not keep the module that it was sent before.
     Path("beside_k.py").write_text("WRONG_AT = ()")
     del sys.modules["beside_k"]
