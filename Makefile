@@ -36,6 +36,7 @@ golden: .venv/installed
 bench: .venv/installed
 	$(BIN)/python benchmarks/engine.py
 	$(BIN)/python benchmarks/sweep.py
+	$(BIN)/python benchmarks/production.py
 	$(BIN)/python benchmarks/profile_speed.py
 	$(BIN)/python benchmarks/compile_time.py
 	$(BIN)/python benchmarks/instructions.py

@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from copy import copy
 from typing import Any
 
+from xdsl.dialects import memref
 from xdsl.dialects.builtin import DYNAMIC_INDEX
 from xdsl.ir import Operation, SSAValue
 
@@ -16,12 +17,14 @@ from ..targets.chips import BLOCK_BYTES
 from .copies import check_alignment
 from .cores import VECTOR_UNITS
 from .machine import Machine
-from .memory import MAX_BUFFER_BYTES, Buffer, Memory, axis_offsets
+from .memory import MAX_BUFFER_BYTES, Buffer, Memory, StagingMemory, axis_offsets
 from .numerics import Array
 from .scalar_semantics import required_dtype
 from .values import UNWRITTEN
 
 _ADDRESS_SPACE_BYTES = 2**62
+_MOST_KEPT_BYTES = 2**20
+"""A larger buffer is not kept for its address tables, as its memory would stay too."""
 
 
 def merged(static: Sequence[int], dynamic: Sequence[Any]) -> list[int]:
@@ -66,6 +69,11 @@ class BufferMaker:
         self.static_shape = memref_type(value).get_shape()
         self.dtype = required_dtype(value.type, op)
         self._is_pointer = ascv.is_pointer(value)
+        in_bulk = asc.QueuedOperation | asc.ViewOp | memref.DimOp
+        is_staging = isinstance(value.owner, memref.AllocOp) and all(
+            isinstance(use.operation, in_bulk) for use in value.uses
+        )
+        self._new_memory = StagingMemory if is_staging else Memory
         self._last: tuple[tuple[Any, ...], Buffer] | None = None
         if self.layout is not None:
             self._check_size(self.layout.size_bytes(self.dtype.itemsize))
@@ -94,7 +102,7 @@ class BufferMaker:
         if self._placement is None:
             size_bytes = layout.span_bytes(width)
             self._check_size(max(size_bytes, *shape, 0))
-            memory, start_bytes = Memory(align_up(size_bytes + 1, BLOCK_BYTES)), 0
+            memory, start_bytes = self._new_memory(align_up(size_bytes + 1, BLOCK_BYTES)), 0
             if self._is_pointer:  # It lies somewhere in UB, in whole blocks.
                 size_bytes = align_up(size_bytes, BLOCK_BYTES)
                 memory = Memory(machine.chip.spaces["ub"].size_bytes, size_bytes)
@@ -108,14 +116,14 @@ class BufferMaker:
         else:
             offsets = axis_offsets(layout, symbols) if last is None else last.offsets
             buffer = Buffer(self.name, memory, start_bytes, size_bytes, self.dtype, shape, offsets)
-        self._last = numbers, buffer
+        self._last = (numbers, buffer) if size_bytes <= _MOST_KEPT_BYTES else None
         copies, core = [buffer], machine.core
         if core.is_mixed and self._placement and self._placement.space == "ub":
             both = zip(VECTOR_UNITS, (buffer, machine.on_second_core(buffer)), strict=True)
             copies = [each for unit, each in both if core.unit in ("", unit)]
         # Work that a flag holds up may yet read what an earlier buffer left in this place.
         for each in copies if machine.sanitize and not (core.held and self._placement) else ():
-            if self._placement is not None:
+            if self._placement is not None or isinstance(memory, StagingMemory):
                 each.clear()
             elif not each.is_filled_by(contents):  # The memory is fresh, and so has no writers.
                 memory.poison[:size_bytes] = UNWRITTEN

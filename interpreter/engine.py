@@ -24,7 +24,7 @@ from .buffers import BufferMaker
 from .flags import check_flags_at_end
 from .hazards import Races
 from .machine import EngineUse, FaultError, Machine, UntracedError
-from .memory import CubeMemory
+from .memory import StagingMemory
 from .native.choice import EngineName
 from .native.jit import Processor
 from .numerics import Array
@@ -246,7 +246,7 @@ class Engine:
         )
         machine.may_batch, machine.may_go_native = self.batch_trips, may_go_native
         for space in machine.spaces.keys() - self._watched_spaces:
-            machine.spaces[space] = CubeMemory(
+            machine.spaces[space] = StagingMemory(
                 len(machine.spaces[space].data), self._used_bytes[space]
             )
         outputs: dict[str, Output] = {}

@@ -55,8 +55,8 @@ class Memory:
         _scatter(self.writer, units, unit_bytes, writer)
 
 
-class CubeMemory(Memory):
-    """A space of the cube that holds no output, so that nothing asks for its writers.
+class StagingMemory(Memory):
+    """Memory that only copies and the cube reach, and with no output, so it keeps no writers.
 
     It knows which of its pages may have poison, and spares the others a look at each byte.
     """

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from xasc.interpreter.grids import Grid
-from xasc.interpreter.memory import Buffer, CubeMemory, Memory, Touch, gather
+from xasc.interpreter.memory import Buffer, Memory, StagingMemory, Touch, gather
 from xasc.interpreter.races import History, Reach
 
 SIZE_BYTES = 4096
@@ -47,7 +47,11 @@ def test_reads_and_writes(unit_bytes):
 
 
 def test_skipping_clean_pages_loses_no_poison():
-    rng, memories, seen = np.random.default_rng(2), (CubeMemory(SIZE_BYTES), Memory(SIZE_BYTES)), []
+    rng, memories, seen = (
+        np.random.default_rng(2),
+        (StagingMemory(SIZE_BYTES), Memory(SIZE_BYTES)),
+        [],
+    )
     for _ in range(600):
         first, count, stride = (int(rng.integers(1, most)) for most in (40, 40, 3))
         grid, action = Grid(first, [(count, stride)]), rng.integers(12)
