@@ -69,7 +69,7 @@ def bits(array):
 
 def run_both_ways(module, arguments):
     """Run with trips together and one by one, check that nothing differs, and return the run."""
-    engine = Engine(entry_function(module))
+    engine = Engine(entry_function(module), engine="reference")
     together = engine.run(arguments)
     engine.batch_trips = False
     apart = engine.run(arguments)

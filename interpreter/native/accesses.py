@@ -14,12 +14,13 @@ from ...dialects import asc, ascv
 from ...targets.chips import BLOCK_BYTES, MAX_BLOCK_STRIDE, REGISTER_BLOCKS, REGISTER_BYTES
 from .. import vector_semantics as semantics
 from .assembly import Assembly, NotCoveredError, Value, constant, like, listed
-from .lanes import Register, active, certain, moved, numbered, sound, viewed
+from .lanes import Register, active, certain, moved, numbered, sound, unpacked_mask, viewed
 
 _COVERED = (
     ascv.LoadAlignOp,
     ascv.LoadBlocksOp,
     ascv.LoadDeinterleaveOp,
+    ascv.LoadMaskOp,
     ascv.StoreAlignOp,
     ascv.StoreBlocksOp,
     ascv.StoreInterleaveOp,
@@ -84,7 +85,7 @@ class Accesses:
     def _fence(self, before: str, after: str) -> Value:
         return self._code.load(self._fences[before, after], "i32")
 
-    def access(self, op: ascv.AccessOperation, values: dict[SSAValue, Any]) -> list[Register]:
+    def access(self, op: ascv.AccessOperation, values: dict[SSAValue, Any]) -> list[Any]:
         if not isinstance(op, _COVERED):
             raise NotCoveredError
         code, window, offset = self._code, values[op.buffer], values[op.offset]
@@ -121,6 +122,9 @@ class Accesses:
         if (table := self._areas.get(Area(op.buffer, False, op))) is not None:
             now = code.op("sub", code.increase(self.clock, 1), 1)
             self._track(blocks, table, now, False)
+        if isinstance(op, ascv.LoadMaskOp):
+            numbers = semantics.arranged(op.mode_name, numbered(8 * op.elements), REGISTER_BYTES)
+            return [unpacked_mask(code, loaded, numbers)]
         numbers = numbered(op.elements)
         if isinstance(op, ascv.LoadDeinterleaveOp):
             return [moved(code, numbers[first::2], loaded) for first in (0, 1)]

@@ -120,9 +120,6 @@ class Assembly:
         lanes = max(value.lanes, 1) * value.bits // Value("", element).bits
         return self.emit(f"bitcast {value} to <{lanes} x {element}>", element, lanes)
 
-    def packed(self, flags: Value) -> Value:
-        return self.emit(f"bitcast {flags} to i{flags.lanes}", f"i{flags.lanes}")
-
     def shuffle(self, a: Value, places: Iterable[int], b: Operand = 0) -> Value:
         order = listed(places, "i32")
         return self.emit(f"shufflevector {a}, {like(a, b)}, {order}", a.element, order.lanes)

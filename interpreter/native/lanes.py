@@ -79,6 +79,18 @@ def viewed(code: Assembly, source: Register, element: str) -> Register:
     return Register(bits, poison)
 
 
+def unpacked_mask(code: Assembly, source: Register, numbers: Array) -> Mask:
+    """`numbers` name the bit of `source` that each bit of the mask takes."""
+    flags = Register(*(code.cast("zext", code.view(each, "i1"), "i8") for each in source))
+    return Mask(*moved(code, numbers, flags))
+
+
+def _mask_from_bits(code: Assembly, op: ascv.MaskFromBitsOp, source: Register) -> Mask:
+    lanes, octets = op.register.lanes, viewed(code, source, "i8")
+    part = moved(code, op.first_bit // 8 + numbered(lanes // 8), octets)
+    return unpacked_mask(code, part, numbered(lanes).repeat(op.register.lane_bytes))
+
+
 def _flags_as_mask(code: Assembly, flags: Value) -> Mask:
     return Mask(code.view(code.cast("zext", flags, f"i{8 * REGISTER_BYTES // flags.lanes}"), "i8"))
 
@@ -160,8 +172,8 @@ def _neg(code: Assembly, element: Attribute, a: Value) -> Value:
 
 
 def _abs(code: Assembly, element: Attribute, a: Value) -> Value:
-    if _family(element):
-        return _arithmetic("max", code, element, a, _neg(code, element, a))
+    if family := _family(element):
+        return code.intrinsic("smax", a, _neg(code, element, a)) if family == 1 else a
     return code.op("and", a, (1 << (a.bits - 1)) - 1)
 
 
@@ -266,7 +278,7 @@ def _cast(code: Assembly, op: ascv.CastOp, source: Register, mask: Mask) -> Regi
 
 def _reduce(code: Assembly, op: ascv.ReduceOperation, source: Register, mask: Mask) -> Register:
     kind, register, element = op.kind.data, op.register, op.register.element
-    if op.result.type != register:
+    if op.result.type != register or register.lane_bytes == 1:
         raise NotCoveredError
     count = 1 if isinstance(op, ascv.ReduceOp) else REGISTER_BLOCKS
     identity = bits_of(semantics.identity_of(kind, np.zeros(1, lane_dtype(element))))
@@ -360,6 +372,7 @@ FORMS: dict[Any, Callable[..., Any]] = {
     ascv.SelectOp: _select,
     ascv.HalfOperation: _repack,
     ascv.BitcastOp: _bitcast,
+    ascv.MaskFromBitsOp: _mask_from_bits,
     ascv.CreateMaskOp: _create_mask,
     ascv.UpdateMaskOp: _update_mask,
     ascv.MaskAndOp | ascv.MaskOrOp | ascv.MaskXorOp | ascv.MaskNotOp: _mask_logic,

@@ -93,6 +93,7 @@ TABLES = {
         "%r, %_ = ascv.interleave %a, %b : $",
         "%_, %r = ascv.deinterleave %a, %b : $",
         "%r = ascv.arange %k : $",
+        "%x = ascv.load_mask upsample %p + %at\n%r = ascv.select %b, %sound, %x : $",
         "%x = ascv.compare eq %a, %b, %m\n%r = ascv.select %b, %sound, %x : $",
         "%x = ascv.compares gt %a, %k, %m\n%r = ascv.add %b, %b, %x : $",
     ],
@@ -105,6 +106,7 @@ TABLES = {
         "%f = ascv.cast rint %a, %m : !reg\n%r = ascv.bitcast %f : $",
         MASKS[2],
         *SHIFTS,
+        "%x = ascv.mask_from_bits %a\n%r = ascv.select %b, %sound, %x : $",
         "%h = ascv.pack high %a : !ascv.reg<ui16>\n%f = ascv.unpack high %h : !ascv.reg<ui32>\n"
         "%r = ascv.bitcast %f : $",
     ],
