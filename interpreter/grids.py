@@ -1,7 +1,7 @@
 """Evenly spaced units of memory, which NumPy reaches by strides and needs no table for."""
 
 from collections.abc import Sequence
-from functools import cache
+from functools import lru_cache
 from math import gcd, prod
 from typing import TypeAlias
 
@@ -10,7 +10,7 @@ import numpy as np
 from .numerics import Array, DType
 
 
-@cache
+@lru_cache(maxsize=256)
 def opaque(size_bytes: int) -> DType:
     """NumPy moves one such item much faster than a row of small ones."""
     return np.dtype(f"V{size_bytes}")
@@ -63,10 +63,12 @@ class Grid:
         return np.ndarray(shape, entries.dtype, entries, self._first * step, strides)
 
     def items(self, entries: Array, per_unit: int) -> Array:
-        """A view with the entries of each unit as one item."""
-        step = per_unit * entries.itemsize
-        strides = [each * step for each in self._strides]
-        return np.ndarray(self.shape, opaque(step), entries, self._first * step, strides)
+        """A view with the entries of each unit, or each unbroken row of units, as one item."""
+        shape, step = self.shape, per_unit * entries.itemsize
+        strides, item_bytes = [each * step for each in self._strides], step
+        if strides[-1] == step:
+            shape, strides, item_bytes = shape[:-1], strides[:-1], step * shape[-1]
+        return np.ndarray(shape, opaque(item_bytes), entries, self._first * step, strides)
 
 
 Units: TypeAlias = Array | Grid

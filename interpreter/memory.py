@@ -107,18 +107,20 @@ def _scatter(per_byte: Array, units: Units, unit_bytes: int, rows: Array | int) 
             units.window(per_byte, unit_bytes)[...] = rows
             return
         rows = np.full(unit_bytes, rows, per_byte.dtype)
-    as_one = opaque(unit_bytes * per_byte.itemsize)
-    items = np.ascontiguousarray(rows, per_byte.dtype).view(as_one)
+    rows = np.ascontiguousarray(rows, per_byte.dtype)
     if isinstance(units, Grid):
-        units.items(per_byte, unit_bytes)[...] = items.reshape(units.shape)
+        items = units.items(per_byte, unit_bytes)
+        items[...] = rows.ravel().view(items.dtype).reshape(items.shape)
     else:
-        per_byte.view(as_one).put(units, items)
+        as_one = opaque(unit_bytes * per_byte.itemsize)
+        per_byte.view(as_one).put(units, rows.view(as_one))
 
 
 def gather(per_byte: Array, units: Units, unit_bytes: int) -> Array:
     """The bytes of each unit, on a new last axis. Units out of range give other bytes."""
     if isinstance(units, Grid):
-        return units.items(per_byte, unit_bytes).copy()[..., None].view(per_byte.dtype)
+        items = units.items(per_byte, unit_bytes).flatten()
+        return items.view(per_byte.dtype).reshape(*units.shape, unit_bytes)
     return per_byte.reshape(-1, unit_bytes).take(units, axis=0, mode="clip")
 
 
