@@ -319,8 +319,10 @@ class Checker:
                 )
                 yield Diagnostic.at(self.source, "warning", "wide-tolerance", message)
         if self._too_large is not None:
-            message = "each output has one tolerance, as the source is too large to run"
-            message = f"{message}: {self._too_large}"
+            message = (
+                f"the source is too large to run for error bounds ({self._too_large}), so each "
+                "output has one tolerance; where sums cancel it is too tight, so give --atol"
+            )
             yield Diagnostic.at(self.source, "warning", "coarse-tolerance", message)
         for name in sorted(self.written) if self.oracle is not None else ():
             message = f"the kernel writes {name}, and the oracle's reference does not return it"

@@ -19,6 +19,8 @@ from xasc.interpreter.engine import Engine
 
 EXAMPLES = Path(__file__).parent.parent / "examples"
 LEAST_SECONDS = 2
+TOLERANCE = f"--rtol={2**-9}", f"--atol={2**-7}"
+"""Stated, since the backward source is too large to be run for a bound on each element."""
 sys.path.insert(0, str(EXAMPLES))
 
 
@@ -107,7 +109,9 @@ def matmul(shrink):
 def backward(chip, shrink):
     s, source = 6144 // shrink, EXAMPLES / "flash_attention_backward_causal.mlir"
     sizes = [f"--set={each}" for each in ("n=12", f"s1={s}", f"s2={s}")]
-    cost = median_cost(["check", source, "-p", f"asc-compile{{chip={chip}}}", *sizes], 1)
+    cost = median_cost(
+        ["check", source, "-p", f"asc-compile{{chip={chip}}}", *sizes, *TOLERANCE], 1
+    )
     figures = f"whole check {cost.cpu_seconds:.0f} s, {cost.megabytes:.0f} MB"
     is_met = cost.cpu_seconds <= 60 and cost.megabytes < 2000
     report(f"Backward on {chip}, 12 heads, S = {s}", figures, "60 s and 2000 MB", is_met)
