@@ -144,7 +144,7 @@ def test_alignment_absorbs_the_offset_of_workspaces():
     """The kernel is pipelined, which replaces the workspace that the vector cores write."""
     text = sum_by_token("%narrow", "!in")
     at_zero, aligned, plain = (
-        time_us(text, f"{A2} relayout=false {options}", TOKENS, m=2048, n=2048)
+        time_us(text, f"{A2} relayout=false ahead=1 {options}", TOKENS, m=2048, n=2048)
         for options in ("align=false", "offset=32", "offset=32 align=false")
     )
     assert aligned == pytest.approx(at_zero, rel=0.01)

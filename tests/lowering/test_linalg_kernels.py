@@ -38,6 +38,8 @@ def alone(path, name):
 def test_a_kernel_of_a_filecheck_test(path, name):
     shapes = DYNAMIC.get(name, {})
     sweep = {"n": [0, 70, 20_000]} if any("n" in shape for shape in shapes.values()) else {}
+    if name == "window":
+        sweep = {"window": [5, 2**63 - 1], "extent": [70]}
     module = alone(path, name)
     assert_equivalent(module, "asc-compile", sweep, shapes=shapes)
 
