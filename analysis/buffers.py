@@ -22,7 +22,7 @@ from ..dialects.memory import (
 )
 from ..targets.chips import BLOCK_BYTES, Chip
 from .lifetimes import lifetimes, loops_around
-from .structure import ancestors, function_around
+from .structure import function_around, launch_around
 
 _ALTERNATIVES = scf.IfOp | scf.IndexSwitchOp | asc.LaunchOp
 
@@ -157,7 +157,7 @@ UB_SPARE_BYTES = 4096
 def spare_slots(alloc: asc.AllocOp, spare_bytes: int = UB_SPARE_BYTES) -> int:
     """How many more of this buffer would fit beside all others of its launch."""
     function = function_around(alloc)
-    scope = next((op for op in ancestors(alloc) if isinstance(op, asc.LaunchOp)), function)
+    scope = launch_around(alloc) or function
     space, placements = space_of(alloc.buffer), place_buffers(function)
     beside = [p for p in placements if p.space == space and scope.is_ancestor(p.buffer.owner)]
     if space != "ub":  # Products that follow each other in loops of their own can share the cube.

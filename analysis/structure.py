@@ -8,7 +8,7 @@ from xdsl.dialects import func, scf
 from xdsl.dialects.builtin import AnyFloat
 from xdsl.ir import Block, Operation, SSAValue
 
-from ..dialects import ascm, ascv
+from ..dialects import asc, ascm, ascv
 from ..dialects.asc import QueuedOperation, VectorFunctionOp
 
 OpT = TypeVar("OpT", bound=Operation)
@@ -70,6 +70,10 @@ def ops_after(op: Operation) -> Iterator[Operation]:
     """Those that follow it in its block."""
     while op.next_op is not None:
         yield (op := op.next_op)
+
+
+def launch_around(op: Operation) -> asc.LaunchOp | None:
+    return next((each for each in ancestors(op) if isinstance(each, asc.LaunchOp)), None)
 
 
 def function_around(op: Operation) -> func.FuncOp:

@@ -18,7 +18,7 @@ from xdsl.ir import Operation
 from ..analysis.buffers import Placement, place_buffers
 from ..analysis.expr import ONE, ZERO, Expr
 from ..analysis.indices import Indices
-from ..analysis.structure import ancestors
+from ..analysis.structure import ancestors, launch_around
 from ..dialects import asc
 from ..dialects.diagnostics import InputError
 from ..dialects.layout import align_up
@@ -47,7 +47,7 @@ def _lower(emitter: Emitter, placement: Placement, offset_bytes: int) -> None:
     alloc, type_ = placement.buffer.owner, memref_type(placement.buffer)
     if not isinstance(alloc, asc.AllocOp):
         raise InputError(emitter.indices.function, f"%{placement.name} is no asc.alloc")
-    launch = next((op for op in ancestors(alloc) if isinstance(op, asc.LaunchOp)), None)
+    launch = launch_around(alloc)
     cores, core = (emitter.indices.expr(launch.count), Expr.of(launch.core)) if launch else (ONE, 0)
     width, alignment_bytes = element_bytes(alloc.buffer), _alignment_bytes(emitter.indices.function)
     start_bytes = align_up(offset_bytes, alignment_bytes)

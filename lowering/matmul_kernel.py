@@ -3,7 +3,6 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
-from xdsl.dialects import arith
 from xdsl.dialects.builtin import DYNAMIC_INDEX, MemRefType, UnitAttr
 from xdsl.ir import Attribute, Operation, SSAValue
 
@@ -155,11 +154,8 @@ class MatmulKernel:
                     own[K] = replace(own[K], start=own[K].start + whole[K].start)
                 self._buffers.copy(source, loaded[-1], own, end)
             places = zip(range(2), staged[2:], (L0AScalesAttr(), L0BScalesAttr()), strict=False)
-            scales, goes_on = [self._scales(*each, spans, end) for each in places], None
-            if chunk + step != 0:
-                done = self._emitter.index(chunk + step, end, "done")
-                test = arith.CmpiOp(done, self._emitter.constant(0), "ne")
-                goes_on = insert_before(end, test, "goes_on").result
+            scales = [self._scales(*each, spans, end) for each in places]
+            goes_on = self._buffers.goes_on(chunk + step, end)
             multiply = insert_before(end, asc.MatmulOp.of([*loaded, product], scales, goes_on))
             multiply.transposed = UnitAttr() if is_transposed else None
 

@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
+from xdsl.dialects import arith
 from xdsl.dialects.builtin import DYNAMIC_INDEX, MemRefType, NoneAttr, UnitAttr
 from xdsl.ir import Attribute, Operation, SSAValue
 
@@ -79,6 +80,14 @@ class MatrixBuffers:
 
     def values(self, exprs: Sequence[Expr], before: Operation, name: str) -> list[SSAValue]:
         return [self._emitter.index(each, before, name) for each in exprs]
+
+    def goes_on(self, done: Expr, before: Operation) -> SSAValue | None:
+        """The condition for a product to accumulate: that `done` is not 0. None if it always is."""
+        if done == 0:
+            return None
+        count = self._emitter.index(done, before, "done")
+        test = arith.CmpiOp(count, self._emitter.constant(0), "ne")
+        return insert_before(before, test, "goes_on").result
 
     def allocate(
         self,

@@ -71,6 +71,10 @@ class Sizer:
     def _has_sums(self) -> bool:
         return any(each.adds for each in self._products)
 
+    @property
+    def _has_loop(self) -> bool:
+        return any(isinstance(step, Repeat) for step in self.steps)
+
     def resized(self, block: Sequence[int], blocks: Sequence[int] = (1, 1)) -> Sizes:
         """With these rows and columns to a block, and blocks to a tile. Raises `DeclinedError`."""
         (m, n), (down, across) = (*block, 0)[:2], blocks
@@ -128,8 +132,7 @@ class Sizer:
     def ub_bytes(self, sizes: Sizes, slots: int = 1) -> int:
         """Tiles with several slots can't take turns in one place, nor can those of a loop whose
         stages are to overlap."""
-        loops = any(isinstance(step, Repeat) for step in self.steps)
-        if self.chip.has_registers or slots > 1 or loops:
+        if self.chip.has_registers or slots > 1 or self._has_loop:
             spare_bytes = UB_SPARE_BYTES if self.chip.has_registers else LEAST_SCRATCH_BYTES
             return slots * sum(map(sizes.bytes_of, self.tiles)) + spare_bytes
         starts = {life.start for life in self.tiles.values() if life is not None} or {0}
@@ -227,8 +230,7 @@ class Sizer:
         rows, columns = self.roles.rows, self.roles.columns
         widths = [width_bytes(tile.element) for tile in self.tiles if tile.is_open]
         granule = VECTOR_CORES_PER_CUBE * max([FRACTAL_ROWS, *(BLOCK_BYTES // n for n in widths)])
-        loops = any(isinstance(step, Repeat) for step in self.steps)
-        least = {rows: self.asked.m or (granule if loops else _LEAST_ROWS_UNLESS_LOOPING)}
+        least = {rows: self.asked.m or (granule if self._has_loop else _LEAST_ROWS_UNLESS_LOOPING)}
         least |= {} if columns is None else {columns: self.asked.n or _UNIT}
         tiled = self._first_guess(granule)
         while True:

@@ -4,7 +4,6 @@ from collections.abc import Generator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 
-from xdsl.dialects import arith
 from xdsl.dialects.builtin import UnitAttr
 from xdsl.ir import Operation, SSAValue
 
@@ -100,11 +99,7 @@ class TiledProduct:
                     self._loaded(each, space, sides | {K: k}, end).buffer
                     for each, space in zip(staged, (L0AAttr(), L0BAttr()), strict=True)
                 )
-                goes_on = None
-                if k.start != 0:
-                    done = self._emitter.index(k.start, end, "done")
-                    test = arith.CmpiOp(done, self._emitter.constant(0), "ne")
-                    goes_on = insert_before(end, test, "goes_on").result
+                goes_on = self._buffers.goes_on(k.start, end)
                 matmul = insert_before(end, asc.MatmulOp.of([left, right, total], [], goes_on))
                 matmul.transposed = UnitAttr() if next(iter(factors[0].origin)) == K else None
         return total

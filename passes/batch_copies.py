@@ -23,7 +23,7 @@ from ..analysis.conflicts import Conflicts, Use, uses_of
 from ..analysis.expr import Expr, call, ceil_div
 from ..analysis.indices import Indices, varies_in
 from ..analysis.lifetimes import loops_around
-from ..analysis.structure import ancestors, counter_of, is_defined_in, terminator_of
+from ..analysis.structure import counter_of, is_defined_in, launch_around, terminator_of
 from ..dialects import asc, ascv
 from ..dialects.diagnostics import InputError, remark
 from ..dialects.layout import Layout, LayoutAttr, Mode, Size
@@ -151,7 +151,7 @@ def _repeated(indices: Indices, copy: asc.CopyOp, loop: scf.ForOp) -> _Repeated:
 
 def _free_bytes(function: func.FuncOp, loop: Operation, space: str, depth: int) -> int:
     """What is left once each buffer that a loop copies has its slots."""
-    scope = next((op for op in ancestors(loop) if isinstance(op, asc.LaunchOp)), function)
+    scope = launch_around(loop) or function
     taken_bytes = 0
     for each in place_buffers(function):
         if each.space == space and scope.is_ancestor(each.buffer.owner):

@@ -20,7 +20,7 @@ from ..analysis.addressing import Address, address_of
 from ..analysis.banks import pitched_conflict_cycles, strided_conflict_cycles
 from ..analysis.buffers import is_private, layout_of, place_buffers, used_bytes, users_of
 from ..analysis.indices import Indices
-from ..analysis.structure import Loop, ancestors
+from ..analysis.structure import Loop, ancestors, launch_around
 from ..dialects import asc, ascv
 from ..dialects.diagnostics import remark
 from ..dialects.layout import Layout, Mode, Size
@@ -46,7 +46,7 @@ def _padded(layout: Layout, mode: Mode, blocks: int) -> Layout | None:
 
 def _free_bytes(function: func.FuncOp, alloc: asc.AllocOp) -> int:
     """Each launch has UB to itself."""
-    scope = next((op for op in ancestors(alloc) if isinstance(op, asc.LaunchOp)), function)
+    scope = launch_around(alloc) or function
     beside = [p for p in place_buffers(function) if scope.is_ancestor(p.buffer.owner)]
     return max(asc.chip_of(function).spaces["ub"].usable_bytes - used_bytes(beside, "ub"), 0)
 

@@ -14,7 +14,7 @@ import numpy as np
 from xdsl.dialects import scf
 from xdsl.ir import Operation, SSAValue
 
-from ..analysis.structure import ancestors
+from ..analysis.structure import launch_around
 from ..dialects import asc
 from ..dialects.memory import bypasses_l2
 from ..interpreter.numerics import Array
@@ -55,10 +55,6 @@ class Traffic:
 
 def _buffer(op: Operation) -> SSAValue:
     return op.operands[gm_side(op) or 0]
-
-
-def _launch_of(op: Operation) -> Operation | None:
-    return next((each for each in ancestors(op) if isinstance(each, asc.LaunchOp)), None)
 
 
 class CacheModel:
@@ -172,7 +168,7 @@ class CacheModel:
     def _share_out(self, evicted_bytes: list[int], misses: list[float]) -> list[float]:
         """Which op evicts a written sample is an accident of how L2's size falls among the trips.
         So the ops of a launch share its evictions by the bytes that each brings into L2."""
-        launches = list(map(_launch_of, self._ops))
+        launches = list(map(launch_around, self._ops))
         brought_bytes = [
             count * self._spacing_bytes[buffer] * (not bypasses_l2(buffer))
             for buffer, count in zip(map(_buffer, self._ops), misses, strict=True)
