@@ -14,7 +14,7 @@ from ...dialects import asc, ascv
 from ...targets.chips import BLOCK_BYTES, MAX_BLOCK_STRIDE, REGISTER_BLOCKS, REGISTER_BYTES
 from .. import vector_semantics as semantics
 from .assembly import Assembly, NotCoveredError, Value, constant, like, listed
-from .lanes import Register, active, certain, moved, numbered, sound, unpacked_mask, viewed
+from .registers import Register, active, certain, moved, numbered, sound, unpacked_mask, viewed
 
 _COVERED = (
     ascv.LoadAlignOp,

@@ -53,7 +53,9 @@ def like(model: Value, operand: Operand) -> Value:
 class Assembly:
     """The body of one function."""
 
-    def __init__(self, definitions: dict[str, str]):
+    def __init__(self, definitions: dict[str, str], features: frozenset[str] = frozenset()):
+        self.features = features
+        """Of the processor, by LLVM's names."""
         self.definitions = definitions
         """The functions that the module declares or defines, by name."""
         self._slots: list[str] = []
@@ -148,7 +150,7 @@ class Assembly:
         """Call one copy of a long `function`, whose result has the type of its first argument."""
         name = f"{function.__name__}.{arguments[0].lanes}"
         if name not in self.definitions:
-            inner = Assembly(self.definitions)
+            inner = Assembly(self.definitions, self.features)
             formal = [each._replace(text=f"%a{place}") for place, each in enumerate(arguments)]
             result = function(inner, *formal)
             head = f"define internal fastcc {result.type} @{name}({', '.join(map(str, formal))})"

@@ -10,7 +10,7 @@ from xdsl.ir import Operation
 from ...dialects import asc
 from ..machine import EngineUse, Machine
 from .assembly import NotCoveredError
-from .jit import Processor
+from .jit import Processor, features_of
 
 EngineName = Literal["auto", "reference", "native"]
 
@@ -39,7 +39,8 @@ class Choice:
         from .program import Program
 
         try:
-            self._native = NativeFunction(Program(self._vf, self._overtakeable), self._processor)
+            program = Program(self._vf, self._overtakeable, features_of(self._processor))
+            self._native = NativeFunction(program, self._processor)
         except NotCoveredError as error:
             self._not_covered = str(error)
 

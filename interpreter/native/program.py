@@ -25,7 +25,8 @@ from ..source import is_handle
 from ..values import UNTRACED
 from .accesses import Accesses, Window, areas_of
 from .assembly import Assembly, NotCoveredError, Value, constant, like
-from .lanes import FORMS, Mask, Register, certain
+from .forms import FORMS
+from .registers import Mask, Register, certain
 
 FIRST_BLOCK_WORD = 2
 _MOST_STEPS = 2**26
@@ -112,14 +113,19 @@ class _Variables:
 class Program:
     """Raises `NotCoveredError` with the name of what it can't translate."""
 
-    def __init__(self, vf: asc.VectorFunctionOp, overtakeable: Collection[Operation]):
+    def __init__(
+        self,
+        vf: asc.VectorFunctionOp,
+        overtakeable: Collection[Operation],
+        features: frozenset[str],
+    ):
         captured = captured_by(vf)
         self.buffers = {value: at for at, value in enumerate(captured) if is_buffer(value)}
         """With their positions among the captured values, as for `scalars`."""
         self.scalars: list[tuple[int, DType]] = []
         self.areas = areas_of(vf, overtakeable)
         self.blocks: list[Block] = []
-        code = self._code = Assembly({})
+        code = self._code = Assembly({}, features)
         self._words = Value("%words", "ptr")
         self._values: dict[SSAValue, Any] = {}
         places = (code.at(Value("%parameters", "ptr"), 8 * each) for each in count())
