@@ -101,6 +101,24 @@ def attention(shrink):
     beside_numpy(title, 2, "flash_attention", numpy_attention, "result0", n=8, s1=s, s2=s)
 
 
+def triton(shrink):
+    s1, s2 = 1024 // shrink, 1000 // shrink
+    title = f"Attention, {s1} x {s2}, beside Triton's interpreter"
+    try:
+        from triton_attention import attention as baseline
+    except ModuleNotFoundError as error:
+        print(f"{title}: skipped without {error.name}; run pip install --editable '.[bench]'")
+        return
+    run, compiling = prepared("flash_attention")
+    given, last = inputs("flash_attention", n=1, s1=s1, s2=s2), {}
+    ours, theirs = side_by_side(
+        lambda: last.update(ours=run(given)), lambda: last.update(theirs=baseline(**given))
+    )
+    np.testing.assert_allclose(last["ours"]["result0"].values, last["theirs"], rtol=0.01, atol=0.01)
+    figures = f"xasc {ours:.3g} s, Triton {theirs:.3g} s, compiling {compiling:.1f} s"
+    report(title, f"{figures}; {theirs / ours:.1f} times as fast", 5, theirs / ours >= 5)
+
+
 def matmul(shrink):
     n = 2048 // shrink
     beside_numpy(f"Matmul, {n}^3", 2, "matmul", lambda a, b: a @ b, "result0", m=n, n=n, k=n)
@@ -132,6 +150,7 @@ ROWS = {
     "softmax": softmax,
     "matmul": matmul,
     "attention": attention,
+    "triton": triton,
     "growth": growth,
 }
 
