@@ -35,6 +35,7 @@ golden: .venv/installed
 
 bench: .venv/installed
 	$(BIN)/python benchmarks/engine.py
+	$(BIN)/python benchmarks/start_up.py
 	$(BIN)/python benchmarks/sweep.py
 	$(BIN)/python benchmarks/production.py
 	$(BIN)/python benchmarks/profile_speed.py

@@ -1,4 +1,4 @@
-"""Wall time, CPU time and peak memory of a whole `xasc` process."""
+"""Wall time, CPU time and peak memory of a whole process."""
 
 import os
 import shlex
@@ -22,16 +22,21 @@ class Cost(NamedTuple):
         return f"{self.wall_seconds:8.2f} s{self.cpu_seconds:8.2f} s{self.megabytes:7.0f} MB"
 
 
-def _once(arguments):
+def cost_of(command):
+    """On Linux a child's peak is at least the size of its parent."""
     start = time.perf_counter()
-    process = subprocess.Popen([XASC, *arguments], stdout=subprocess.DEVNULL)
+    process = subprocess.Popen(command, stdout=subprocess.DEVNULL)
     _, status, usage = os.wait4(process.pid, 0)
     if status:
-        sys.exit(f"xasc {shlex.join(map(str, arguments))} failed")
+        sys.exit(f"{shlex.join(map(str, command))} failed")
     peak_bytes = usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024)
-    return time.perf_counter() - start, usage.ru_utime + usage.ru_stime, peak_bytes / 1e6
+    return Cost(time.perf_counter() - start, usage.ru_utime + usage.ru_stime, peak_bytes / 1e6)
+
+
+def median_of(costs):
+    return Cost(*map(median, zip(*costs, strict=True)))
 
 
 def median_cost(arguments, rounds):
-    """The median of each. On Linux a child's peak is at least the size of its parent."""
-    return Cost(*map(median, zip(*(_once(arguments) for _ in range(rounds)), strict=True)))
+    """Of `xasc` with these arguments."""
+    return median_of(cost_of([XASC, *arguments]) for _ in range(rounds))

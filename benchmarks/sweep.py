@@ -9,7 +9,7 @@ ROUNDS = 5
 
 
 def main():
-    print(f"xasc check --sweep n=1..256, median of {ROUNDS}; the aim is 3 s and 300 MB")
+    print(f"xasc check --sweep n=1..256, median of {ROUNDS}; the aim is about 1.5 s and 300 MB")
     print(f"{'':26}{COST_HEADINGS}")
     for pipeline in ("asc-compile", "asc-compile{pack=groups}"):
         arguments = ["check", SOURCE, "-p", pipeline, "--sweep", "n=1..256"]
