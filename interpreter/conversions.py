@@ -15,7 +15,7 @@ FP4_MAGNITUDES: dict[Attribute, Array] = {
     ascv.fp4x2_e1m2: np.arange(8) / 4,
 }
 
-_HIFLOAT8_INFINITY, _HIFLOAT8_GREATEST, _HIFLOAT8_NAN = 0x6F, 0x6E, 0x80
+HIFLOAT8_INFINITY, HIFLOAT8_GREATEST, HIFLOAT8_NAN = 0x6F, 0x6E, 0x80
 _BF16_NAN = 0x7FFF
 
 
@@ -90,20 +90,20 @@ def _hifloat8_magnitude(code: int) -> float:
 
 
 @cache
-def _hifloat8_magnitudes() -> Array:
+def hifloat8_magnitudes() -> Array:
     return np.array([_hifloat8_magnitude(code) for code in range(128)])
 
 
 def _from_hifloat8(codes: Array, dtype: DType) -> Array:
-    values = np.concatenate((_hifloat8_magnitudes(), -_hifloat8_magnitudes()))
-    values[[_HIFLOAT8_INFINITY, _HIFLOAT8_INFINITY | 0x80, _HIFLOAT8_NAN]] = np.inf, -np.inf, np.nan
+    values = np.concatenate((hifloat8_magnitudes(), -hifloat8_magnitudes()))
+    values[[HIFLOAT8_INFINITY, HIFLOAT8_INFINITY | 0x80, HIFLOAT8_NAN]] = np.inf, -np.inf, np.nan
     return values[codes].astype(dtype)
 
 
 def _to_hifloat8(values: Array, rounding: str, saturate: bool) -> Array:
     """Far from 1, `hybrid` compares what is cut off with the last bits of the source."""
-    codes = _hifloat8_magnitudes().argsort()
-    ladder, wide = _hifloat8_magnitudes()[codes], values.astype(np.float64)
+    codes = hifloat8_magnitudes().argsort()
+    ladder, wide = hifloat8_magnitudes()[codes], values.astype(np.float64)
     size = np.minimum(np.where(np.isnan(wide), 0, np.abs(wide)), ladder[-1])
     below = np.minimum(ladder.searchsorted(size, side="right") - 1, len(ladder) - 2)
     cut = (size - ladder[below]) / (ladder[below + 1] - ladder[below])
@@ -114,9 +114,9 @@ def _to_hifloat8(values: Array, rounding: str, saturate: bool) -> Array:
         threshold = np.where((size < 2**-23) | ((size >= 2**-3) & (size < 2**4)), 0.5, random)
     code = codes[below + (cut >= threshold)]
     if saturate:
-        code = np.where(code == _HIFLOAT8_INFINITY, _HIFLOAT8_GREATEST, code)
+        code = np.where(code == HIFLOAT8_INFINITY, HIFLOAT8_GREATEST, code)
     code = np.where(code == 0, 0, code | np.signbit(wide) << 7)
-    return np.where(np.isnan(wide), 0 if saturate else _HIFLOAT8_NAN, code).astype(np.uint8)
+    return np.where(np.isnan(wide), 0 if saturate else HIFLOAT8_NAN, code).astype(np.uint8)
 
 
 def _to_e8m0(values: Array) -> Array:

@@ -108,11 +108,11 @@ LANEWISE: dict[type[Operation], Function] = {
     ascv.ShiftRightsOp: _shift_right,
 }
 
-_EXACT: dict[type[Operation], Function] = {
-    ascv.DivOp: np.divide,
-    ascv.ExpOp: np.exp,
-    ascv.LnOp: np.log,
-    ascv.SqrtOp: np.sqrt,
+KEEPING_SUBNORMALS: dict[type[Operation], Function] = {
+    ascv.DivOp: partial(_with_subnormals, np.divide),
+    ascv.ExpOp: partial(_with_subnormals, np.exp),
+    ascv.LnOp: partial(_with_subnormals, np.log),
+    ascv.SqrtOp: partial(_with_subnormals, np.sqrt),
 }
 
 
@@ -120,7 +120,7 @@ def lanewise_function(op: ascv.LanewiseOperation) -> Function | None:
     if isinstance(op, ascv.TruncateOp):
         return partial(truncate, op.rounding.data)
     if isinstance(op, ascv.ApproximateOperation) and op.keeps_subnormals:
-        return partial(_with_subnormals, _EXACT[type(op)])
+        return KEEPING_SUBNORMALS[type(op)]
     return LANEWISE.get(type(op))
 
 

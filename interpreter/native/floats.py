@@ -1,28 +1,42 @@
-"""Float arithmetic on lanes of bits, rounded as the reference engine rounds.
+"""Floats as lanes of bits, rounded as the reference engine rounds.
 
-16-bit floats are converted with integer ops, so no processor needs instructions for them.
+LLVM calls a runtime library, which we lack, for what the processor can't do. So 16-bit floats are
+converted with integer ops, and a fused product is made in float64, unless there are instructions.
 """
 
-import math
+from collections.abc import Callable
+from functools import partial
+from typing import Any
 
-from xdsl.dialects.builtin import bf16, f16, f32
+import numpy as np
+from xdsl.dialects.builtin import bf16, f8E4M3FN, f8E5M2, f16, f32
 from xdsl.ir import Attribute
 
+from ..conversions import lane_dtype
+from ..numerics import float_info
 from .assembly import Assembly, Value, like
 
 EXPONENT_BITS: dict[Attribute, int] = {f32: 0x7F80_0000, f16: 0x7C00, bf16: 0x7F80}
-UNSURE = -1
-"""In place of a result that lies too near a tie. No other result has these bits."""
 
-_INFINITY, _QUIET_NAN, _MAGNITUDE = 0x7F80_0000, 0x7FC0_0000, 0x7FFF_FFFF
-_TIE_MARGIN_ULPS = 8
-"""Of float64. It exceeds our error and NumPy's together."""
-_LN2_HIGH, _LN2_LOW = 0.6931471803691238, 1.9082149292705877e-10
-_EXP_DEGREE = 13
+_OVERFLOW_AND_NAN: dict[Attribute, tuple[int, int]] = {
+    f16: (0x7C00, 0x7E00),
+    f8E5M2: (0x7C, 0x7E),
+    f8E4M3FN: (0x7F, 0x7F),
+}
+_CONVERT_HALVES = frozenset(("f16c", "fp-armv8"))
+_FUSE = frozenset(("fma", "fp-armv8"))
+
+
+def specialised(function: Callable[..., Value], *settings: Any) -> Callable[..., Value]:
+    """With its first arguments given, and a name by which `Assembly.shared` tells it apart."""
+    bound: Any = partial(function, *settings)
+    words = (getattr(each, "name", each) for each in settings)
+    bound.__name__ = ".".join(map(str, (function.__name__, *words)))
+    return bound
 
 
 def as_float(code: Assembly, bits: Value) -> Value:
-    return code.cast("bitcast", bits, "float")
+    return code.cast("bitcast", bits, "double" if bits.bits == 64 else "float")
 
 
 def as_bits(code: Assembly, value: Value) -> Value:
@@ -38,37 +52,116 @@ def _from_f16(code: Assembly, half: Value) -> Value:
     return code.op("or", code.select(code.op("icmp slt", size, 0x400), small, normal), sign)
 
 
-def _nearest_even(code: Assembly, bits: Value, dropped: int) -> Value:
-    odd = code.op("and", code.op("lshr", bits, dropped), 1)
-    half = code.op("add", odd, 2 ** (dropped - 1) - 1)
-    return code.op("lshr", code.op("add", bits, half), dropped)
-
-
-def _to_f16(code: Assembly, bits: Value) -> Value:
-    size = code.op("and", bits, _MAGNITUDE)
-    normal = _nearest_even(code, code.op("sub", size, 0x3800_0000), 13)
-    # The last place of 0.5 is that of a subnormal f16, so the addition rounds.
-    small = code.op("sub", as_bits(code, code.op("fadd", as_float(code, size), 0.5)), 0x3F00_0000)
-    is_small = code.op("icmp slt", size, 0x3880_0000)
-    result = code.select(is_small, small, code.intrinsic("smin", normal, 0x7C00))
-    result = code.select(code.op("icmp sle", size, _INFINITY), result, 0x7E00)
-    return code.op("or", result, code.op("and", code.op("lshr", bits, 16), 0x8000))
-
-
 def widened(code: Assembly, bits: Value, element: Attribute) -> Value:
+    """As float32."""
+    if element == f16 and code.features & _CONVERT_HALVES:
+        return code.cast("fpext", code.cast("bitcast", bits, "half"), "float")
     if element != f32:
         bits = code.cast("zext", bits, "i32")
         bits = code.shared(_from_f16, bits) if element == f16 else code.op("shl", bits, 16)
     return as_float(code, bits)
 
 
+def _nearest_even(code: Assembly, bits: Value, dropped: int) -> Value:
+    odd = code.op("and", code.op("lshr", bits, dropped), 1)
+    half = code.op("add", odd, 2 ** (dropped - 1) - 1)
+    return code.op("lshr", code.op("add", bits, half), dropped)
+
+
+def _to_small_float(element: Attribute, code: Assembly, bits: Value) -> Value:
+    info, (overflow, nan) = float_info(lane_dtype(element)), _OVERFLOW_AND_NAN[element]
+    dropped, least_normal = 23 - info.nmant, (127 + info.minexp) << 23
+    size = code.op("and", bits, 0x7FFF_FFFF)
+    normal = _nearest_even(code, code.op("sub", size, least_normal - (1 << 23)), dropped)
+    # The last place of this number is that of a subnormal result, so the addition rounds.
+    shifter = like(bits, least_normal + (dropped << 23))
+    shifted = code.op("fadd", as_float(code, size), as_float(code, shifter))
+    small = code.op("sub", as_bits(code, shifted), shifter)
+    is_small = code.op("icmp slt", size, least_normal)
+    result = code.select(is_small, small, code.intrinsic("smin", normal, overflow))
+    payload = code.op("and", code.op("lshr", size, dropped), 0x3FF * (element == f16))
+    is_number = code.op("icmp sle", size, EXPONENT_BITS[f32])
+    result = code.select(is_number, result, code.op("or", payload, nan))
+    return code.op("or", result, code.op("shl", code.op("lshr", bits, 31), info.bits - 1))
+
+
+def _odd_single(code: Assembly, wide: Value) -> Value:
+    """Rounded to odd at 13 bits, which float32 holds wherever a 16-bit float is not 0."""
+    bits, lost = as_bits(code, wide), 2**40 - 1
+    sticky = code.op("or", bits, code.op("add", code.op("and", bits, lost), lost))
+    return code.cast("fptrunc", as_float(code, code.op("and", sticky, ~lost)), "float")
+
+
 def narrowed(code: Assembly, value: Value, element: Attribute) -> Value:
-    """The bits of the nearest `element`, in lanes of 32."""
+    """The bits of the `element` nearest to a float32 or float64."""
+    if element == f32:
+        return as_bits(code, code.cast("fptrunc", value, "float"))
+    if value.element == "double":
+        value = _odd_single(code, value)
+    if element == f16 and code.features & _CONVERT_HALVES:
+        return code.cast("bitcast", code.cast("fptrunc", value, "half"), "i16")
     bits = as_bits(code, value)
     if element == bf16:
-        is_number = code.op("fcmp ord", value, value)
-        return code.select(is_number, _nearest_even(code, bits, 16), _QUIET_NAN >> 16)
-    return code.shared(_to_f16, bits) if element == f16 else bits
+        nan = code.op("or", code.op("and", code.op("lshr", bits, 16), 0x8000), 0x7FC0)
+        bits = code.select(code.op("fcmp ord", value, value), _nearest_even(code, bits, 16), nan)
+    else:
+        bits = code.shared(specialised(_to_small_float, element), bits)
+    return code.cast("trunc", bits, f"i{8 * lane_dtype(element).itemsize}")
+
+
+def _is_outwards(code: Assembly, value: Value, rounding: str) -> Value:
+    """Whether a directed rounding takes the value away from 0."""
+    return code.op({"floor": "fcmp olt", "ceil": "fcmp ogt"}.get(rounding, "fcmp false"), value, 0)
+
+
+def rounded(code: Assembly, value: Value, element: Attribute, rounding: str) -> Value:
+    """As `narrowed`, by any rounding."""
+    if rounding == "rint":
+        return narrowed(code, value, element)
+    size = code.intrinsic("fabs", value)
+    if rounding == "round":
+        # Setting the last bit pushes a tie away from zero, and moves no other value across one.
+        nudged = as_float(code, code.op("or", as_bits(code, value), 1))
+        is_finite = code.op("fcmp one", size, np.inf)
+        return narrowed(code, code.select(is_finite, nudged, value), element)
+    nearest = narrowed(code, value, element)
+    back = code.intrinsic("fabs", code.cast("fpext", widened(code, nearest, element), size.element))
+    is_over, is_inexact = code.op("fcmp ogt", back, size), code.op("fcmp one", back, size)
+    inner = code.op("sub", nearest, code.cast("zext", is_over, nearest.element))
+    if rounding == "to_odd":
+        return code.op("or", inner, code.cast("zext", is_inexact, inner.element))
+    steps = code.op("and", is_inexact, _is_outwards(code, value, rounding))
+    return code.op("add", inner, code.cast("zext", steps, inner.element))
+
+
+def integral(code: Assembly, value: Value, rounding: str) -> Value:
+    """A float32 rounded to a whole one."""
+    size = code.intrinsic("fabs", value)
+    nearest = code.op("fsub", code.op("fadd", size, 2.0**23), 2.0**23)
+    whole = code.select(code.op("fcmp olt", size, 2.0**23), nearest, size)
+    if rounding != "rint":
+        inner = code.select(code.op("fcmp ogt", whole, size), code.op("fsub", whole, 1), whole)
+        if rounding == "round":
+            steps = code.op("fcmp oge", code.op("fsub", size, inner), 0.5)
+        else:
+            is_inexact = code.op("fcmp olt", inner, size)
+            steps = code.op("and", is_inexact, _is_outwards(code, value, rounding))
+        whole = code.select(steps, code.op("fadd", inner, 1), inner)
+    return code.intrinsic("copysign", whole, value)
+
+
+def without_nan(code: Assembly, value: Value) -> Value:
+    return code.select(code.op("fcmp ord", value, value), value, 0)
+
+
+def at_most(code: Assembly, value: Value, limit: Value | float) -> Value:
+    """NaN stays."""
+    return code.select(code.op("fcmp ule", value, limit), value, limit)
+
+
+def clamped(code: Assembly, value: Value, least: float, greatest: float) -> Value:
+    """NaN stays."""
+    return at_most(code, code.select(code.op("fcmp uge", value, least), value, least), greatest)
 
 
 def flushed(code: Assembly, bits: Value, element: Attribute) -> Value:
@@ -76,43 +169,14 @@ def flushed(code: Assembly, bits: Value, element: Attribute) -> Value:
     return code.select(is_normal, bits, code.op("and", bits, 1 << (bits.bits - 1)))
 
 
-def _double(code: Assembly, bits: Value) -> Value:
-    return code.cast("fpext", as_float(code, bits), "double")
+def doubled(code: Assembly, bits: Value, element: Attribute) -> Value:
+    """As float64."""
+    return code.cast("fpext", widened(code, bits, element), "double")
 
 
-def _rounded_if_sure(code: Assembly, wide: Value) -> Value:
-    """Two float64 approximations round to the same f32 unless a tie lies between them."""
-    low = code.cast("trunc", as_bits(code, wide), "i32")
-    past = code.op("and", code.op("add", low, 2**28 + _TIE_MARGIN_ULPS), 2**29 - 1)
-    single = code.cast("fptrunc", wide, "float")
-    bits = code.select(code.op("fcmp ord", single, single), as_bits(code, single), _QUIET_NAN)
-    return code.select(code.op("icmp sgt", past, 2 * _TIE_MARGIN_ULPS), bits, UNSURE)
-
-
-def exp(code: Assembly, bits: Value) -> Value:
-    """No f32 has an exp near the tie below the least normal, so subnormals are simply cut off."""
-    given = as_float(code, bits)
-    is_live = code.op("fcmp uge", given, -87.33654022216797)
-    x = code.select(is_live, code.select(code.op("fcmp ule", given, 89.0), given, 89.0), 0.0)
-    x, magic = code.cast("fpext", x, "double"), 1.5 * 2**52 + 1023
-    biased = code.intrinsic("fmuladd", x, 1 / math.log(2), magic)
-    power = code.op("fsub", biased, magic)
-    for part in (_LN2_HIGH, _LN2_LOW):
-        x = code.intrinsic("fmuladd", power, -part, x)
-    series = like(x, 1 / math.factorial(_EXP_DEGREE))
-    for degree in reversed(range(_EXP_DEGREE)):
-        series = code.intrinsic("fmuladd", series, x, 1 / math.factorial(degree))
-    scale = code.cast("bitcast", code.op("shl", as_bits(code, biased), 52), "double")
-    return code.select(is_live, _rounded_if_sure(code, code.op("fmul", series, scale)), 0)
-
-
-def ln(code: Assembly, bits: Value) -> Value:
-    return _rounded_if_sure(code, code.intrinsic("log", _double(code, flushed(code, bits, f32))))
-
-
-def fused_multiply_add(code: Assembly, *operands: Value) -> Value:
-    """In float64, rounded to odd, after which the rounding to f32 is correct."""
-    a, b, addend = (_double(code, each) for each in operands)
+def _fused_in_double(element: Attribute, code: Assembly, *operands: Value) -> Value:
+    """Rounded to odd, after which a second rounding is correct."""
+    a, b, addend = (doubled(code, each, element) for each in operands)
     product = code.op("fmul", a, b)
     total = code.op("fadd", product, addend)
     part = code.op("fsub", total, product)
@@ -121,5 +185,11 @@ def fused_multiply_add(code: Assembly, *operands: Value) -> Value:
     bits = as_bits(code, total)
     inwards = code.op("lshr", code.op("xor", bits, as_bits(code, error)), 63)
     odd = code.op("or", code.op("sub", bits, inwards), 1)
-    wide = code.cast("bitcast", code.select(code.op("fcmp one", error, 0.0), odd, bits), "double")
-    return as_bits(code, code.cast("fptrunc", wide, "float"))
+    wide = as_float(code, code.select(code.op("fcmp one", error, 0.0), odd, bits))
+    return narrowed(code, wide, element)
+
+
+def fused_multiply_add(code: Assembly, element: Attribute, *operands: Value) -> Value:
+    if element == f32 and code.features & _FUSE:
+        return as_bits(code, code.intrinsic("fma", *(as_float(code, each) for each in operands)))
+    return code.shared(specialised(_fused_in_double, element), *operands)

@@ -1,6 +1,7 @@
 """Registers and masks in native code, each with its poison."""
 
-from functools import partial
+from collections.abc import Iterable
+from functools import partial, reduce
 from typing import NamedTuple
 
 import numpy as np
@@ -28,11 +29,25 @@ def sound(bits: Value) -> Register:
     return Register(bits, like(bits, 0))
 
 
+def filled(code: Assembly, source: Register | Value, lanes: int) -> Register:
+    """A scalar goes to every lane."""
+    return source if isinstance(source, Register) else sound(code.splat(source, lanes))
+
+
+def joined(code: Assembly, poisons: Iterable[Value]) -> Value:
+    return reduce(partial(code.op, "or"), poisons)
+
+
+def lane_flags(code: Assembly, octets: Value, lane_bytes: int) -> Value:
+    """Whether the first bit of each lane is set, in the bits or the poison of a mask."""
+    return code.op("icmp ne", code.op("and", code.view(octets, f"i{8 * lane_bytes}"), 1), 0)
+
+
 def active(code: Assembly, mask: Mask, lane_bytes: int) -> Value | None:
     """None if all lanes are known to be."""
     if mask.known is not None and mask.known[::lane_bytes].all():
         return None
-    return code.op("icmp ne", code.op("and", code.view(mask.bits, f"i{8 * lane_bytes}"), 1), 0)
+    return lane_flags(code, mask.bits, lane_bytes)
 
 
 def certain(code: Assembly, mask: Mask) -> Mask:
@@ -48,7 +63,7 @@ def chosen(code: Assembly, a: Register, b: Register | None, mask: Mask) -> Regis
         return a
     bits, poison = map(partial(code.select, on), a, b or (0, 0))
     if mask.poison is not None:
-        doubt = code.op("icmp ne", code.op("and", code.view(mask.poison, bits.element), 1), 0)
+        doubt = lane_flags(code, mask.poison, bits.bits // 8)
         poison = code.op("or", poison, code.cast("sext", doubt, bits.element))
     return Register(bits, poison)
 
