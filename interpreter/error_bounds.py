@@ -15,7 +15,7 @@ from .numerics import Array, DType, float_info, is_float, round_once
 from .scalar_semantics import Function, UndefinedError
 from .tensors import Tensor
 
-_SINGLE = np.dtype(np.float32)
+SINGLE = np.dtype(np.float32)
 _EXACT = {
     *("maximumf", "minimumf", "maxnumf", "minnumf", "absf", "negf", "copysign", "remf"),
     *("floor", "ceil", "round", "roundeven", "trunc", "bitcast", "extf"),
@@ -25,7 +25,7 @@ _EXPONENTIAL = {"exp", "exp2", "powf", "fpowi"}
 _FLUSHING = {"divf", "sqrt", "rsqrt", "log", "log2", "log10", *_EXPONENTIAL}
 """The chip has these, or their parts. They take subnormals for 0."""
 
-_ULPS_ROUNDED_ONCE, _ULPS_FLUSHING, _ULPS_EXPANDED = 2, 4, 12
+ULPS_ROUNDED_ONCE, ULPS_FLUSHING, ULPS_EXPANDED = 2, 4, 12
 _ABSOLUTE_ULPS_EXPANDED = 6
 """An approximation of erf or tanh errs by ulps of 1, whatever the size of its result."""
 
@@ -74,24 +74,24 @@ def _inherited(function: Function, operands: Sequence[Tensor]) -> Array:
     return total
 
 
-def _unit(dtype: DType, ulps: Any) -> Any:
+def unit_error(dtype: DType, ulps: Any) -> Any:
     """The relative error of `ulps` in f32 or f64. Narrower floats are computed in f32, and then
     rounded by a whole ulp at most."""
     own = float(float_info(dtype).eps)
-    return ulps * own if dtype.itemsize >= 4 else own + ulps * float(float_info(_SINGLE).eps)
+    return ulps * own if dtype.itemsize >= 4 else own + ulps * float(float_info(SINGLE).eps)
 
 
 def _own(mnemonic: str, result: Array) -> Array:
     dtype, size, info = result.dtype, _size(result), float_info(result.dtype)
     if mnemonic in _ROUNDED_ONCE:
-        error = size * _unit(dtype, _ULPS_ROUNDED_ONCE) + float(info.smallest_subnormal)
+        error = size * unit_error(dtype, ULPS_ROUNDED_ONCE) + float(info.smallest_subnormal)
     elif mnemonic in _FLUSHING:
         # Scaling the operand of exp, as for exp2 and pow, errs in proportion to it.
         ulps = np.abs(np.log(size + (size == 0))) if mnemonic in _EXPONENTIAL else 0
-        error = size * _unit(dtype, _ULPS_FLUSHING + ulps) + float(info.tiny)
+        error = size * unit_error(dtype, ULPS_FLUSHING + ulps) + float(info.tiny)
     else:
-        working = dtype if dtype.itemsize > 4 else _SINGLE
-        error = size * _unit(dtype, _ULPS_EXPANDED) + _unit(working, _ABSOLUTE_ULPS_EXPANDED)
+        working = dtype if dtype.itemsize > 4 else SINGLE
+        error = size * unit_error(dtype, ULPS_EXPANDED) + unit_error(working, _ABSOLUTE_ULPS_EXPANDED)
     return error
 
 
@@ -109,7 +109,7 @@ def _of_scaling(mnemonic: str, result: Array, inherited: Array) -> Array:
     size, info = _size(result), float_info(result.dtype)
     lost = float(info.tiny if mnemonic in _FLUSHING else info.smallest_subnormal)
     underflow = np.where(size - inherited <= float(info.tiny), lost, 0)
-    return np.where(np.isinf(result), lost, underflow) + size * _unit(_SINGLE, _ULPS_ROUNDED_ONCE)
+    return np.where(np.isinf(result), lost, underflow) + size * unit_error(SINGLE, ULPS_ROUNDED_ONCE)
 
 
 def _flushed(operand: Tensor) -> Tensor:
@@ -168,15 +168,15 @@ def after_select(condition: Tensor, a: Tensor, b: Tensor) -> Array:
     return np.where(condition.errors > 0, either, np.where(condition.values, a.errors, b.errors))
 
 
-def _summing(dtype: DType, count: Any) -> Any:
+def summing_error(dtype: DType, count: Any) -> Any:
     """The relative error of `count` additions in any order. In a long sum, errors partly cancel.
 
     Narrow floats may be rounded a few times on the way. More would hide a dropped tail.
     """
     if dtype.itemsize < 4:
         levels = np.log2(np.maximum(count, 1))
-        return _summing(_SINGLE, count) + _unit(dtype, 1) * (1 + np.minimum(levels / 2, 2))
-    return _unit(dtype, 1) * (1 + np.minimum(count / 2, 4 * np.sqrt(count)))
+        return summing_error(SINGLE, count) + unit_error(dtype, 1) * (1 + np.minimum(levels / 2, 2))
+    return unit_error(dtype, 1) * (1 + np.minimum(count / 2, 4 * np.sqrt(count)))
 
 
 def after_fold(
@@ -194,9 +194,9 @@ def after_fold(
     sizes = _size(initial.values), _size(terms.values)
     size = fold(combine, *sizes)
     if combiner == "arith.addf":
-        return fold(combine, initial.errors, terms.errors) + size * _summing(dtype, counts)
+        return fold(combine, initial.errors, terms.errors) + size * summing_error(dtype, counts)
     greatest = fold(combine, sizes[0] + initial.errors, sizes[1] + terms.errors)
-    return greatest * (1 + counts * _unit(dtype, 1)) - size + float(float_info(dtype).tiny)
+    return greatest * (1 + counts * unit_error(dtype, 1)) - size + float(float_info(dtype).tiny)
 
 
 def after_product(
@@ -215,19 +215,23 @@ def after_product(
         return error
     size = multiply(a, b) + _size(initial.values)
     if dtype.itemsize >= 4:
-        return error + size * _summing(dtype, terms + 1) + float(float_info(dtype).tiny)
-    # A narrow result is summed in f32, and may be rounded before it joins the initial value.
-    rounded = _size(multiply(_wide(left.values), _wide(right.values))) + _size(initial.values)
-    own = rounded * _unit(dtype, 1) * 2 + float(float_info(dtype).smallest_subnormal)
-    return error + size * _summing(_SINGLE, terms + 1) + own
+        return error + size * summing_error(dtype, terms + 1) + float(float_info(dtype).tiny)
+    own = of_narrow_product(multiply(_wide(left.values), _wide(right.values)), initial.values, dtype)
+    return error + size * summing_error(SINGLE, terms + 1) + own
+
+
+def of_narrow_product(total: Array, initial: Array, dtype: DType) -> Array:
+    """It is summed in f32, and may be rounded before it joins the initial value."""
+    rounded = _size(total) + _size(initial)
+    return rounded * unit_error(dtype, 1) * 2 + float(float_info(dtype).smallest_subnormal)
 
 
 def after_softmax(x: Tensor, axis: int, exact: Array, result: Array) -> Array:
     """Subtracting the greatest element rounds, and exp makes that error a relative one."""
-    working = result.dtype if result.dtype.itemsize > 4 else _SINGLE
-    ulps = 2 * _ULPS_FLUSHING + 2 * np.abs(np.log(exact + (exact == 0)))
-    own = np.where(exact > 0, np.expm1(x.errors), 0) + _unit(working, ulps)
-    of_sum = (own * exact).sum(axis, keepdims=True) + _summing(working, x.shape[axis])
+    working = result.dtype if result.dtype.itemsize > 4 else SINGLE
+    ulps = 2 * ULPS_FLUSHING + 2 * np.abs(np.log(exact + (exact == 0)))
+    own = np.where(exact > 0, np.expm1(x.errors), 0) + unit_error(working, ulps)
+    of_sum = (own * exact).sum(axis, keepdims=True) + summing_error(working, x.shape[axis])
     error = np.fmax(exact * (own + of_sum), 0) + float(float_info(working).tiny)
     return after_narrowing(Tensor(exact, None, error), result)
 

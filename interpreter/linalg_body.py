@@ -87,7 +87,7 @@ def _dim(op: Operation, machine: Machine, source: Tensor, axis: Tensor) -> Tenso
     return Tensor(np.asarray(np.array(source.shape, np.int64)[axis.values]), axis.poison)
 
 
-def _step(op: Operation) -> _Step:
+def step_of(op: Operation) -> _Step:
     if isinstance(op, arith.ConstantOp):
         return partial(_constant, np.asarray(constant_value(op)))
     if isinstance(op, tensor.ExtractOp | memref.LoadOp):
@@ -115,7 +115,7 @@ class Steps:
             if isinstance(op, scf.IfOp):  # Neither arm has an effect, so both may run.
                 for block in (block for region in op.regions for block in region.blocks):
                     self._steps += Steps(list(block.ops)[:-1])._steps
-            self._steps.append((op, None if isinstance(op, scf.IfOp | IndexOp) else _step(op)))
+            self._steps.append((op, None if isinstance(op, scf.IfOp | IndexOp) else step_of(op)))
 
     def run(self, machine: Machine, values: Values, counters: Sequence[Array]) -> None:
         """Add the result of each op to `values`."""

@@ -1,8 +1,8 @@
 """Executable forms of the `linalg` ops, and of `arith` and `math` on whole tensors."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
-from functools import partial
+from functools import cached_property, partial
 from math import prod
 from operator import itemgetter, methodcaller
 from typing import Any
@@ -13,16 +13,18 @@ from xdsl.dialects.builtin import i1
 from xdsl.ir import Operation, SSAValue
 
 from ..dialects.linalg_axes import SoftmaxOp
-from ..dialects.linalg_structure import Structure, structure_of
+from ..dialects.linalg_structure import Structure, is_permutation, plain_loops, structure_of
 from ..dialects.memory import function_of
 from ..dialects.stock import captured_by, is_on_tensors, is_shaped
 from .error_bounds import after_softmax, of_number
 from .linalg_body import Steps, Values, inputs_of
 from .linalg_folds import COMBINERS, Access
+from .linalg_pieces import FOLDS, Fold, Lanewise, Loops, Product, is_matrix_product
 from .linalg_products import contract, subscripts_of
 from .machine import Machine
 from .memory import Buffer
-from .numerics import Array, round_once
+from .numerics import Array, is_float, round_once
+from .pieces import Given, Node
 from .scalar_semantics import required_dtype
 from .tensors import (
     BOUNDING,
@@ -33,10 +35,15 @@ from .tensors import (
     operand_name,
     store,
     unwritten,
+    whole,
 )
 from .vector_compute import Instruction
 
 MAX_POINTS = 2**26
+MOST_WHOLE_ELEMENTS = 2**17
+"""The bounds of a larger tensor are computed in pieces."""
+_MOST_OPS_IN_PIECES = 64
+"""A piece of a body's value is a recursion through its ops."""
 
 
 def _finish(
@@ -102,10 +109,45 @@ class _Runner:
                 if shapes[position][axis] != extents[-1]:
                     message = f"{words(*first)}, and {words(position, axis)}"
                     machine.fault(self._op, "shape-mismatch", message)
-        if not self._subscripts and max(prod(extents), *extents, 0) > MAX_POINTS:
-            limit = f"the interpreter's limit is {MAX_POINTS:,}"
-            raise TooLargeError(self._op, f"the loops have {prod(extents):,} points; {limit}")
         return extents
+
+    @cached_property
+    def _in_pieces(self) -> Callable[..., Node] | None:
+        """What makes the result from `Loops` and the queue, if it can be computed in pieces."""
+        op, structure = self._op, self._structure
+        loops = list(map(plain_loops, structure.maps))
+        if len(op.results) != 1 or None in loops or any(x.regions for x in structure.body.ops):
+            return None
+        if not structure.reduces or len(structure.body.ops) > _MOST_OPS_IN_PIECES:
+            return None
+        (yielded,), (carried,) = structure.yielded, self._carried
+        if is_permutation(structure.maps[-1]):
+            return partial(Lanewise, yielded=yielded)
+        if not all(is_float(self._dtypes[each]) for each in structure.outputs):
+            return None
+        if self._subscripts:
+            has_floats = all(is_float(self._dtypes[each]) for each in structure.inputs)
+            return Product if has_floats and is_matrix_product(structure) else None
+        term, maker = self._term(yielded, carried), yielded.owner
+        if term is not None and isinstance(maker, Operation) and maker.name in FOLDS:
+            return partial(Fold, combiner=maker.name, term=term)
+        return None
+
+    def _deferred(
+        self, machine: Machine, given: Sequence[Any], extents: Sequence[int], captured: Values
+    ) -> Node | None:
+        """In a run that bounds errors, an op on large tensors is put off."""
+        if (bounding := BOUNDING.get()) is None or 0 in extents:
+            return None
+        is_large = any(
+            isinstance(each, Node) or prod(each.shape) > MOST_WHOLE_ELEMENTS
+            for each in given
+        )
+        if not is_large or self._in_pieces is None:
+            return None
+        operands = [x if isinstance(x, Node) else Given(self._op, x) for x in given]
+        loops = Loops(machine, self._op, self._structure, extents, operands, captured)
+        return self._in_pieces(loops, queue=bounding.queue)
 
     def _check_bounds(self, machine: Machine, operand: SSAValue, access: Access) -> None:
         for axis, index in enumerate(access.indices if access.loops is None else ()):
@@ -122,20 +164,29 @@ class _Runner:
         given = list(arguments[: len(op.operands)])
         if is_on_tensors(op):
             given.append(unwritten(given[-1].shape, self._dtypes[op.results[0]]))
-        tensors = [self._tensor(v, x) for x, v in zip(given, self._operands, strict=True)]
-        extents = self._extents(machine, [each.shape for each in tensors])
+        operands = [
+            x if isinstance(x, Node) else self._tensor(v, x)
+            for x, v in zip(given, self._operands, strict=True)
+        ]
+        extents = self._extents(machine, [each.shape for each in operands])
+        values: Values = {
+            value: self._tensor(value, argument)
+            for value, argument in zip(self._captured, arguments[len(op.operands) :], strict=True)
+        }
+        if deferred := self._deferred(machine, operands, extents, values):
+            return deferred
+        if not self._subscripts and max(prod(extents), *extents, 0) > MAX_POINTS:
+            limit = f"the interpreter's limit is {MAX_POINTS:,}"
+            raise TooLargeError(op, f"the loops have {prod(extents):,} points; {limit}")
+        tensors: list[Tensor] = list(map(whole, operands))
         if 0 in extents:
             return tensors[count] if len(tensors) == count + 1 else tensors[count:]
         if self._subscripts:
             pairs = zip(self._operands, tensors, strict=True)
             read = [for_reading(machine, op, operand, tensor) for operand, tensor in pairs]
-            product = contract(self._subscripts, read, extents[-1])
+            product = contract(self._subscripts, read, prod(extents) // prod(read[-1].shape))
             return _finish(machine, op, [(given[-1], product, None)])
         counters = np.indices(extents, np.int64, sparse=True)
-        values: Values = {
-            value: self._tensor(value, argument)
-            for value, argument in zip(self._captured, arguments[len(op.operands) :], strict=True)
-        }
         accesses: list[Access] = []
         read = list(tensors)
         for position, argument in enumerate(structure.body.args):

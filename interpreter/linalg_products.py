@@ -15,7 +15,7 @@ from .error_bounds import after_product
 from .machine import Machine
 from .mx import dequantized, unpacked_columns
 from .numerics import Array, is_float, round_once
-from .tensors import BOUNDING, Tensor, for_reading
+from .tensors import BOUNDING, Tensor, for_reading, whole
 from .values import Register, joined
 
 _EXACT_STEPS = ("arith.extf", "arith.extsi", "arith.mulf", "arith.addf", "arith.muli", "arith.addi")
@@ -60,6 +60,7 @@ def contract(words: Sequence[str], operands: Sequence[Tensor], terms: int) -> Te
 
 
 def scaled_matmul(op: asc.ScaledMatmulOp, machine: Machine, *operands: Tensor) -> Tensor:
+    operands = tuple(map(whole, operands))
     a, _, b, _ = shapes = [list(each.shape) for each in operands]
     depth = unpacked_columns(a[1], operands[0].values.dtype)
     groups = -(-depth // MX_K_GRANULE) * (MX_K_GRANULE // MX_GROUP_ELEMENTS)

@@ -15,10 +15,12 @@ from ..dialects.stock import dropped_axes, is_tensor, shape_of
 from .buffers import merged
 from .machine import Machine
 from .memory import Buffer
+from .pieces import Given
 from .scalar_semantics import required_dtype
-from .tensors import Tensor, as_tensor, check_size, for_reading, operand_name, store, unwritten
+from .tensors import BOUNDING, Tensor, TooLargeError, as_tensor, check_size, for_reading, operand_name, store, unwritten, whole
 from .vector_compute import Instruction
 
+_MOST_DEFERRED_ELEMENTS = 2**34
 _Slice = tensor.ExtractSliceOp | tensor.InsertSliceOp
 
 
@@ -54,24 +56,33 @@ def expanded_shape(
 
 
 def _new_shape(op: Operation, machine: Machine, dynamic: Sequence[Any]) -> list[int]:
-    result = op.results[0]
-    if min(shape := merged(shape_of(result), dynamic), default=0) < 0:
+    if min(shape := merged(shape_of(op.results[0]), dynamic), default=0) < 0:
         machine.fault(op, "out-of-bounds", f"{op.name} has the negative shape {shape}")
-    check_size(op, name_of(result), shape, required_dtype(result.type, op))
     return shape
+
+
+def _uniform(op: Operation, element: Tensor, shape: Sequence[int]) -> Tensor | Given:
+    """It takes no room, so a run that bounds errors may have one of any size."""
+    try:
+        check_size(op, name_of(op.results[0]), shape, element.values.dtype)
+    except TooLargeError:
+        if BOUNDING.get() is None or prod(filter(None, shape)) > _MOST_DEFERRED_ELEMENTS:
+            raise
+        return Given(op, element.map(lambda array: np.broadcast_to(array, shape)))
+    return element.map(lambda array: np.broadcast_to(array, shape))
 
 
 def _element(op: Operation, value: Any) -> Tensor:
     return as_tensor(value, required_dtype(op.result_types[0], op))
 
 
-def _empty(op: Operation, machine: Machine, *dynamic: Any) -> Tensor:
-    return unwritten(_new_shape(op, machine, dynamic), required_dtype(op.result_types[0], op))
+def _empty(op: Operation, machine: Machine, *dynamic: Any) -> Tensor | Given:
+    element = unwritten((), required_dtype(op.result_types[0], op))
+    return _uniform(op, element, _new_shape(op, machine, dynamic))
 
 
-def _splat(op: Operation, machine: Machine, value: Any, *dynamic: Any) -> Tensor:
-    shape = _new_shape(op, machine, dynamic)
-    return _element(op, value).map(lambda array: np.broadcast_to(array, shape))
+def _splat(op: Operation, machine: Machine, value: Any, *dynamic: Any) -> Tensor | Given:
+    return _uniform(op, _element(op, value), _new_shape(op, machine, dynamic))
 
 
 def _from_elements(op: Operation, _: Machine, *values: Any) -> Tensor:
@@ -174,10 +185,16 @@ _RUNNERS: dict[type[Operation], Instruction] = {
 }
 
 
+def _on_whole_tensors(runner: Instruction, op: Operation, machine: Machine, *operands: Any) -> Any:
+    return runner(op, machine, *map(whole, operands))
+
+
 def tensor_instruction(op: Operation) -> Instruction | None:
     if isinstance(op, bufferization.AllocTensorOp) and op.copy is None:
         return partial(_empty, op)
     if isinstance(op, tensor.CastOp) and not (is_tensor(op.source) and is_tensor(op.dest)):
         return None  # One side has no rank.
     runner = _RUNNERS.get(type(op))
-    return runner and partial(runner, op)
+    if isinstance(op, tensor.DimOp | tensor.CastOp):  # They need only the shape.
+        return runner and partial(runner, op)
+    return runner and partial(_on_whole_tensors, runner, op)

@@ -1,5 +1,6 @@
 """Tensors at run time, and whole buffers read and written as tensors."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from contextvars import ContextVar
 from dataclasses import dataclass, field, replace
@@ -25,6 +26,8 @@ class Bounding:
     """The relative error of a scalar from outside the `linalg` ops."""
     errors: dict[Memory, Array] = field(default_factory=dict[Memory, Array])
     """The bound of each byte that starts an element."""
+    queue: list[Any] = field(default_factory=list[Any])
+    """The deferred tensors that wait to be held."""
 
 
 BOUNDING: ContextVar[Bounding | None] = ContextVar("bounding", default=None)
@@ -82,6 +85,22 @@ class Tensor:
         return PoisonScalar(poison) if poison else self.values[()]
 
 
+class Deferred(ABC):
+    """Stands for a large tensor in a run that bounds errors, until an op needs all of it."""
+
+    shape: tuple[int, ...]
+
+    @abstractmethod
+    def tensor(self, queue: list[Any]) -> Tensor: ...
+
+
+def whole(value: Any) -> Any:
+    """Any run-time value as it is, but a deferred tensor computed."""
+    if isinstance(value, Deferred) and (bounding := BOUNDING.get()):
+        return value.tensor(bounding.queue)
+    return value
+
+
 class TooLargeError(InputError):
     """A tensor, or the loops over one, are past the interpreter's limit."""
 
@@ -99,7 +118,7 @@ def unwritten(shape: Sequence[int], dtype: DType) -> Tensor:
 
 def as_tensor(value: Any, dtype: DType) -> Tensor:
     """A tensor, the contents of a buffer, or a scalar as a tensor with no axes."""
-    if isinstance(value, Tensor):
+    if isinstance(value := whole(value), Tensor):
         return value
     if isinstance(value, PoisonScalar):
         return Tensor(np.zeros((), dtype), np.array(value.poison, POISON_DTYPE))
