@@ -1,6 +1,5 @@
 """`check`: run a compiled kernel over a sweep, and compare it with a reference."""
 
-import copy
 import math
 from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing
@@ -17,19 +16,18 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.printer import Printer
 
 from ..analysis.rounding import output_roundings
-from ..analysis.structure import terminator_of
 from ..dialects.diagnostics import Diagnostic, InputError, collect_remarks
 from ..dialects.memory import name_of
 from ..dialects.stock import is_tensor
 from ..frontend.mlir import entry_function, new_context
 from ..interpreter.arguments import shape_text
-from ..interpreter.engine import Engine, Execution, Statistics, element_name, first_index
+from ..interpreter.engine import Engine, Execution
 from ..interpreter.native.choice import EngineName
 from ..interpreter.numerics import Array, DType, float_info, is_float
 from ..interpreter.tensors import TooLargeError
-from ..interpreter.values import UNWRITTEN
 from .bounding import Bounder
-from .comparing import Tolerance, compare, with_reference_error
+from .check_reports import Blame, Case, CheckReport, mismatch
+from .comparing import Tolerance, chosen, with_reference_error
 from .compiling import (
     Compiled,
     Passes,
@@ -40,7 +38,7 @@ from .compiling import (
     parse_passes,
     run_passes,
 )
-from .inputs import Inputs, Params, Shapes
+from .inputs import Inputs, Params, Shapes, widened
 from .oracle import find_oracle
 from .workers import ALONE, Workers
 
@@ -48,47 +46,6 @@ MAX_CASES = 1_000_000
 _WIDE_TOLERANCE = 0.05
 
 Progress = Callable[[Sequence[Params]], Iterable[Params]]
-
-
-@dataclass(frozen=True)
-class Case:
-    params: Params
-    findings: list[Diagnostic]
-    max_abs_error: float
-    statistics: Statistics
-
-    @property
-    def ok(self) -> bool:
-        return not self.findings
-
-
-@dataclass(frozen=True)
-class Blame:
-    """The first stage of a pipeline at which a case fails."""
-
-    pass_name: str | None
-    """None if the input fails already."""
-    position: int
-    case: Case
-
-
-@dataclass(frozen=True)
-class CheckReport:
-    cases: list[Case]
-    reference: Literal["oracle", "uncompiled", "none"]
-    """With `none`, only the sanitizer ran."""
-    oracle: Path | None
-    tolerances: dict[str, Tolerance]
-    """For each output, the widest that any case used, or a summary if elements have their own."""
-    elements: dict[str, tuple[int, int]]
-    """For each output: how many elements were compared in all, and how many it had."""
-    remarks: list[Diagnostic]
-    """The passes' remarks, and warnings about the check itself."""
-    blame: Blame | None = None
-
-    @property
-    def ok(self) -> bool:
-        return self.blame is None and all(case.ok for case in self.cases)
 
 
 @dataclass
@@ -194,11 +151,11 @@ class Checker:
         self._too_large = self._too_large or tally.too_large
 
     def _expected(
-        self, inputs: dict[str, Any], shapes: Shapes
+        self, engine: Engine, inputs: dict[str, Any], shapes: Shapes
     ) -> dict[str, Any] | list[Diagnostic]:
         """The reference outputs, or the findings that leave the uncompiled file without any."""
         if self.oracle is not None:
-            return self.oracle.reference(copy.deepcopy(inputs))
+            return self.oracle.reference(widened(engine.signature, inputs))
         if self._source_engine is None:
             return {}
         execution = self._source_engine.run(inputs, shapes)
@@ -212,10 +169,10 @@ class Checker:
     def case(self, engine: Engine, params: Params, tally: _Tally) -> Case:
         with np.errstate(all="ignore"):
             shapes = self.inputs.shapes_for(engine, params)
-            inputs = self.inputs.values_for(engine, params, shapes)
+            inputs = self.inputs.rounded_for(engine, params, shapes)
             arguments = {k: v for k, v in inputs.items() if k in engine.signature.names}
             execution = engine.run(arguments, shapes)
-            expected = execution.faults or self._expected(inputs, shapes)
+            expected = execution.faults or self._expected(engine, inputs, shapes)
             if execution.faults and self._bounder:
                 expected = self._shape_mismatches(arguments, shapes) or expected
             if isinstance(expected, list):
@@ -243,8 +200,8 @@ class Checker:
                     name, dtype, want, compared, arrays, errors_of.get(name)
                 )
                 tally.epsilons[name] = float(float_info(dtype).eps) if is_float(dtype) else 0
-                tally.elements[name] = int(compared.sum()), compared.size
-                finding, error = _mismatch(engine, execution, name, want, compared, bounds)
+                tally.elements[name] = int(np.count_nonzero(compared)), compared.size
+                finding, error = mismatch(engine, execution, name, want, compared, bounds)
                 findings += [finding] if finding else []
                 errors.append(error)
         return Case(params, findings, max(errors), execution.statistics)
@@ -290,18 +247,25 @@ class Checker:
         errors: Array | None,
     ) -> tuple[Array, Tolerance]:
         """How far each element may be off. `errors` come from following the source's values."""
-        derived = Tolerance.derive(dtype, self._roundings[name], want[compared], inputs)
+        if errors is None or self._bounder is None:
+            return self._uniform_bounds(name, dtype, want, compared, inputs)
+        if not self._bounder.sees_everything:
+            errors = errors + self._uniform_bounds(name, dtype, want, compared, inputs)[0]
+        if is_float(dtype) and self.oracle is not None:
+            errors = with_reference_error(errors, want)
+        errors = np.broadcast_to(errors, want.shape)
+        return errors, Tolerance.summary(chosen(errors, compared), chosen(want, compared))
+
+    def _uniform_bounds(
+        self, name: str, dtype: DType, want: Array, compared: Array, inputs: list[Array]
+    ) -> tuple[Array, Tolerance]:
+        derived = Tolerance.derive(dtype, self._roundings[name], chosen(want, compared), inputs)
         sides = 2 if self.against_source else 1  # The uncompiled file rounds too.
         tolerance = Tolerance(
             derived.relative * sides if self.rtol is None else self.rtol,
             derived.absolute * sides if self.atol is None else self.atol,
         )
         bounds = tolerance.bounds(want) if is_float(dtype) or is_float(want.dtype) else np.zeros(())
-        if errors is not None and self._bounder is not None:
-            bounds = errors + (0 if self._bounder.sees_everything else bounds)
-            if is_float(dtype) and self.oracle is not None:
-                bounds = with_reference_error(bounds, want)
-            tolerance = Tolerance.summary(np.asarray(bounds)[compared], want[compared])
         return bounds, tolerance
 
     def warnings(self) -> Iterator[Diagnostic]:
@@ -327,33 +291,6 @@ class Checker:
         for name in sorted(self.written) if self.oracle is not None else ():
             message = f"the kernel writes {name}, and the oracle's reference does not return it"
             yield Diagnostic.at(self.source, "warning", "unchecked-output", message)
-
-
-def _mismatch(
-    engine: Engine,
-    execution: Execution,
-    name: str,
-    want: Array,
-    compared: Array,
-    bounds: Array,
-) -> tuple[Diagnostic | None, float]:
-    """A finding for the first wrong element, and the greatest error. Poison has its own finding."""
-    output = execution.outputs[name]
-    wrong, error = compare(output.values, want, compared & ~output.undefined, bounds)
-    if not (wrong := wrong | (compared & (output.poison == UNWRITTEN))).any():
-        return None, error
-
-    def text(number: Any) -> str:
-        return f"{number:.9g}" if isinstance(number, float) else str(number)
-
-    index = first_index(wrong)
-    got = "never written" if output.undefined[index] else text(output.values[index].item())
-    message = (
-        f"{element_name(name, index)} is {got}, and should be {text(want[index].item())}; "
-        f"{int(wrong.sum()):,} of {int(compared.sum()):,} elements are wrong"
-    )
-    writer = execution.writer_of(name, index) or terminator_of(engine.function.body.block)
-    return Diagnostic.at(writer, "error", "mismatch", message), error
 
 
 def sweep_cases(sweep: Mapping[str, Sequence[Any]]) -> list[Params]:

@@ -20,9 +20,17 @@ _FILL_GAP = 1000
 """Magnitudes this far above the rest are fills and masks, not the scale of the data."""
 
 
+def chosen(values: Array, compared: Array) -> Array:
+    return values.ravel() if compared.all() else values[compared]
+
+
+def _sample(values: Array) -> Array:
+    return values.ravel()[:: values.size // _MOST_SAMPLES + 1].astype(np.float64)
+
+
 def _magnitudes(values: Array) -> Array:
     """The distinct finite magnitudes but 0, in order. A fill counts once, however common."""
-    sample = np.abs(values.ravel()[:: values.size // _MOST_SAMPLES + 1].astype(np.float64))
+    sample = np.abs(_sample(values))
     distinct = np.unique(sample.astype(np.float32) if sample.max(initial=0) < 1e38 else sample)
     return distinct[(distinct > 0) & (distinct < np.inf)].astype(np.float64)
 
@@ -46,11 +54,11 @@ class Tolerance:
 
     @staticmethod
     def summary(bounds: Array, want: Array) -> "Tolerance":
-        size, bounds = np.abs(want.astype(np.float64)), bounds.clip(max=_HUGE)
+        greatest = float(bounds.max(initial=0, where=np.isfinite(want)))
+        size, bounds = np.abs(_sample(want)), _sample(bounds).clip(max=_HUGE)
         usual = np.isfinite(size) & (size > 0)
         relative = float(np.median(bounds[usual] / size[usual])) if usual.any() else 0
-        greatest = float(bounds.max(initial=0, where=np.isfinite(size)))
-        return Tolerance(min(relative, _HUGE), greatest, True)
+        return Tolerance(min(relative, _HUGE), min(greatest, _HUGE), True)
 
     @staticmethod
     def over(cases: Sequence["Tolerance"]) -> "Tolerance":
@@ -92,8 +100,11 @@ class Tolerance:
 
 
 def with_reference_error(bounds: Array, want: Array) -> Array:
-    size = np.abs(want.astype(np.float64))
-    return bounds + _REFERENCE_ERROR * (size + _typical(_magnitudes(want)))
+    total = np.abs(want.astype(np.float64, copy=False))
+    total += _typical(_magnitudes(want))
+    total *= _REFERENCE_ERROR
+    total += bounds
+    return total
 
 
 def compare(got: Array, want: Array, compared: Array, bounds: Array) -> tuple[Array, float]:
@@ -102,12 +113,13 @@ def compare(got: Array, want: Array, compared: Array, bounds: Array) -> tuple[Ar
         differs = compared & (got != want)
         error = np.maximum(np.abs(got.astype(float) - want), 1)
         return differs & (error > bounds), float(error.max(initial=0, where=differs))
-    rounded = round_once(want, got.dtype) if is_float(got.dtype) else want
-    got, want = got.astype(np.float64), want.astype(np.float64, copy=False)
-    error = np.abs(got - want)
+    error = np.array(got, np.float64)
+    error -= want.astype(np.float64, copy=False)
+    np.abs(error, out=error)
     finite = np.isfinite(error)
     right = finite & (error <= bounds)
     if not finite.all():  # A reference beyond the type's range is met by infinity, or else NaN.
-        rounded = rounded.astype(np.float64)
+        rounded = round_once(want, got.dtype) if is_float(got.dtype) else want
+        got, rounded = got.astype(np.float64), rounded.astype(np.float64)
         right |= (got == rounded) | (np.isnan(got) & np.isnan(rounded))
     return compared & ~right, float(error.max(initial=0, where=compared & finite))

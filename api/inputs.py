@@ -1,5 +1,6 @@
 """The arguments of each case of a check: from the oracle, or random."""
 
+import copy
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import cycle
@@ -22,6 +23,18 @@ Shapes = dict[str, Sequence[int]]
 
 class Signed(Protocol):
     signature: Signature
+
+
+def widened(signature: Signature, values: Mapping[str, Any]) -> dict[str, Any]:
+    """A copy of `rounded_for`'s values that an oracle may change, with floats in float64."""
+
+    def wide(name: str, value: Any) -> Any:
+        if name not in signature.dtypes:
+            return copy.deepcopy(value)
+        array = value.astype(np.float64 if is_float(value.dtype) else value.dtype)
+        return array if array.ndim else array.item()
+
+    return {name: wide(name, value) for name, value in values.items()}
 
 
 @dataclass(frozen=True)
@@ -47,14 +60,17 @@ class Inputs:
 
     def values_for(self, engine: Engine, params: Params, shapes: Shapes) -> dict[str, Any]:
         """An oracle's values come rounded to the kernel's types, and widened again."""
+        values = self.rounded_for(engine, params, shapes)
+        return values if self.oracle is None else widened(engine.signature, values)
+
+    def rounded_for(self, engine: Engine, params: Params, shapes: Shapes) -> dict[str, Any]:
+        """An oracle's values come in the kernel's types."""
         if self.oracle is None:
             return self._random(engine, params, shapes)
         signature, values = engine.signature, self.from_oracle(engine.signature, params)
         for name in values.keys() & signature.dtypes.keys():
             converted = signature.convert(name, values[name])
-            converted = converted.view(signature.unsigned.get(name, converted.dtype))
-            wide = converted.astype(np.float64) if is_float(converted.dtype) else converted
-            values[name] = wide if np.ndim(wide) else wide.item()
+            values[name] = converted.view(signature.unsigned.get(name, converted.dtype))
         return values
 
     def from_oracle(self, signature: Signature, params: Params) -> dict[str, Any]:

@@ -91,7 +91,9 @@ def _own(mnemonic: str, result: Array) -> Array:
         error = size * unit_error(dtype, ULPS_FLUSHING + ulps) + float(info.tiny)
     else:
         working = dtype if dtype.itemsize > 4 else SINGLE
-        error = size * unit_error(dtype, ULPS_EXPANDED) + unit_error(working, _ABSOLUTE_ULPS_EXPANDED)
+        error = size * unit_error(dtype, ULPS_EXPANDED) + unit_error(
+            working, _ABSOLUTE_ULPS_EXPANDED
+        )
     return error
 
 
@@ -109,7 +111,9 @@ def _of_scaling(mnemonic: str, result: Array, inherited: Array) -> Array:
     size, info = _size(result), float_info(result.dtype)
     lost = float(info.tiny if mnemonic in _FLUSHING else info.smallest_subnormal)
     underflow = np.where(size - inherited <= float(info.tiny), lost, 0)
-    return np.where(np.isinf(result), lost, underflow) + size * unit_error(SINGLE, ULPS_ROUNDED_ONCE)
+    return np.where(np.isinf(result), lost, underflow) + size * unit_error(
+        SINGLE, ULPS_ROUNDED_ONCE
+    )
 
 
 def _flushed(operand: Tensor) -> Tensor:
@@ -216,7 +220,9 @@ def after_product(
     size = multiply(a, b) + _size(initial.values)
     if dtype.itemsize >= 4:
         return error + size * summing_error(dtype, terms + 1) + float(float_info(dtype).tiny)
-    own = of_narrow_product(multiply(_wide(left.values), _wide(right.values)), initial.values, dtype)
+    own = of_narrow_product(
+        multiply(_wide(left.values), _wide(right.values)), initial.values, dtype
+    )
     return error + size * summing_error(SINGLE, terms + 1) + own
 
 

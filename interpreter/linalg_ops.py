@@ -140,8 +140,7 @@ class _Runner:
         if (bounding := BOUNDING.get()) is None or 0 in extents:
             return None
         is_large = any(
-            isinstance(each, Node) or prod(each.shape) > MOST_WHOLE_ELEMENTS
-            for each in given
+            isinstance(each, Node) or prod(each.shape) > MOST_WHOLE_ELEMENTS for each in given
         )
         if not is_large or self._in_pieces is None:
             return None

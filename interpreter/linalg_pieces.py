@@ -247,7 +247,10 @@ class Fold(_Reduction):
             values = fold(terms.values)
             reach = np.broadcast_to(reach_past(values, terms), terms.shape)
             error = reach.max(tuple(self._loops.folded), keepdims=True)
-        order, shape = [*self._loops.axes[-1], *self._loops.folded], extents_of(self._loops.part(-1, box))
+        order, shape = (
+            [*self._loops.axes[-1], *self._loops.folded],
+            extents_of(self._loops.part(-1, box)),
+        )
         return moved(Tensor(values, None, error), lambda x: x.transpose(order).reshape(shape))
 
     def _merge(self, piece: Tensor, box: Box, into: Tensor) -> None:
@@ -282,7 +285,10 @@ class Product(_Reduction):
         super().__init__(loops, loops.axes[larger], queue)
 
     def _matrices(self, position: int, piece: Tensor, box: Box) -> Tensor:
-        groups = [self._batch, *([self._rows, self._loops.folded], [self._loops.folded, self._columns])[position]]
+        groups = [
+            self._batch,
+            *([self._rows, self._loops.folded], [self._loops.folded, self._columns])[position],
+        ]
         axes, extents = self._loops.axes[position], extents_of(box)
         order = [axes.index(loop) for group in groups for loop in group]
         own = tuple(extents[loop] for loop in axes)

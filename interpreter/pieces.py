@@ -19,7 +19,7 @@ from .memory import MAX_BUFFER_BYTES
 from .numerics import Array, DType, is_float
 from .tensors import Deferred, Tensor, TooLargeError, check_size
 
-PIECE_ELEMENTS = 2**16
+PIECE_ELEMENTS = 2**17
 _MOST_WAITING = 64
 _LONG_CHAIN, _LONGEST_CHAIN = 24, 48
 """Of ops with no held tensor between them. A piece of the last is a recursion through all."""

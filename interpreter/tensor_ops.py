@@ -17,7 +17,18 @@ from .machine import Machine
 from .memory import Buffer
 from .pieces import Given
 from .scalar_semantics import required_dtype
-from .tensors import BOUNDING, Tensor, TooLargeError, as_tensor, check_size, for_reading, operand_name, store, unwritten, whole
+from .tensors import (
+    BOUNDING,
+    Tensor,
+    TooLargeError,
+    as_tensor,
+    check_size,
+    for_reading,
+    operand_name,
+    store,
+    unwritten,
+    whole,
+)
 from .vector_compute import Instruction
 
 _MOST_DEFERRED_ELEMENTS = 2**34

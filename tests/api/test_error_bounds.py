@@ -1,36 +1,14 @@
 """At the compute level each element has its own tolerance: honest rewrites pass, faults fail."""
 
-from dataclasses import dataclass
-
 import numpy as np
 import pytest
-from xdsl.passes import ModulePass
+from edited_examples import Become, edited
 
 from support import EXAMPLES
 from xasc import api
 from xasc.interpreter.error_bounds import after_narrowing
 from xasc.interpreter.numerics import round_once
 from xasc.interpreter.tensors import Tensor
-
-
-@dataclass(frozen=True)
-class Become(ModulePass):
-    """Stands for a compiler: it turns any module into this text."""
-
-    name = "test-become"
-    text: str
-
-    def apply(self, ctx, op):
-        op.body.erase_block(0, safe_erase=False)
-        api.parse_module(self.text).body.move_blocks(op.body)
-
-
-def edited(name, *edits):
-    text = (EXAMPLES / f"{name}.mlir").read_text()
-    for old, new in edits:
-        assert old in text
-        text = text.replace(old, new, 1)
-    return [Become(text)]
 
 
 def passes(name, edits, oracle=None, **sweep):
