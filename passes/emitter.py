@@ -14,7 +14,7 @@ from xdsl.dialects.builtin import (
     MemRefType,
     UnitAttr,
 )
-from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
+from xdsl.ir import Attribute, Block, BlockArgument, Operation, OpResult, Region, SSAValue
 from xdsl.rewriter import Rewriter
 
 from ..analysis.buffers import layout_of
@@ -131,6 +131,12 @@ def zero_constant(type_: Attribute, value: float = 0.0) -> arith.ConstantOp:
 
 def _constant_name(value: int) -> str:
     return f"c{value}".replace("-", "_minus")
+
+
+def _place_of(value: SSAValue) -> tuple[int, int]:
+    if isinstance(value, OpResult):
+        return defining_block(value).get_operation_index(value.op), value.index
+    return -1, cast(BlockArgument, value).index
 
 
 def _arithmetic(
@@ -275,10 +281,11 @@ class Emitter:
         return self._atom(atom, anchor)
 
     @staticmethod
-    def _label(expr: Expr) -> tuple[list[str], list[int]]:
+    def _label(expr: Expr) -> tuple[list[str], list[int], list[tuple[int, int]]]:
         """An order of factors that does not depend on where Python keeps them."""
-        names = (leaf.name_hint or "" for leaf in expr.leaves if isinstance(leaf, SSAValue))
-        return sorted(names), [call.arguments[1].constant or 0 for call in expr.calls()]
+        values = [leaf for leaf in expr.leaves if isinstance(leaf, SSAValue)]
+        divisors = [call.arguments[1].constant or 0 for call in expr.calls()]
+        return sorted(v.name_hint or "" for v in values), divisors, sorted(map(_place_of, values))
 
     def _atom(self, atom: Atom, anchor: Operation) -> SSAValue:
         if isinstance(atom, SSAValue):
