@@ -333,7 +333,8 @@ def check(
     inputs = Inputs(find_oracle(source, oracle), arguments or {}, shapes or {}, seed)
     module = module_around(function)
     checker = Checker(function, inputs, bool(pipeline), rtol, atol, engine)
-    report = checker.report(run_passes(module.clone(), pipeline), cases, workers, progress)
+    compiled = run_passes(module.clone() if pipeline else module, pipeline)
+    report = checker.report(compiled, cases, workers, progress)
     if each_pass:
         stage, context, text = module.clone(), new_context(), ""
         for position, each in enumerate([None, *pipeline]):

@@ -4,6 +4,7 @@ import inspect
 import sys
 from collections.abc import Callable, Mapping
 from contextlib import nullcontext
+from functools import cache
 from pathlib import Path
 from types import ModuleType
 from typing import Any, Literal, cast
@@ -28,6 +29,10 @@ class Oracle:
         for name in ("inputs", "reference"):
             if not callable(self._names.get(name)):
                 raise self.error(f"an oracle must define the function {name}")
+        self._signature = cache(self._signature_of)
+
+    def _signature_of(self, name: str) -> inspect.Signature:
+        return inspect.signature(self._names[name])
 
     def _run(self) -> dict[str, Any]:
         # A real module, since `dataclass` looks its classes up in it.
@@ -45,7 +50,7 @@ class Oracle:
 
     def _call(self, name: str, /, *arguments: Any, **keywords: Any) -> dict[str, Any]:
         try:
-            inspect.signature(self._names[name]).bind(*arguments, **keywords)
+            self._signature(name).bind(*arguments, **keywords)
         except TypeError as error:
             source = "inputs and --arg" if name == "reference" else "--set and --sweep"
             raise self.error(f"{name}: {error}; its arguments come from {source}") from None

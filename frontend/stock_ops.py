@@ -149,12 +149,14 @@ def _verify_shapes(op: Operation) -> None:
 
 def verify_op(op: Operation) -> None:
     """Verify `op`, but not the ops within it."""
-    if isinstance(op, bufferization.ToTensorOp | bufferization.MaterializeInDestinationOp):
+    dialect = op.dialect_name()
+    if type(op) in (bufferization.ToTensorOp, bufferization.MaterializeInDestinationOp):
         _verify_bufferization(op)
-    elif op.dialect_name() == "linalg" or is_on_tensors(op):
+    elif dialect == "linalg" or is_on_tensors(op):
         _verify_linalg(op)
-    elif isinstance(op, tensor.ExpandShapeOp) and not op.reassociation.data:
+    elif type(op) is tensor.ExpandShapeOp and not op.reassociation.data:
         op.get_irdl_definition().verify(op)  # xDSL's own check rejects a source with no axes.
     else:
         op.verify(verify_nested_ops=False)
-    _verify_shapes(op)
+    if dialect in ("tensor", "memref"):
+        _verify_shapes(op)
