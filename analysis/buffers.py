@@ -22,7 +22,7 @@ from ..dialects.memory import (
 )
 from ..targets.chips import BLOCK_BYTES, Chip
 from .lifetimes import lifetimes, loops_around
-from .structure import function_around, launch_around
+from .structure import function_around, launch_around, ops_in
 
 _ALTERNATIVES = scf.IfOp | scf.IndexSwitchOp | asc.LaunchOp
 
@@ -127,7 +127,7 @@ def place_buffers(function: func.FuncOp) -> list[Placement]:
         for region in op.regions:
             own = before.copy() if isinstance(op, _ALTERNATIVES) else ends
             for inner in (inner for block in region.blocks for inner in block.ops):
-                if isinstance(inner, asc.AllocOp) and inner.buffer not in found:
+                if type(inner) is asc.AllocOp and inner.buffer not in found:
                     put(inner.buffer, own)
                 elif inner.regions and not isinstance(inner, asc.VectorFunctionOp):
                     put_within(inner, own)
@@ -135,7 +135,7 @@ def place_buffers(function: func.FuncOp) -> list[Placement]:
                 ends |= own
 
     ends, arguments = Counter[str](), list(filter(is_buffer, function.args))
-    allocations = [op for op in function.walk() if isinstance(op, asc.AllocOp)]
+    allocations = ops_in(function, asc.AllocOp)
     for argument in arguments:
         put(argument, ends)
     for alloc in allocations:
@@ -158,18 +158,18 @@ def spare_slots(alloc: asc.AllocOp, spare_bytes: int = UB_SPARE_BYTES) -> int:
     """How many more of this buffer would fit beside all others of its launch."""
     function = function_around(alloc)
     scope = launch_around(alloc) or function
-    space, placements = space_of(alloc.buffer), place_buffers(function)
-    beside = [p for p in placements if p.space == space and scope.is_ancestor(p.buffer.owner)]
+    space, chip = space_of(alloc.buffer), asc.chip_of(function)
+    arguments = filter(is_buffer, function.args if scope is function else ())
+    buffers = (*arguments, *(op.buffer for op in ops_in(scope, asc.AllocOp)))
+    beside = [p for b in buffers if space_of(b) == space and (p := _placement(chip, b, 0))]
     if space != "ub":  # Products that follow each other in loops of their own can share the cube.
-        lives, loops = lifetimes(function), loops_around(alloc)[:1]
+        lives, loops = lifetimes(scope), loops_around(alloc)[:1]
         beside = [
             p
             for p in beside
             if lives[p.buffer].meets(lives[alloc.buffer])
             or loops_around(cast(Operation, p.buffer.owner))[:1] == loops
         ]
-    free_bytes = asc.chip_of(function).spaces[space].usable_bytes - sum(
-        p.size_bytes for p in beside
-    )
+    free_bytes = chip.spaces[space].usable_bytes - sum(p.size_bytes for p in beside)
     own_bytes = next((p.slot_bytes for p in beside if p.buffer is alloc.buffer), 0)
     return max(free_bytes - spare_bytes * (space == "ub"), 0) // max(own_bytes, 1)

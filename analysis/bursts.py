@@ -11,7 +11,7 @@ from .buffers import users_of
 from .expr import ZERO, round_up
 from .indices import Indices, varies_in
 from .layouts import SymbolicLayout
-from .structure import ancestors
+from .structure import all_ops, ancestors
 
 
 def bursts_of(indices: Indices, op: asc.BurstCopyOperation) -> tuple[Runs, Runs]:
@@ -62,7 +62,7 @@ def may_round_up(indices: Indices, op: asc.CopyOp) -> bool:
             return user.places[0].buffer is not op.destination
         return isinstance(user, ascv.AccessOperation) and not user.is_store
 
-    order = {each: position for position, each in enumerate(indices.function.walk())}
+    order = {each: position for position, each in enumerate(all_ops(indices.function))}
     last = max(order[each] for each in (loops[-1] if loops else op).walk())
     return all(
         user is op or only_reads(user) or order[user] > last for user in users_of(op.destination)

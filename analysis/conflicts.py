@@ -16,6 +16,7 @@ from .bursts import bursts_of
 from .expr import ONE, ZERO, Expr, Symbol, round_up
 from .footprints import Footprints, source_box
 from .indices import Indices, varies_in
+from .intervals import ANY, Interval
 from .layouts import SymbolicLayout
 from .phases import Phases
 from .sets import Set, TooComplexError, operation_budget, union
@@ -32,10 +33,14 @@ Moment: TypeAlias = tuple[tuple[Phases, int], ...]
 """The phase of each loop around an op, outermost first."""
 
 
-def value_at(expr: Expr, moment: Moment) -> int | None:
+def _fixed(expr: Expr, moment: Moment) -> Expr:
     for phases, phase in reversed(moment):
         expr = phases.fix(expr, phase)
-    return expr.constant
+    return expr
+
+
+def value_at(expr: Expr, moment: Moment) -> int | None:
+    return _fixed(expr, moment).constant
 
 
 def root_behind(buffer: SSAValue) -> SSAValue | None:
@@ -98,7 +103,8 @@ class Conflicts:
         self._cells, self._cells_meet = cache(self._cells_of), cache(self._sets_meet)
         self._box, self._rotating = cache(self._box_of), cache(self._rotating_places)
         self._is_whole, self._span = cache(self._covers_buffer), cache(self._span_of)
-        self.may_alias = cache(self._may_alias)
+        self.may_alias, self._hull = cache(self._may_alias), cache(self._hull_of)
+        self._steering = cache(self._steering_of)
 
     def _may_alias(self, a: SSAValue | None, b: SSAValue | None) -> bool:
         if a is None or b is None:
@@ -164,7 +170,7 @@ class Conflicts:
             return True
         return self._cells_meet(a, self._steering(a, then), b, self._steering(b, now), carrier)
 
-    def _steering(self, use: Use, moment: Moment) -> Moment:
+    def _steering_of(self, use: Use, moment: Moment) -> Moment:
         """The phases that choose a part of the buffer, as in ping/pong between its halves."""
         return tuple(each for each in moment if any(map(each[0].steers, self._rotating(use))))
 
@@ -181,6 +187,10 @@ class Conflicts:
                 varies_in(part, carrier)
                 for part in SymbolicLayout(self.indices, a.buffer).parameters
             )
+        if by_index and then and now:  # Most slots of a ring lie apart on one axis.
+            axes = zip(self._hull(a, then), self._hull(b, now), strict=True)
+            if any(max(one[0], other[0]) >= min(one[1], other[1]) for one, other in axes):
+                return False
         try:
             with operation_budget(_BUDGET):
                 earlier = self._cells(a, by_index, then, carrier)
@@ -188,6 +198,16 @@ class Conflicts:
                 return earlier is None or later is None or not earlier.is_disjoint(later)
         except TooComplexError:
             return True
+
+    def _hull_of(self, use: Use, moment: Moment) -> list[Interval]:
+        """On each axis, the least start and the greatest stop of the box in these phases."""
+
+        def extreme(end: Expr, side: int) -> float:
+            fixed = _fixed(end, moment)
+            bound = None if fixed == end else self.indices.bounds(fixed, use.op)[side]
+            return ANY[side] if bound is None else bound
+
+        return [(extreme(start, 0), extreme(stop, 1)) for start, stop in self._box(use) or ()]
 
     def _covers_buffer(self, use: Use) -> bool:
         """Most copies take all of a buffer, which spares the proofs."""

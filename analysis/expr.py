@@ -21,15 +21,21 @@ class Call:
     """`div` and `mod` round down; `select(c, a, b)` is a if c >= 0, else b; `dim(buffer, axis)`
     is an extent that no operand gives."""
 
-    __slots__ = ("_hash", "arguments", "kind", "leaves", "size")
+    __slots__ = ("_hash", "arguments", "kind")
     __match_args__ = ("kind", "arguments")
 
     def __init__(self, kind: CallKind, arguments: tuple["Expr", ...]):
         self.kind: CallKind = kind
         self.arguments = arguments
-        self.leaves: frozenset[Leaf] = _NO_LEAVES.union(*[each.leaves for each in arguments])
-        self.size: int = 1 + sum([each.size for each in arguments])
         self._hash = hash((kind, arguments))
+
+    @property
+    def leaves(self) -> frozenset["Leaf"]:
+        return _NO_LEAVES.union(*[each.leaves for each in self.arguments])
+
+    @property
+    def size(self) -> int:
+        return 1 + sum([each.size for each in self.arguments])
 
     def __eq__(self, other: object) -> bool:
         return type(other) is Call and self.kind == other.kind and self.arguments == other.arguments
@@ -50,7 +56,7 @@ class Expr:
     """A sum of integer multiples of products of atoms. Equal polynomials compare equal."""
 
     # Passes make these by the hundred thousand, and `cached_property` takes a lock.
-    __slots__ = ("_hash", "_leaves", "terms")
+    __slots__ = ("_hash", "_leaves", "_size", "terms")
 
     def __init__(self, terms: Iterable[tuple[Monomial, int]] = ()):
         total: dict[Monomial, int] = {}
@@ -61,6 +67,7 @@ class Expr:
                 total.pop(monomial, None)
         self.terms: Mapping[Monomial, int] = total
         self._leaves: frozenset[Leaf] | None = None
+        self._size: int | None = None
         self._hash: int | None = None
 
     @property
@@ -74,7 +81,9 @@ class Expr:
     @property
     def size(self) -> int:
         """How many atoms it takes to write the expression."""
-        return sum([a.size if type(a) is Call else 1 for m in self.terms for a in m])
+        if self._size is None:
+            self._size = sum([a.size if type(a) is Call else 1 for m in self.terms for a in m])
+        return self._size
 
     @staticmethod
     def of(value: "Expr | int | Atom") -> "Expr":
@@ -128,7 +137,7 @@ class Expr:
                 return Call(atom.kind, tuple([each.renamed(name_of) for each in atom.arguments]))
             return name_of(atom)
 
-        if not self.leaves:
+        if not any(self.terms):
             return self
         return _of_terms({_monomial(*map(renamed, m)): c for m, c in self.terms.items()})
 

@@ -9,7 +9,7 @@ from xdsl.dialects.linalg.ops import GenericOp
 from xdsl.ir import Operation, SSAValue
 
 from ..dialects import asc, ascm, ascv
-from .structure import ancestors
+from .structure import all_ops, ancestors, blocks_of, ops_in
 
 _RUN_ONCE = scf.IfOp | scf.IndexSwitchOp | scf.ExecuteRegionOp | asc.VectorCoresOp
 _PLAIN_USERS = (
@@ -60,9 +60,10 @@ def _users(buffer: SSAValue) -> Iterator[Operation]:
 def _statements(alloc: asc.AllocOp) -> list[Operation]:
     """The ops that hold the users, in the innermost block that holds all and runs at most once."""
     paths: list[list[Operation]] = []
+    outside = {alloc, *ancestors(alloc)}
     for user in _users(alloc.buffer):
         around = (user, *ancestors(user))
-        paths.append([op for op in reversed(around) if not op.is_ancestor(alloc)])
+        paths.append([op for op in reversed(around) if op not in outside])
     if not paths:
         return [alloc]
     depth = 0
@@ -77,10 +78,9 @@ def _statements(alloc: asc.AllocOp) -> list[Operation]:
 
 def lifetimes(function: func.FuncOp | asc.LaunchOp) -> dict[SSAValue, Lifetime]:
     """From the first statement that uses each allocation to the end of the last one."""
-    ops = list(function.walk())
-    order = {op: position for position, op in enumerate(ops)}
+    order = {op: position for position, op in enumerate(all_ops(function))}
     found: dict[SSAValue, Lifetime] = {}
-    for alloc in (op for op in ops if isinstance(op, asc.AllocOp)):
+    for alloc in ops_in(function, asc.AllocOp):
         if not all(isinstance(op, _PLAIN_USERS | GenericOp) for op in _users(alloc.buffer)):
             launches = [op for op in ancestors(alloc) if isinstance(op, asc.LaunchOp)]
             scope = [*launches, function][0]
@@ -88,9 +88,10 @@ def lifetimes(function: func.FuncOp | asc.LaunchOp) -> dict[SSAValue, Lifetime]:
         else:
             statements = sorted(_statements(alloc), key=order.__getitem__)
             first_user, first, last = statements[0], statements[0], statements[-1]
-        found[alloc.buffer] = Lifetime(first_user, order[first], order[last] + _size(last) - 1)
+        found[alloc.buffer] = Lifetime(first_user, order[first], order[_last_within(last)])
     return found
 
 
-def _size(op: Operation) -> int:
-    return sum(1 for _ in op.walk())
+def _last_within(op: Operation) -> Operation:
+    ends = [block.last_op for block in blocks_of(op) if block.last_op is not None]
+    return _last_within(ends[-1]) if ends else op

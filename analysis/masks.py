@@ -22,7 +22,7 @@ from .indices import Indices, integer_constant, varies_in
 from .nests import Nest, try_read_nest
 from .sets import EVERYTHING, NOTHING, Set, TooComplexError, operation_budget
 from .slices import sources_within
-from .structure import ancestors, counter_of, is_defined_in
+from .structure import ancestors, counter_of, is_defined_in, ops_in
 
 _BUDGET = 500_000
 """In isl's operations, for one mask and one loop."""
@@ -101,7 +101,7 @@ class _Elements:
         # Of the size of a tile or of a vector core's share the range is enough; their formulas
         # would only add cases.
         places, extents = sources_within([condition], loop), sources_within(sizes, loop)
-        for op in (op for op in loop.walk() if isinstance(op, asc.BoundOp)):
+        for op in ops_in(loop, asc.BoundOp):
             formula, sources = indices.expr(op.value), sources_within([op.value], loop)
             is_place = counter_of(loop) in sources or not varies_in(formula, loop)
             if (op.result in places and is_place) or (

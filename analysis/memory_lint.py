@@ -21,6 +21,7 @@ from .pipe_order import PipeOrder
 from .structure import (
     counter_of,
     enclosing_vector_loops,
+    ops_in,
 )
 from .task_graph import TaskGraph, joins_cores, scopes_of
 
@@ -55,7 +56,7 @@ def _overlaps(function: func.FuncOp, placements: Sequence[Placement]) -> Iterato
 
 def _missing_flags(indices: Indices, broken: Container[Operation | None]) -> Iterator[Diagnostic]:
     """Only between pipes, and on the chip: other accesses are often apart beyond proof."""
-    if not any(isinstance(op, asc.CopyInstruction) for op in indices.function.walk()):
+    if not ops_in(indices.function, asc.CopyInstruction):
         return
     conflicts, reported = Conflicts(indices, on_chip_only=True), set[Operation]()
     for scope in scopes_of(indices.function):

@@ -147,6 +147,7 @@ class PipeOrder:
         pending = [(0, number, origin, 0, 0) for number, origin in enumerate(origins)]
         seen: dict[tuple[Node, int], list[int]] = {}
         reached: set[tuple[Node, int]] = set()
+        met: set[tuple[Task | Sync, Operation | None]] = set()
         while pending:
             _, number, first, known, height = heappop(pending)
             run, edges = runs(first)
@@ -164,7 +165,8 @@ class PipeOrder:
                     if what in rivals and not known & pipe and (node, height) not in reached:
                         reached.add((node, height))
                         carrier = _around(carriers[height], what)
-                        if self._meet(origins[0], node, carrier):
+                        if (what, carrier) not in met and self._meet(origins[0], node, carrier):
+                            met.add((what, carrier))
                             yield Hazard(source, what, carrier)
                 elif kind == "set":
                     if flag == reused and not known & pipe:

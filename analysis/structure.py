@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Literal, TypeAlias, TypeVar
+from typing import Literal, TypeAlias, TypeVar, cast
 
 from xdsl.dialects import func, scf
 from xdsl.dialects.builtin import AnyFloat
@@ -21,6 +21,23 @@ _REDUCTION_KINDS: dict[type[Operation], ReductionKind] = {
     ascv.MaxOp: "max",
     ascv.MinOp: "min",
 }
+
+
+def all_ops(root: Operation) -> list[Operation]:
+    """As `root.walk()` gives them, but without its three generators for each level of nesting."""
+    found = [root]
+    for block in blocks_of(root):
+        for op in block.ops:
+            found += all_ops(op) if op.regions else (op,)
+    return found
+
+
+def ops_in(root: Operation, *kinds: type[OpT]) -> list[OpT]:
+    """Those of `all_ops` that are of any of the kinds."""
+    ops = all_ops(root)
+    # Ops have abstract classes, which are slow to test for.
+    wanted = {each for each in set(map(type, ops)) if issubclass(each, kinds)}
+    return cast(list[OpT], [op for op in ops if type(op) in wanted])
 
 
 def outermost_in(root: Operation, kind: type[OpT]) -> list[OpT]:
@@ -42,7 +59,7 @@ def vector_functions_in(root: Operation) -> list[VectorFunctionOp]:
 
 def loops_in(root: Operation) -> list[Loop]:
     """The loops below `root`, outer ones first."""
-    return [op for op in root.walk() if isinstance(op, Loop) and op is not root]
+    return [op for op in ops_in(root, scf.ForOp, ascv.LoopOp) if op is not root]
 
 
 def innermost_loops_in(root: Operation) -> list[Loop]:
@@ -50,11 +67,11 @@ def innermost_loops_in(root: Operation) -> list[Loop]:
 
 
 def accesses_in(root: Operation) -> list[ascv.AccessOperation]:
-    return [op for op in root.walk() if isinstance(op, ascv.AccessOperation)]
+    return ops_in(root, ascv.AccessOperation)
 
 
 def instructions_in(root: Operation) -> list[ascm.Instruction]:
-    return [op for op in root.walk() if isinstance(op, ascm.Instruction)]
+    return ops_in(root, ascm.Instruction)
 
 
 def blocks_of(op: Operation) -> list[Block]:
@@ -81,7 +98,7 @@ def function_around(op: Operation) -> func.FuncOp:
 
 
 def is_called(function: func.FuncOp) -> bool:
-    calls = (op for op in function.get_toplevel_object().walk() if isinstance(op, func.CallOp))
+    calls = ops_in([function, *ancestors(function)][-1], func.CallOp)
     return any(call.callee.string_value() == function.sym_name.data for call in calls)
 
 

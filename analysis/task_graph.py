@@ -19,14 +19,14 @@ from .conflicts import Moment, Use, uses_of, value_at
 from .expr import ZERO, Expr
 from .indices import Indices
 from .phases import Phases, phases_of
-from .structure import ancestors, blocks_of
+from .structure import ancestors, blocks_of, ops_in
 
 Scope: TypeAlias = func.FuncOp | asc.LaunchOp
 
 
 def scopes_of(function: func.FuncOp) -> list[Scope]:
     """The programs that run on one core, with flags of their own."""
-    return [function, *(op for op in function.walk() if isinstance(op, asc.LaunchOp))]
+    return [function, *ops_in(function, asc.LaunchOp)]
 
 
 VECTOR_UNIT = "aiv."

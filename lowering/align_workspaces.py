@@ -19,6 +19,7 @@ from ..analysis.copy_costs import CopyCosts, Route, TiledRows
 from ..analysis.expr import Expr, call, round_up
 from ..analysis.indices import Indices
 from ..analysis.layouts import SymbolicLayout
+from ..analysis.structure import all_ops, ops_in
 from ..dialects import asc
 from ..dialects.diagnostics import remark
 from ..dialects.layout import Layout, align_up
@@ -57,7 +58,7 @@ class _MatrixCopy:
 
 def _matrix_copies(indices: Indices) -> Iterator[tuple[SSAValue, _MatrixCopy]]:
     """Each with the buffer that it reaches, through a view or not."""
-    for op in (op for op in indices.function.walk() if isinstance(op, asc.CopyOp)):
+    for op in ops_in(indices.function, asc.CopyOp):
         if GLOBAL_MEMORY not in op.route or len(op.sizes) < 2:
             continue
         far = op.operands[op.route.index(GLOBAL_MEMORY)]
@@ -204,5 +205,5 @@ class AlignWorkspacesPass(FunctionPass):
         for buffer, copies in aligner.copies.items():
             if (function_of(buffer) or _is_returned(buffer)) and (text := aligner.advice(buffer)):
                 remark(copies[0].op, self.name, text)
-        changed = [self._align(aligner, op) for op in list(function.walk())]
+        changed = [self._align(aligner, op) for op in all_ops(function)]
         return any(changed)

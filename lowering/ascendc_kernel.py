@@ -10,7 +10,7 @@ from xdsl.ir import Attribute, Block, Operation, SSAValue
 
 from ..analysis.buffers import Placement
 from ..analysis.expr import Expr
-from ..analysis.structure import accesses_in, ops_after, vector_functions_in
+from ..analysis.structure import accesses_in, ops_after, ops_in, vector_functions_in
 from ..dialects import asc
 from ..dialects.diagnostics import InputError
 from ..dialects.memory import GLOBAL_MEMORY, bypasses_l2, is_buffer, name_of, space_of, width_bytes
@@ -64,9 +64,7 @@ class KernelWriter(CallWriter):
         self._half, self._chip = Text(""), asc.chip_of(root)
         self._restore = ""
         """What undoes `start_core`."""
-        self._scales = {
-            _data_load_for(op): op for op in root.walk() if isinstance(op, asc.LoadScalesOp)
-        }
+        self._scales = {_data_load_for(op): op for op in ops_in(root, asc.LoadScalesOp)}
         self._delayed: dict[Operation, list[Operation]] = {}
         for data, scales in self._scales.items():
             between = takewhile(lambda op, last=scales: op is not last, ops_after(data))

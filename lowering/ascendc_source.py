@@ -12,7 +12,7 @@ from ..analysis.buffers import place_buffers
 from ..analysis.expr import ZERO, Expr
 from ..analysis.indices import integer_constant
 from ..analysis.layouts import SymbolicLayout
-from ..analysis.structure import ancestors, terminator_of
+from ..analysis.structure import all_ops, ancestors, ops_in, terminator_of
 from ..dialects import asc
 from ..dialects.diagnostics import InputError
 from ..dialects.memory import declared_layout, is_buffer, name_of
@@ -65,10 +65,10 @@ class Program(Scope):
         self.placements = {each.buffer: each for each in place_buffers(function)}
         self.offsets_bytes = {
             op: self._offset(op)
-            for op in list(function.walk())
+            for op in all_ops(function)
             if isinstance(op, memref.LoadOp | memref.StoreOp)
         }
-        made = [op for op in function.walk() if isinstance(op, memref.AllocOp)]
+        made = ops_in(function, memref.AllocOp)
         self.sizes_bytes: dict[SSAValue, SSAValue] = {
             op.memref: self._size(op.memref, op) for op in made
         }
@@ -77,7 +77,7 @@ class Program(Scope):
         }
         self.extents: dict[SSAValue, tuple[SSAValue, int]] = {}
         """The argument and the axis of each `memref.dim` that is left."""
-        for op in [op for op in function.walk() if isinstance(op, memref.DimOp)]:
+        for op in ops_in(function, memref.DimOp):
             self._resolve(op)
 
     def _layout(self, buffer: SSAValue, op: Operation) -> SymbolicLayout:

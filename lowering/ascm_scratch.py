@@ -10,7 +10,7 @@ from xdsl.traits import IsTerminator
 
 from ..analysis.buffers import place_buffers
 from ..analysis.lifetimes import loops_around
-from ..analysis.structure import ancestors, function_around
+from ..analysis.structure import all_ops, ancestors, function_around
 from ..dialects import asc
 from ..dialects.memory import SCRATCH_ATTR, UnifiedBufferAttr
 from ..passes.emitter import insert_before
@@ -65,7 +65,7 @@ class Scratch:
 
 def last_readers(function: func.FuncOp) -> dict[SSAValue, Operation]:
     """The op that may overwrite each buffer: nothing reads that later, or copies it out."""
-    order = {op: position for position, op in enumerate(function.walk())}
+    order = {op: position for position, op in enumerate(all_ops(function))}
     found: dict[SSAValue, Operation] = {}
     for alloc in (op for op in order if isinstance(op, asc.AllocOp)):
         users = sorted(_users(alloc.buffer), key=order.__getitem__)

@@ -19,7 +19,7 @@ from xdsl.ir import Operation, SSAValue
 
 from ..analysis.copy_costs import CopyCosts, TiledRows
 from ..analysis.indices import Indices
-from ..analysis.structure import Loop, ancestors
+from ..analysis.structure import Loop, ancestors, ops_in
 from ..dialects import asc
 from ..dialects.diagnostics import InputError, remark
 from ..dialects.linalg_named import ContractionOperation, ContractOp
@@ -67,7 +67,7 @@ class _Candidate:
 
 
 def _contractions(function: func.FuncOp) -> list[ContractionOperation]:
-    return [op for op in function.walk() if isinstance(op, ContractionOperation) and op.results]
+    return [op for op in ops_in(function, ContractionOperation) if op.results]
 
 
 def _may_be_strided(op: ContractionOperation) -> bool:

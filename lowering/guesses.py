@@ -6,7 +6,7 @@ from xdsl.ir import Operation, SSAValue
 
 from ..analysis.expr import Atom, Call, Expr, call
 from ..analysis.indices import Indices
-from ..analysis.structure import Loop, counter_of
+from ..analysis.structure import Loop, all_ops, counter_of
 from ..dialects import asc
 from ..passes.shapes import Slice, mixed
 from .windows import Windows
@@ -24,7 +24,7 @@ class Guesses:
         """How often `extent` has stood in for an index."""
         self._narrower: dict[Expr, Expr] = {}
         """For an index: another that equals it, and may be better bounded."""
-        for op in list(indices.function.walk()):
+        for op in all_ops(indices.function):
             if isinstance(op, asc.BoundOp):
                 self._narrower[indices.expr(op.value)] = Expr.of(op.result)
             elif isinstance(op, Slice):

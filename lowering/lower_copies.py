@@ -11,7 +11,7 @@ from xdsl.ir import Operation
 
 from ..analysis.expr import Expr, Leaf, Symbol
 from ..analysis.indices import Indices
-from ..analysis.structure import counter_of, terminator_of
+from ..analysis.structure import counter_of, ops_in, terminator_of
 from ..dialects import asc
 from ..dialects.diagnostics import InputError
 from ..passes.base import FunctionPass
@@ -57,7 +57,7 @@ class LowerCopiesPass(FunctionPass):
     name = "asc-lower-copies"
 
     def rewrite(self, function: func.FuncOp) -> bool:
-        copies = [op for op in function.walk() if isinstance(op, asc.CopyOp)]
+        copies = ops_in(function, asc.CopyOp)
         if copies:
             settle_open_layouts(function)
         indices = Indices(function)
@@ -71,6 +71,6 @@ class LowerCopiesPass(FunctionPass):
             for call in calls:
                 _emit(emitter, op, call, call.repeats, {}, op)
             replace_op(op)
-        for op in [op for op in function.walk() if isinstance(op, asc.MatmulOp)]:
+        for op in ops_in(function, asc.MatmulOp):
             lower_matmul(emitter, op)
         return bool(copies) or any(isinstance(op, asc.ViewOp) for op in function.walk())

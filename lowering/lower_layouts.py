@@ -14,7 +14,7 @@ from ..analysis.addressing import Address, address_of
 from ..analysis.expr import Expr
 from ..analysis.indices import Indices, is_affine_in, varies_in
 from ..analysis.lanes import active_prefix
-from ..analysis.structure import enclosing_vector_loops
+from ..analysis.structure import enclosing_vector_loops, ops_in
 from ..dialects import ascv
 from ..dialects.diagnostics import InputError
 from ..passes.base import FunctionPass
@@ -106,7 +106,7 @@ class LowerLayoutsPass(FunctionPass):
 
     def rewrite(self, function: func.FuncOp) -> bool:
         settle_open_layouts(function)
-        accesses = [op for op in function.walk() if isinstance(op, ascv.LoadOp | ascv.StoreOp)]
+        accesses = ops_in(function, ascv.LoadOp, ascv.StoreOp)
         indices = Indices(function)
         for op in [op for op in accesses if _breaks_a_hardware_loop(indices, op)]:
             demote_hardware_loops(op)

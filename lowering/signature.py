@@ -6,7 +6,7 @@ from xdsl.ir import Operation, SSAValue
 from xdsl.rewriter import Rewriter
 
 from ..analysis.conflicts import root_behind
-from ..analysis.structure import terminator_of
+from ..analysis.structure import ops_in, terminator_of
 from ..dialects.memory import GLOBAL_MEMORY, is_buffer, space_of
 from ..dialects.stock import element_of, is_tensor, shape_of
 from ..passes.emitter import insert_before, replace_op
@@ -16,7 +16,7 @@ from ..passes.shapes import Shapes, new_buffer, store_tensor
 
 def leave_the_stack(function: func.FuncOp) -> None:
     """The cores can't copy from or to the stack of whoever launches them."""
-    for op in [op for op in function.walk() if isinstance(op, memref.AllocaOp)]:
+    for op in ops_in(function, memref.AllocaOp):
         if space_of(op.memref) == GLOBAL_MEMORY:
             twin = memref.AllocOp(op.dynamic_sizes, op.symbol_operands, op.memref.type)
             replace_op(op, insert_before(op, twin, op.memref.name_hint).results)

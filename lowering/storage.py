@@ -23,7 +23,7 @@ from ..analysis.formulas import READ, Access, Formula
 from ..analysis.fusion_groups import Group, Grouper, Member, inputs_of, writes_all
 from ..analysis.indices import Indices
 from ..analysis.nests import Nest, Output, read_nest, splat_of
-from ..analysis.structure import ancestors
+from ..analysis.structure import ancestors, ops_in
 from ..analysis.subscripts import IrregularError, identity
 from ..dialects.diagnostics import InputError
 from ..dialects.stock import element_of, is_tensor, shape_of
@@ -269,9 +269,7 @@ class Storage:
             yield self._copy(self.window_of(op.source), target, op)
 
     def lower_extracts(self, function: func.FuncOp) -> None:
-        for op in [
-            op for op in function.walk() if isinstance(op, tensor.ExtractOp) and op.result.first_use
-        ]:
+        for op in [op for op in ops_in(function, tensor.ExtractOp) if op.result.first_use]:
             if any(isinstance(parent, GenericOp) for parent in ancestors(op)):
                 continue
             window = self.window_of(op.tensor)

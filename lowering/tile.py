@@ -15,6 +15,7 @@ from xdsl.ir import Operation
 
 from ..analysis.buffers import place_buffers, used_bytes
 from ..analysis.indices import Indices
+from ..analysis.structure import ops_in
 from ..dialects import asc
 from ..dialects.diagnostics import InputError
 from ..dialects.linalg_axes import AxesOperation, SoftmaxOp
@@ -103,7 +104,7 @@ class TilePass(FunctionPass):
         if self.cores > chip.vector_cores:
             raise InputError(None, f"cores is {self.cores}, and the chip has {chip.vector_cores}")
         # What a mixed launch holds is free again when it ends.
-        mixed = [op for op in function.walk() if isinstance(op, asc.LaunchOp) and op.cube]
+        mixed = [op for op in ops_in(function, asc.LaunchOp) if op.cube]
         held = (
             p
             for p in place_buffers(function)

@@ -21,7 +21,7 @@ from ..analysis.buffers import users_of
 from ..analysis.expr import ZERO, Expr, round_up
 from ..analysis.indices import Indices
 from ..analysis.lifetimes import escapes, loops_around
-from ..analysis.structure import ancestors, counter_of
+from ..analysis.structure import ancestors, counter_of, ops_in
 from ..dialects import asc
 from ..dialects.diagnostics import remark
 from ..dialects.memory import name_of, space_of
@@ -117,7 +117,7 @@ class UnitFlagsPass(FunctionPass):
 
     def rewrite(self, function: func.FuncOp) -> bool:
         changed = False
-        for alloc in [op for op in function.walk() if isinstance(op, asc.AllocOp)]:
+        for alloc in ops_in(function, asc.AllocOp):
             if (
                 space_of(alloc.buffer) != "l0c"
                 or alloc.slot_count > 1

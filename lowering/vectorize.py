@@ -21,7 +21,7 @@ from ..analysis.expr import ZERO, Expr, ceil_div
 from ..analysis.formulas import Access, Formula
 from ..analysis.indices import Indices
 from ..analysis.nests import Nest, Output, read_nest
-from ..analysis.structure import accesses_in, blocks_of
+from ..analysis.structure import accesses_in, all_ops, blocks_of
 from ..analysis.subscripts import digits_in, groups_of
 from ..dialects import asc
 from ..dialects.diagnostics import InputError
@@ -46,7 +46,7 @@ def _is_ours(op: Operation) -> bool:
 def _runs(function: func.FuncOp) -> Iterator[list[Operation]]:
     """Generics with nothing between them that touches memory."""
     quiet = asc.AllocOp | asc.BoundOp | memref.SubviewOp | memref.CastOp | memref.DimOp
-    for block in [block for op in function.walk() for block in blocks_of(op)]:
+    for block in [block for op in all_ops(function) for block in blocks_of(op)]:
         run: list[Operation] = []
         for op in [*block.ops, None]:
             if op and _is_ours(op):

@@ -16,7 +16,7 @@ from xdsl.dialects.builtin import MemRefType, StridedLayoutAttr, UnitAttr
 from xdsl.ir import Operation, SSAValue, Use
 
 from ..analysis.indices import Indices
-from ..analysis.structure import carried_by, defining_block, terminator_of
+from ..analysis.structure import carried_by, defining_block, ops_in, terminator_of
 from ..dialects import asc
 from ..dialects.diagnostics import InputError
 from ..dialects.linalg_structure import structure_of
@@ -190,7 +190,7 @@ class BufferizePass(FunctionPass):
                 bufferizer.insert(op)
         drop_dead_tensors(function)
         indices = Indices(function)
-        for loop in (op for op in function.walk() if isinstance(op, scf.ForOp)):
+        for loop in ops_in(function, scf.ForOp):
             if loop.body in bodies and trips_are_independent(indices, loop):
                 loop.attributes[asc.INDEPENDENT_ATTR] = UnitAttr()
         return False

@@ -8,6 +8,7 @@ from xdsl.ir import Operation, OpResult, SSAValue
 from xdsl.traits import IsTerminator, Pure
 
 from ..analysis.indices import Indices, integer_constant, is_integer
+from ..analysis.structure import all_ops
 from ..dialects import asc, ascv
 from .emitter import Emitter
 
@@ -42,7 +43,7 @@ def tidy(function: func.FuncOp) -> None:
     indices = Indices(function)
     emitter = Emitter(indices, share=True)
     is_foldable = cache(partial(_is_foldable, indices))
-    for op in list(function.body.walk()):
+    for op in all_ops(function)[1:]:
         # The arithmetic in a linalg body is yet to become vector instructions.
         is_lanewise = (parent := op.parent_op()) is not None and parent.name.startswith("linalg.")
         if is_lanewise or (len(op.results) == 1 and is_foldable(op.results[0])):
@@ -51,7 +52,7 @@ def tidy(function: func.FuncOp) -> None:
             if integer_constant(operand) is None and is_foldable(operand):
                 expr = indices.expr(operand)
                 op.operands[position] = emitter.integer(expr, operand.type, op, operand.name_hint)
-    for op in list(function.body.walk(reverse=True)):
+    for op in reversed(all_ops(function)):
         if _is_dead(op):
             op.detach()
             op.erase()

@@ -21,6 +21,7 @@ from xdsl.ir import Operation, SSAValue
 
 from ..analysis.formulas import PREVIOUS, READ, Access, Formula, in_order, rewritten
 from ..analysis.nests import Fold, Nest, Output, splat_of, try_read_nest
+from ..analysis.structure import ops_in
 from ..analysis.subscripts import identity
 from ..dialects.stock import element_of
 from .base import FunctionPass
@@ -230,7 +231,7 @@ class ExpandMathPass(FunctionPass):
 
     def rewrite(self, function: func.FuncOp) -> bool:
         saturate_scalars(function)
-        shapes, generics = Shapes(), [op for op in function.walk() if isinstance(op, GenericOp)]
+        shapes, generics = Shapes(), ops_in(function, GenericOp)
         changes = [_expand(shapes, nest) for nest in map(try_read_nest, generics) if nest]
         if any(changes):
             drop_dead_tensors(function)

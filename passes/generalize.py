@@ -20,7 +20,7 @@ from xdsl.passes import ModulePass
 from xdsl.rewriter import Rewriter
 from xdsl.traits import SymbolTable
 
-from ..analysis.structure import functions_in, terminator_of
+from ..analysis.structure import all_ops, functions_in, terminator_of
 from ..dialects.diagnostics import remark
 from ..dialects.linalg_axes import AxesOperation, SoftmaxOp, without
 from ..dialects.linalg_bodies import append, body_for, converted
@@ -50,7 +50,7 @@ def _callee(op: Operation) -> func.FuncOp | None:
 
 def _inline_calls(function: func.FuncOp, inlined: set[func.FuncOp], open_: list[Operation]) -> None:
     """Inline the calls that compute on arrays or stand in a `linalg` body, but no recursion."""
-    for call in list(function.walk()):
+    for call in all_ops(function):
         if (callee := _callee(call)) is None or callee in (function, *open_):
             continue
         _inline_calls(callee, inlined, [function, *open_])
@@ -216,6 +216,6 @@ class GeneralizePass(ModulePass):
                 for each in found:
                     _generalize(each)
                 tensorize(function)
-                for each in list(function.walk()):
+                for each in all_ops(function):
                     if isinstance(each, GenericOp) and each.results:
                         lookups_to_operands(each)

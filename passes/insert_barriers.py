@@ -16,7 +16,14 @@ from ..analysis.footprints import Footprints
 from ..analysis.indices import Indices
 from ..analysis.registers import feeding_loads
 from ..analysis.sets import Bounds, Set, difference, union
-from ..analysis.structure import Loop, accesses_in, blocks_of, terminator_of, vector_functions_in
+from ..analysis.structure import (
+    Loop,
+    accesses_in,
+    all_ops,
+    blocks_of,
+    terminator_of,
+    vector_functions_in,
+)
 from ..dialects import asc, ascv
 from .base import RegisterPass
 from .emitter import insert_before
@@ -77,7 +84,7 @@ class _Orderer:
 
     def __init__(self, footprints: Footprints, vf: asc.VectorFunctionOp, kind: tuple[str, str]):
         self.footprints, self.kind = footprints, kind
-        self.order = {op: position for position, op in enumerate(vf.walk())}
+        self.order = {op: position for position, op in enumerate(all_ops(vf))}
         self.feeding_loads = cache(feeding_loads)
         accesses = accesses_in(vf)
         earlier, later = ({op.buffer for op in accesses if self._is(op, role)} for role in kind)

@@ -24,7 +24,7 @@ from ..analysis.expr import Expr
 from ..analysis.flag_lint import broken_flags
 from ..analysis.indices import Indices
 from ..analysis.lifetimes import loops_around
-from ..analysis.structure import is_called, ops_after
+from ..analysis.structure import all_ops, is_called, ops_after, ops_in
 from ..analysis.task_graph import VECTOR_UNIT, Sync, TaskGraph, joins_cores, scopes_of, unit_of
 from ..dialects import asc
 from ..dialects.diagnostics import kernel_error, remark
@@ -123,13 +123,13 @@ class InsertSyncPass(FunctionPass):
         for graph, syncs in plans:
             ids |= _insert(graph, syncs, placeholder)
         emitter = Emitter(indices, share=True)
-        slots = {op.slot for op in function.walk() if isinstance(op, asc.AllocOp)}
-        for op in list(function.walk()) if ids else ():
+        slots = {op.slot for op in ops_in(function, asc.AllocOp)}
+        for op in all_ops(function) if ids else ():
             if op in ids:
                 op.operands = [emitter.index(ids[op], op, "id")]
             elif op.results and op.results[0] in slots:
                 emitter.offer(op.results[0])
-        for op in [op for op in function.walk() if isinstance(op, asc.ProductOperation)]:
+        for op in ops_in(function, asc.ProductOperation):
             _fence_small_products(Emitter(indices), op)
         for op in function.walk():
             op.attributes.pop(asc.POOLED_ATTR, None)

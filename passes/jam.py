@@ -19,6 +19,7 @@ from ..analysis.structure import (
     counter_of,
     enclosing_vector_loops,
     is_defined_in,
+    ops_in,
     reductions_of,
     terminator_of,
 )
@@ -46,7 +47,7 @@ _COMBINERS: dict[str, type[ascv.BinaryOperation]] = {
 
 def reorderable_reductions(footprints: Footprints, loop: Loop) -> list[Reduction]:
     """The loop's reductions, if its trips may run in any order with an accumulator each."""
-    if any(isinstance(op, asc.BarrierOp) for op in loop.walk()):
+    if ops_in(loop, asc.BarrierOp):
         raise DeclinedError("a barrier orders its trips")
     reductions: list[Reduction] = []
     for carried, reduction in zip(carried_by(loop), reductions_of(loop), strict=True):

@@ -19,7 +19,7 @@ from ..analysis.footprints import Footprints
 from ..analysis.indices import Indices, varies_in
 from ..analysis.lifetimes import escapes, loops_around
 from ..analysis.sets import NOTHING, TooComplexError, operation_budget
-from ..analysis.structure import counter_of
+from ..analysis.structure import counter_of, ops_in
 from ..dialects import asc
 from ..dialects.diagnostics import remark
 from ..dialects.memory import GLOBAL_MEMORY, WORKSPACE, name_of, space_of
@@ -86,7 +86,7 @@ class _Rotator:
                 continue
             if not isinstance(loop, scf.ForOp):
                 reason = f"{loop.name} has no counter to choose a slot by"
-            elif any(isinstance(op, asc.SignalOperation) for op in loop.walk()):
+            elif ops_in(loop, asc.SignalOperation):
                 reason = "the loop has its flags already"
             elif loop.is_ancestor(alloc) or (
                 self._footprints.is_tracked(buffer) and not _carries(self._footprints, buffer, loop)

@@ -22,7 +22,7 @@ from ..analysis.formulas import CONSTANT, READ, SCALAR, Formula, in_order
 from ..analysis.indices import Indices, integer_constant
 from ..analysis.nests import Nest, Output, try_read_nest
 from ..analysis.ranges import ANYTHING, FOLLOWED, ZERO, Range, formula_range, scalar_range
-from ..analysis.structure import blocks_of
+from ..analysis.structure import all_ops, blocks_of
 from ..analysis.subscripts import Subscript
 from ..dialects import asc
 from ..dialects.diagnostics import Position, remark
@@ -206,7 +206,7 @@ class PadTailPass(RegisterPass):
 
     def rewrite(self, function: func.FuncOp) -> bool:
         changed = False
-        for block in [block for op in function.walk() for block in blocks_of(op)]:
+        for block in [block for op in all_ops(function) for block in blocks_of(op)]:
             # Only a buffer whose layout is open can be packed, which is what the padding is for.
             stored = (
                 o.init for op in block.ops if (nest := try_read_nest(op)) for o in nest.outputs

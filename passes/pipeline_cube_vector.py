@@ -29,6 +29,7 @@ from ..analysis.structure import (
     function_around,
     is_defined_in,
     ops_after,
+    ops_in,
     terminator_of,
 )
 from ..dialects import asc, ascm, ascv
@@ -283,12 +284,10 @@ class PipelineCubeVectorPass(FunctionPass):
 
     def rewrite(self, function: func.FuncOp) -> bool:
         changed, indices = False, Indices(function)
-        for loop in (
-            [op for op in function.walk() if isinstance(op, scf.ForOp)] if self.depth else ()
-        ):
+        for loop in ops_in(function, scf.ForOp) if self.depth else ():
             if not asc.is_on_cube(loop) or len(stages := stages_of(loop)) < 2:
                 continue
-            inner = (op for op in loop.walk() if isinstance(op, scf.ForOp) and op is not loop)
+            inner = (op for op in ops_in(loop, scf.ForOp) if op is not loop)
             if any(len(stages_of(op)) > 1 for op in inner) or indices.at_most(
                 indices.trips(loop), 1, loop
             ):

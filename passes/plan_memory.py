@@ -14,6 +14,7 @@ from xdsl.dialects import func
 from ..analysis.buffers import Placement, place_buffers
 from ..analysis.memory_plan import MemoryPlanner
 from ..analysis.overflows import overflows
+from ..analysis.structure import ops_in
 from ..dialects import asc
 from ..dialects.diagnostics import kernel_error
 from ..targets.chips import MX_ADDRESS_RATIO
@@ -24,7 +25,7 @@ from .emitter import move_before
 def _with_scales_tied(function: func.FuncOp, placements: Sequence[Placement]) -> list[Placement]:
     """The cube finds the scales of a factor by that factor's address."""
     places = {each.buffer: each for each in placements}
-    for op in (op for op in function.walk() if isinstance(op, asc.ProductOperation)):
+    for op in ops_in(function, asc.ProductOperation):
         for factor, scales in zip(op.buffers[:2], op.buffers[3:], strict=False):
             data, own = places[factor], places[scales]
             apart_bytes = (data.apart_bytes or data.slot_bytes) // MX_ADDRESS_RATIO

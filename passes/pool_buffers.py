@@ -23,7 +23,7 @@ from ..analysis.conflicts import uses_of
 from ..analysis.expr import ZERO, Expr
 from ..analysis.indices import Indices
 from ..analysis.lifetimes import Lifetime, lifetimes
-from ..analysis.structure import ancestors, ops_after
+from ..analysis.structure import ancestors, ops_after, ops_in
 from ..dialects import asc
 from ..dialects.diagnostics import remark
 from .base import DeclinedError, FunctionPass
@@ -156,7 +156,7 @@ def _seats(
     """Raises `DeclinedError`."""
     lives = lifetimes(launch)
     buffers = sorted(map(_staging, own), key=lambda each: lives[each.alloc.buffer].start)
-    flags = (op for op in launch.walk() if isinstance(op, asc.FlagOperation))
+    flags = ops_in(launch, asc.FlagOperation)
     if any({*op.pipes} == {*buffers[0].pipes} for op in flags):
         raise DeclinedError("the launch has flags between its pipes already")
     if seats := min(_seatings(buffers, ids, room_bytes, lives), key=_stalls, default=None):
@@ -169,7 +169,7 @@ class PoolBuffersPass(FunctionPass):
     name = "asc-pool-buffers"
 
     def rewrite(self, function: func.FuncOp) -> bool:
-        launches = [op for op in function.walk() if isinstance(op, asc.LaunchOp) and op.cube]
+        launches = [op for op in ops_in(function, asc.LaunchOp) if op.cube]
         chip, placements = asc.chip_of(function), place_buffers(function) if launches else []
         plans: list[tuple[asc.LaunchOp, list[_Seat], int]] = []
         for launch, (space, (share, shares)) in product(launches, _SHARES_OF_IDS.items()):

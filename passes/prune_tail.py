@@ -28,6 +28,7 @@ from ..analysis.sets import (
 from ..analysis.structure import (
     Loop,
     accesses_in,
+    all_ops,
     blocks_of,
     body_ops,
     columns_per_trip,
@@ -36,6 +37,7 @@ from ..analysis.structure import (
     enclosing_vector_loops,
     is_defined_in,
     loops_in,
+    ops_in,
     reductions_of,
     terminator_of,
     vector_functions_in,
@@ -70,7 +72,7 @@ def _passed_over(function: func.FuncOp) -> set[Operation]:
 
     The loops of such a kernel are exact, but for those that `asc-pad-tail` has padded.
     """
-    if not any(isinstance(op, asc.VectorCoresOp) for op in function.walk()):
+    if not ops_in(function, asc.VectorCoresOp):
         return set()
     indices, ops, seen = Indices(function), set[Operation](), set[SSAValue]()
     for vf in vector_functions_in(function):
@@ -79,7 +81,7 @@ def _passed_over(function: func.FuncOp) -> set[Operation]:
             seen.update(op.buffer for op in accesses_in(vf))
         else:
             ops.add(vf)
-    copies = (op for op in function.walk() if isinstance(op, asc.CopyOp))
+    copies = ops_in(function, asc.CopyOp)
     return ops | {op for op in copies if seen.isdisjoint(op.operands)}
 
 
@@ -111,6 +113,8 @@ class _Pruner:
         self.tails = Tails(self.footprints)
         self.filled: set[SSAValue] = set()
         """The buffers whose padding has let a loop shrink."""
+        self._unvisited = {*vector_functions_in(function)}.difference(self.footprints.opaque)
+        """Once these are pruned, it no longer matters what is live."""
 
     def prune_function(self) -> bool:
         function = self.indices.function
@@ -128,11 +132,12 @@ class _Pruner:
         self._prune_ops(block.last_op, None, live)
 
     def _prune_ops(self, op: Operation | None, stop: Operation | None, live: Cells) -> None:
-        while op is not None and op is not stop:
+        while op is not None and op is not stop and self._unvisited:
             if op in self.footprints.opaque:
                 self.footprints.of(op).carry_back(live)
             elif isinstance(op, asc.VectorFunctionOp):
                 self.prune_block(op.body.block, live)
+                self._unvisited.discard(op)
             elif isinstance(op, asc.DataCopyOp) and self.footprints.is_tracked(op.destination):
                 sources = self.footprints.sources_of(op, live.get(op.destination, NOTHING))
                 add_cells(live, {op.source: sources})
@@ -149,6 +154,8 @@ class _Pruner:
         read: Cells = {}
         for body in blocks_of(op):
             self.prune_block(body, inside := self._live_after_body(op, live))
+            if not self._unvisited:
+                return
             add_cells(read, self.footprints.over_all_runs(inside, op))
         # The walk knows which of a copy's reads matter, and the op's summary does not.
         effects = self.footprints.of(op)
@@ -341,7 +348,7 @@ class PruneTailPass(RegisterPass):
     def rewrite(self, function: func.FuncOp) -> bool:
         if not vector_functions_in(function) or _has_no_padding(function):
             return False
-        original, size = function.body.clone(), sum(1 for _ in function.walk())
+        original, size = function.body.clone(), len(all_ops(function))
         try:
             with operation_budget(_BASE_BUDGET + _BUDGET_PER_OP * size):
                 return _Pruner(function, self.granule).prune_function()

@@ -15,7 +15,7 @@ from xdsl.dialects import func
 from xdsl.ir import Attribute, Operation
 
 from ..analysis.registers import Pressure
-from ..analysis.structure import ancestors, vector_functions_in
+from ..analysis.structure import all_ops, ancestors, vector_functions_in
 from ..dialects import asc, ascv
 from .base import RegisterPass
 from .emitter import clone_before
@@ -32,7 +32,7 @@ def _is_remakable(op: Operation, kind: type[Attribute]) -> bool:
 def _relieve(vf: asc.VectorFunctionOp, kind: type[Attribute], limit: int) -> bool:
     """Remake one value that is live where most are: the one that takes the fewest new ops."""
     pressure = Pressure(vf, kind)
-    order = {op: position for position, op in enumerate(vf.walk())}
+    order = {op: position for position, op in enumerate(all_ops(vf))}
     for peak in sorted(
         (op for op, live in pressure.live_at.items() if live > limit), key=order.__getitem__
     ):

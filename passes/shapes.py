@@ -18,7 +18,7 @@ from xdsl.ir import Attribute, Block, BlockArgument, Operation, OpResult, SSAVal
 from xdsl.utils.disjoint_set import DisjointSet
 
 from ..analysis.indices import integer_constant
-from ..analysis.structure import terminator_of
+from ..analysis.structure import ops_in, terminator_of
 from ..dialects import asc
 from ..dialects.linalg_named import ContractionOperation
 from ..dialects.linalg_structure import structure_of
@@ -203,7 +203,7 @@ class Shapes:
 
     def resolve_dims(self, function: func.FuncOp) -> None:
         """Leave one `dim` op for each extent that only an argument can tell."""
-        for op in [op for op in function.walk() if isinstance(op, tensor.DimOp | memref.DimOp)]:
+        for op in ops_in(function, tensor.DimOp, memref.DimOp):
             axis = integer_constant(op.index)
             is_ranked = hasattr(op.source.type, "shape")
             if is_ranked and axis is not None and 0 <= axis < len(shape_of(op.source)):

@@ -30,6 +30,7 @@ from ..analysis.structure import (
     counter_of,
     defining_block,
     is_defined_in,
+    ops_in,
     terminator_of,
 )
 from ..dialects import asc
@@ -72,7 +73,7 @@ def _may_split(dealing: Dealing, loop: scf.ForOp) -> bool:
 
 def _check(dealing: Dealing, loops: Sequence[scf.ForOp]) -> None:
     launch, rounds = dealing.launch, dealing.body.parent_op()
-    if any(isinstance(op, asc.SignalOperation | func.CallOp) for op in launch.walk()):
+    if ops_in(launch, asc.SignalOperation, func.CallOp):
         raise DeclinedError("it has its flags already, or holds a call")
     for op in launch.body.ops if rounds is not launch else ():
         if isinstance(op, asc.AllocOp):
@@ -262,7 +263,7 @@ class ShareBlocksPass(FunctionPass):
 
     def rewrite(self, function: func.FuncOp) -> bool:
         changed, chip = False, asc.chip_of(function)
-        for launch in [op for op in function.walk() if isinstance(op, asc.LaunchOp)]:
+        for launch in ops_in(function, asc.LaunchOp):
             indices, most = Indices(function), chip.cube_cores if launch.cube else chip.vector_cores
             cores = min(self.cores or most, most)
             try:

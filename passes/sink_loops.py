@@ -21,7 +21,7 @@ from ..analysis.facts import limits_of
 from ..analysis.indices import Indices
 from ..analysis.intervals import ANY, Interval, interval_of
 from ..analysis.stages import is_recomputable
-from ..analysis.structure import ancestors, body_ops, carried_by, terminator_of
+from ..analysis.structure import ancestors, body_ops, carried_by, ops_in, terminator_of
 from ..dialects import asc
 from ..dialects.diagnostics import remark
 from .base import DeclinedError, FunctionPass, check_range
@@ -75,7 +75,7 @@ def _remark_on_idle_cores(function: func.FuncOp, cores: int) -> None:
     """A loop is judged by its launches on the cube cores, if it has any."""
     chip, indices = asc.chip_of(function), Indices(function)
     by_loop: dict[scf.ForOp, list[asc.LaunchOp]] = {}
-    for launch in (op for op in function.walk() if isinstance(op, asc.LaunchOp)):
+    for launch in ops_in(function, asc.LaunchOp):
         if loops := [op for op in ancestors(launch) if isinstance(op, scf.ForOp)]:
             by_loop.setdefault(loops[-1], []).append(launch)
     for loop, launches in by_loop.items():
@@ -146,9 +146,9 @@ class SinkLoopsPass(FunctionPass):
 
     def rewrite(self, function: func.FuncOp) -> bool:
         changed, refused = False, set[Operation | None]()
-        for launch in [op for op in function.walk() if isinstance(op, asc.LaunchOp)]:
+        for launch in ops_in(function, asc.LaunchOp):
             try:
-                if any(isinstance(op, asc.SignalOperation) for op in launch.walk()):
+                if ops_in(launch, asc.SignalOperation):
                     continue
                 if loops := _nest_around(launch):
                     _sink(function, loops, launch, self.cores)

@@ -18,7 +18,7 @@ from xdsl.ir import Operation
 from ..analysis.expr import ONE, ZERO, Expr, call, ceil_div
 from ..analysis.indices import Indices
 from ..analysis.masks import Mask, Window, masks_in
-from ..analysis.structure import counter_of
+from ..analysis.structure import counter_of, ops_in
 from ..dialects import asc
 from ..dialects.diagnostics import Position, remark
 from .base import DeclinedError, FunctionPass
@@ -72,7 +72,7 @@ class SkipMaskedPass(FunctionPass):
         narrowed, used = list[scf.ForOp](), set[Operation]()
         declined: dict[Operation, tuple[scf.ForOp, DeclinedError]] = {}
         indices = Indices(function)
-        for loop in [op for op in function.walk() if isinstance(op, scf.ForOp)][::-1]:
+        for loop in ops_in(function, scf.ForOp)[::-1]:
             if any(inner.parent_op() is loop for inner in narrowed):
                 continue
             by_window: dict[Window, list[Mask]] = {}

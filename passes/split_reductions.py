@@ -17,6 +17,7 @@ from xdsl.dialects.linalg.ops import GenericOp
 
 from ..analysis.formulas import READ, Access
 from ..analysis.nests import Nest, Output, covers, try_read_nest
+from ..analysis.structure import ops_in
 from ..analysis.subscripts import Subscript, digits_in, identity
 from ..dialects.diagnostics import remark
 from ..targets.chips import REGISTER_BYTES
@@ -93,7 +94,7 @@ class SplitReductionsPass(FunctionPass):
 
     def rewrite(self, function: func.FuncOp) -> bool:
         shapes = Shapes()
-        generics = [op for op in function.walk() if isinstance(op, GenericOp) and op.results]
+        generics = [op for op in ops_in(function, GenericOp) if op.results]
         for nest in filter(None, map(try_read_nest, generics)):
             reductions = [each for each in nest.outputs if nest.reduced_by(each)]
             kinds = [nest.reduced_by(each) for each in reductions]

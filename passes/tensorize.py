@@ -16,7 +16,7 @@ from xdsl.rewriter import InsertPoint, Rewriter
 from xdsl.traits import SymbolTable
 
 from ..analysis.indices import integer_constant
-from ..analysis.structure import blocks_of
+from ..analysis.structure import all_ops, blocks_of
 from ..dialects import asc
 from ..dialects.linalg_structure import is_permutation
 from ..dialects.memory import GLOBAL_MEMORY, function_of, is_buffer, space_of
@@ -238,10 +238,10 @@ def _share_extents(block: Block, known: dict[Hashable, SSAValue]) -> None:
 
 
 def tensorize(function: func.FuncOp) -> None:
-    for block in [block for op in function.walk() for block in blocks_of(op)]:
+    for block in [block for op in all_ops(function) for block in blocks_of(op)]:
         for run in _runs(block):
             _convert(run)
-    for op in list(function.walk()):
+    for op in all_ops(function):
         _cut_false_dependences(op)
     _share_extents(function.body.block, {})
     for op in list(function.body.walk(reverse=True, region_first=True)):

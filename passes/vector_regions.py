@@ -2,6 +2,7 @@
 
 from xdsl.ir import Operation
 
+from ..analysis.structure import ops_in
 from ..dialects import asc
 
 
@@ -14,7 +15,7 @@ def join_vector_regions(root: Operation) -> None:
 
     Other regions stay apart: at the logical level, each is complete on both cores before the next.
     """
-    for first in [op for op in root.walk() if isinstance(op, asc.VectorCoresOp)]:
+    for first in ops_in(root, asc.VectorCoresOp):
         second = first.next_op
         if not isinstance(second, asc.VectorCoresOp):
             continue

@@ -71,7 +71,7 @@ class LaunchOp(IRDLOperation):
 
     @property
     def is_mixed(self) -> bool:
-        return any(isinstance(op, VectorCoresOp) for op in self.body.walk())
+        return bool(self.cube) and any(type(op) is VectorCoresOp for op in self.body.walk())
 
     @classmethod
     def parse(cls, parser: Parser) -> Self:
