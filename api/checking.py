@@ -22,8 +22,8 @@ from ..dialects.stock import is_tensor
 from ..frontend.mlir import entry_function, new_context
 from ..interpreter.arguments import shape_text
 from ..interpreter.engine import Engine, Execution
-from ..interpreter.native.choice import EngineName
 from ..interpreter.numerics import Array, DType, float_info, is_float
+from ..interpreter.plans import EngineName
 from ..interpreter.tensors import TooLargeError
 from .bounding import Bounder
 from .check_reports import Blame, Case, CheckReport, mismatch
@@ -64,10 +64,15 @@ class _Tally:
 class _CaseRunner:
     checker: "Checker"
     module: ModuleOp
+    count: int
+    workers: Workers
 
     @cached_property
     def engine(self) -> Engine:
-        return self.checker.engine_for(self.module)
+        engine = self.checker.engine_for(self.module)
+        engine.expected_runs = self.count // self.workers.jobs
+        engine.spread = self.workers.for_cores(self.module) if self.count == 1 else None
+        return engine
 
     def __call__(self, params: Params) -> tuple[Case, _Tally]:
         return self.checker.case(self.engine, params, tally := _Tally()), tally
@@ -135,7 +140,8 @@ class Checker:
         progress: Progress = iter,
     ) -> Generator[Case]:
         sweep = list(sweep)
-        with closing(workers.map(_CaseRunner(self, module), sweep, module)) as results:
+        runner = _CaseRunner(self, module, len(sweep), workers)
+        with closing(workers.map(runner, sweep, module)) as results:
             for _, (case, tally) in zip(progress(sweep), results, strict=True):
                 self._add(tally)
                 yield case
@@ -327,6 +333,7 @@ def check(
     The reference is `oracle`, by default the `.py` file beside the source. Without one, or with
     `oracle=False`, it is the uncompiled source. An extent in `shapes` may name a swept parameter.
     The cases are spread over `jobs` processes, or over the Dask cluster of `scheduler`.
+    If there is one case, the processes share its cores.
     """
     cases, workers = sweep_cases(sweep or {}), Workers(jobs, scheduler)
     pipeline, function = parse_passes(passes), load_entry(source, entry)

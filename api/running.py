@@ -9,10 +9,11 @@ import numpy as np
 from ..dialects.diagnostics import Diagnostic
 from ..frontend.mlir import entry_function
 from ..interpreter.engine import Engine, Statistics
-from ..interpreter.native.choice import EngineName
 from ..interpreter.numerics import Array, is_native
+from ..interpreter.plans import EngineName
 from ..interpreter.values import UNWRITTEN
 from .compiling import Passes, Source, load_entry, module_around, parse_passes, run_passes
+from .workers import Workers
 
 
 @dataclass(frozen=True)
@@ -38,11 +39,15 @@ def run(
     entry: str | None = None,
     sanitize: bool = True,
     engine: EngineName = "auto",
+    jobs: int = 1,
 ) -> RunResult:
+    """The cores of a long launch are spread over `jobs` processes."""
+    workers = Workers(jobs)
     # Before the passes, since inlining makes a callee look like an entry too.
     function = load_entry(source, entry)
     compiled = run_passes(module_around(function), parse_passes(passes))
     runner = Engine(entry_function(compiled.module, function.sym_name.data), sanitize, engine)
+    runner.spread = workers.for_cores(compiled.module)
     execution = runner.run(arguments or {}, shapes)
     outputs = {
         name: output.values if is_native(output.values.dtype) else output.values.astype(np.float32)
@@ -61,7 +66,8 @@ def run(
             f"nothing wrote {count:,} elements of {name}",
         )
         for name, output in execution.outputs.items()
-        if not output.is_scratch and (count := np.count_nonzero(output.poison == UNWRITTEN))
+        if not (output.is_scratch or output.is_clean)
+        and (count := np.count_nonzero(output.poison == UNWRITTEN))
     ]
     findings = execution.findings()
     remarks = compiled.remarks + ([] if findings else notes)

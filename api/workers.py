@@ -6,6 +6,7 @@ import signal
 from collections.abc import Callable, Generator, Hashable, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
+from functools import partial
 from multiprocessing.connection import Connection, wait
 from multiprocessing.process import BaseProcess
 from threading import Thread
@@ -15,6 +16,7 @@ from typing import Any, Protocol, TypeVar
 from xdsl.dialects.builtin import ModuleOp
 
 from ..dialects.diagnostics import InputError
+from ..interpreter.plans import Spread
 from .replies import Replies, WorkerError
 
 Item = TypeVar("Item")
@@ -159,6 +161,11 @@ class Workers:
         if self.scheduler is not None:
             return _cluster().pool(self.scheduler, work, replies)
         return _forked(min(self.jobs, most), work, replies)
+
+    def for_cores(self, module: ModuleOp) -> Spread | None:
+        """They share memory until they write, so only local processes will do."""
+        is_local = self.scheduler is None and not self.is_alone
+        return Spread(self.jobs, partial(self.map, module=module)) if is_local else None
 
     def map(
         self, work: Callable[[Item], Result], items: Sequence[Item], module: ModuleOp

@@ -52,6 +52,7 @@ def run(options: argparse.Namespace) -> bool:
         entry=options.entry,
         sanitize=not options.no_sanitize,
         engine=options.engine or "auto",
+        jobs=options.jobs,
     )
     render.print_diagnostics([*result.remarks, *result.findings])
     if result.ok and options.output is not None:

@@ -106,6 +106,7 @@ def _parser() -> argparse.ArgumentParser:
         checks.add_argument("--no-check", action="store_true", help="only time the pipelines")
     tune.add_argument("--budget", type=int, metavar="N", help="kernels to time (default: 16 to 50)")
     tune.add_argument("--seconds", type=float, metavar="S", help="end the search after this long")
+    run.add_argument("--jobs", type=int, default=1, metavar="N", help="processes (default: 1)")
     for sub in (check, compare, tune):
         where, jobs = sub.add_mutually_exclusive_group(), "CPUs, up to 8" if sub is tune else 1
         where.add_argument("--jobs", type=int, metavar="N", help=f"processes (default: {jobs})")

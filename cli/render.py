@@ -134,14 +134,14 @@ def _statistics_lines(statistics: Sequence[Statistics]) -> list[str]:
 
 
 def print_engines(statistics: Sequence[Statistics]) -> None:
-    """A remark on each vector function that was called."""
-    for vf in dict.fromkeys(vf for each in statistics for vf in each.engines):
-        uses = [each.engines[vf] for each in statistics if vf in each.engines]
+    """A remark on each launch that ran, or on the function if it has none."""
+    for op in dict.fromkeys(op for each in statistics for op in each.engines):
+        uses = [each.engines[op] for each in statistics if op in each.engines]
         ways = ("native", "replayed", "reference")
         text = ", ".join(f"{sum(getattr(use, way) for use in uses):,} {way}" for way in ways)
         if gap := next((use.not_covered for use in uses if use.not_covered), None):
             text += f"; the native engine does not cover {gap}"
-        print_diagnostics([Diagnostic.at(vf, "remark", "engine", f"calls: {text}")])
+        print_diagnostics([Diagnostic.at(op, "remark", "engine", f"calls: {text}")])
 
 
 def against_text(report: CheckReport) -> str:

@@ -20,7 +20,6 @@ from .machine import Machine
 from .memory import MAX_BUFFER_BYTES, Buffer, Memory, StagingMemory, axis_offsets
 from .numerics import Array
 from .scalar_semantics import required_dtype
-from .values import UNWRITTEN
 
 _ADDRESS_SPACE_BYTES = 2**62
 _MOST_KEPT_BYTES = 2**20
@@ -126,7 +125,7 @@ class BufferMaker:
             if self._placement is not None or isinstance(memory, StagingMemory):
                 each.clear()
             elif not each.is_filled_by(contents):  # The memory is fresh, and so has no writers.
-                memory.poison[:size_bytes] = UNWRITTEN
+                memory.make_unwritten(each.window)
         if contents is not None:
             buffer.assign(contents)
         return copies[0]

@@ -11,12 +11,8 @@ from xdsl.ir import Operation
 from ..dialects import asc
 from ..dialects.layout import align_up
 from ..dialects.memory import GLOBAL_MEMORY
-from ..targets.chips import (
-    BLOCK_BYTES,
-    MAX_COPY_BURSTS,
-    MAX_COPY_FIELD_BLOCKS,
-    MAX_PADDED_COPY_BYTES,
-)
+from ..targets.chips import BLOCK_BYTES
+from .fields import field_ranges
 from .grids import Grid, Units, table_of
 from .machine import Machine
 from .memory import Buffer, Touch, as_bytes, gather
@@ -206,7 +202,7 @@ def _move_bursts(machine: Machine, op: Operation, source: _Bursts, destination: 
     )
     unit_bytes = gcd(BLOCK_BYTES, source.length_bytes, *sizes)
     read, written = source.units(unit_bytes), destination.units(unit_bytes)
-    machine.copy_bursts.append(source.bursts)
+    machine.count_copy(source.bursts)
     describe = partial(source.buffer.name_byte, read, unit_bytes)
     move(machine, op, (source.buffer, read), (destination.buffer, written), unit_bytes, describe)
 
@@ -216,19 +212,19 @@ def check_fields(
     op: asc.CopyInstruction,
     call: str,
     values: Sequence[int],
-    ranges: Sequence[tuple[int, int]],
 ) -> None:
+    ranges = field_ranges(op, machine.chip, values)
     for name, value, (least, most) in zip(op.FIELDS, values, ranges, strict=False):
         if not least <= value <= most:
             machine.fault(op, "field-range", f"{name} is {value}, and {call} takes {least}..{most}")
 
 
 def data_copy(op: asc.DataCopyOp) -> Instruction:
-    path, ranges = op.path, [(0, MAX_COPY_BURSTS), *[(0, MAX_COPY_FIELD_BLOCKS)] * 3]
+    path = op.path
 
     def copy(machine: Machine, source: Buffer, destination: Buffer, *values: Any) -> None:
         numbers = list(map(int, values))
-        check_fields(machine, op, "DataCopy", numbers[2:], ranges)
+        check_fields(machine, op, "DataCopy", numbers[2:])
         offsets, (bursts, length, *gaps) = numbers[:2], numbers[2:]
         if bursts == 0 or length == 0:
             return
@@ -276,12 +272,7 @@ def data_copy_pad(op: asc.DataCopyPadOp) -> Instruction:
         offsets, (bursts, length, *gaps, left, right) = numbers[:2], numbers[2:]
         gm, ub = (0, 1) if is_inward else (1, 0)
         width = (source, destination)[gm].dtype.itemsize
-        gap_ranges = [(0, MAX_COPY_FIELD_BLOCKS)] * 2
-        may_overlap = is_inward and machine.chip.copy_gaps_may_be_negative
-        gap_ranges[gm] = -length if may_overlap else 0, machine.chip.max_padded_copy_gap_bytes
-        pad_ranges = [(0, BLOCK_BYTES // width)] * 2
-        ranges = [(0, MAX_COPY_BURSTS), (0, MAX_PADDED_COPY_BYTES), *gap_ranges, *pad_ranges]
-        check_fields(machine, op, "DataCopyPad", numbers[2:], ranges)
+        check_fields(machine, op, "DataCopyPad", numbers[2:])
         if length % width:
             message = f"length is {length} B, and DataCopyPad takes whole {width}-byte elements"
             machine.fault(op, "field-range", message)

@@ -36,7 +36,7 @@ from .numerics import is_float, maximum
 from .values import UNWRITTEN, Register, joined
 from .vector_compute import Instruction
 
-_U16, _U32 = 2**16 - 1, 2**32 - 1
+_U32 = 2**32 - 1
 
 
 def _product(left: Register, right: Register, total: Register | None, product: Buffer) -> Register:
@@ -209,8 +209,7 @@ def _fixpipe(
     op: asc.FixpipeOp, machine: Machine, source: Buffer, target: Buffer, *values: Any
 ) -> None:
     offset, start, *fields = map(int, values)
-    ranges = [(0, machine.chip.cube.max_fixpipe_rows), (0, MAX_MMAD_EXTENT), (0, _U16), (1, _U32)]
-    check_fields(machine, op, "Fixpipe", fields, ranges)
+    check_fields(machine, op, "Fixpipe", fields)
     rows, columns, source_pitch, pitch = fields
     if not rows * columns:
         return

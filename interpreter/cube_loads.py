@@ -15,9 +15,6 @@ from ..targets.chips import (
     FRACTAL_BYTES,
     FRACTAL_ROWS,
     MAX_FILL_BLOCKS,
-    MAX_LOAD_REPEATS,
-    MAX_LOAD_STEP_FRACTALS,
-    MAX_NZ_ROWS,
 )
 from .copies import check_fields, move
 from .cube_access import check_apart, grid_units, padded, read_matrix, write_matrix
@@ -26,22 +23,12 @@ from .memory import Buffer
 from .numerics import Array
 from .values import Register
 
-_U16 = 2**16 - 1
-_LOAD_RANGES = [(0, _U16)] * 2 + [(0, MAX_LOAD_STEP_FRACTALS)] * 2 + [(0, _U16)] * 2
-_LINE_RANGES = [(0, MAX_LOAD_REPEATS), *[(0, _U16)] * 3]
-
 
 def _nd_to_nz(
     op: asc.NdToNzOp, machine: Machine, source: Buffer, target: Buffer, *values: Any
 ) -> None:
     offset, start, *fields = map(int, values)
-    ranges = [
-        (0, MAX_NZ_ROWS),
-        (0, _U16),
-        (1, machine.chip.cube.max_nd_pitch_elements),
-        (1, MAX_NZ_ROWS),
-    ]
-    check_fields(machine, op, "Nd2Nz", fields, ranges)
+    check_fields(machine, op, "Nd2Nz", fields)
     if element_of(op.source) == SCALE_TYPE:
         source, target = (replace(each, dtype=np.dtype(np.uint16)) for each in (source, target))
     (rows, columns, source_pitch, pitch), width = fields, source.dtype.itemsize
@@ -55,7 +42,7 @@ def _nd_to_nz(
     matrix = read_matrix(
         machine, op, source, grid_units(machine, op, source, offset, steps, width), width
     )
-    machine.copy_bursts.append(columns if op.transposed else rows)
+    machine.count_copy(columns if op.transposed else rows)
     whole = padded(matrix, (rows, blocks * BLOCK_BYTES // width), 0)
     write_matrix(machine, op, target, written, BLOCK_BYTES, whole)
 
@@ -64,7 +51,7 @@ def _load_data(
     op: asc.LoadDataOp, machine: Machine, source: Buffer, target: Buffer, *values: Any
 ) -> None:
     offset, start, *fields = map(int, values)
-    check_fields(machine, op, "LoadData", fields, _LOAD_RANGES)
+    check_fields(machine, op, "LoadData", fields)
     first_row, first_column, rows, columns, source_pitch, pitch = fields
     width = source.dtype.itemsize
     if op.transposed and (rows * width % 2 or columns * 2 % width):
@@ -90,7 +77,7 @@ def _load_data(
         move(machine, op, (source, read), (target, written), BLOCK_BYTES, describe)
 
 
-def _transposed_squares(width: int, lanes: Array) -> Array:
+def transposed_squares(width: int, lanes: Array) -> Array:
     """Each row holds the fractals of one square."""
     if width == 4:  # They lie side by side, so axis 1 is the high digit of the column.
         halves = lanes.reshape(-1, 2, FRACTAL_ROWS, FRACTAL_ROWS // 2)
@@ -105,7 +92,7 @@ def _load_line(
 ) -> None:
     offset, start, *fields = map(int, values)
     is_square = isinstance(op, asc.LoadSquaresOp)
-    check_fields(machine, op, "LoadData" + "WithTranspose" * is_square, fields, _LINE_RANGES)
+    check_fields(machine, op, "LoadData" + "WithTranspose" * is_square, fields)
     (repeats, stride, gap, inner_gap), fractals = [*fields, 0][:4], op.unit_fractals
     if not repeats:
         return
@@ -119,7 +106,7 @@ def _load_line(
         machine.fault(op, "overlap", "with these gaps, fractals land on each other in no order")
     if is_square or "transposed" in op.properties:
         squares = read_matrix(machine, op, source, read, BLOCK_BYTES)
-        turned = squares.moved(partial(_transposed_squares, source.dtype.itemsize))
+        turned = squares.moved(partial(transposed_squares, source.dtype.itemsize))
         write_matrix(machine, op, target, written, BLOCK_BYTES, turned)
     else:
         describe = partial(source.name_byte, read, BLOCK_BYTES)
@@ -130,7 +117,7 @@ def _load_scales(
     op: asc.LoadScalesOp, machine: Machine, source: Buffer, target: Buffer, *values: Any
 ) -> None:
     offset, start, *fields = map(int, values)
-    check_fields(machine, op, "LoadData", fields, _LOAD_RANGES)
+    check_fields(machine, op, "LoadData", fields)
     first_row, first_column, rows, columns, source_pitch, pitch = fields
     if not rows * columns:
         return

@@ -2,9 +2,9 @@
 
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cache, cached_property, partial
+from time import thread_time
 from typing import Any, get_args
 
 import numpy as np
@@ -19,16 +19,17 @@ from ..analysis.structure import enclosing_vector_loops, terminator_of, vector_f
 from ..dialects import asc, ascm, ascv
 from ..dialects.diagnostics import Diagnostic, InputError
 from ..dialects.memory import SCRATCH_ATTR, argument_attr, is_buffer, name_of, space_of
-from .arguments import Signature
+from .arguments import BufferArgument, Signature
 from .buffers import BufferMaker
 from .flags import check_flags_at_end
 from .hazards import Races
-from .machine import EngineUse, FaultError, Machine, UntracedError
-from .memory import StagingMemory
-from .native.choice import EngineName
+from .machine import FaultError, Machine, UntracedError
+from .memory import NOT_WRITTEN, StagingMemory
 from .native.jit import Processor
+from .native.policy import Policy
 from .numerics import Array
 from .outputs import Output, buffer_output, returned_output
+from .plans import EngineName, EngineUse, Place, Plan, ReplanError, Spread
 from .translate import Translator, check_assumption
 from .values import UNTRACED, UNWRITTEN
 
@@ -44,7 +45,7 @@ class Statistics:
     engines: Mapping[Operation, EngineUse] = field(
         default_factory=dict[Operation, EngineUse], compare=False
     )
-    """Which engine ran the calls of each vector function."""
+    """Which engine ran each launch, or the function if it has none."""
 
     @cached_property
     def executions(self) -> Counter[Operation]:
@@ -75,14 +76,14 @@ class Execution:
         software_loops: int,
     ):
         self._machine, self.outputs, self.faults = machine, outputs, faults
-        self.in_reference: Callable[[], Execution] | None = None
-        """Repeats the run without native code, if it had any."""
+        self.retraced: Callable[[Place | None], Execution] | None = None
+        """If native code ran: repeats the run with that core in the reference engine, or all."""
         self.statistics = Statistics(
             machine.block_runs,
             machine.bank_conflict_cycles,
             software_loops,
-            len(machine.copy_bursts),
-            sum(machine.copy_bursts),
+            machine.copy_calls,
+            machine.copy_bursts,
             machine.engine_uses,
         )
 
@@ -91,13 +92,24 @@ class Execution:
         output = self.outputs[name]
         if (buffer := output.buffer) is None or output.is_scratch:
             return not output.is_scratch
-        return bool(buffer.memory.writer[buffer.start_bytes :][: buffer.size_bytes].any())
+        return buffer.memory.is_written(buffer.window)
+
+    def _last_access(self, name: str, index: tuple[int, ...]) -> int:
+        if (buffer := self.outputs[name].buffer) is None:
+            return NOT_WRITTEN
+        unit = buffer.elements([slice(each, each + 1) for each in index]).item()
+        return buffer.memory.writer_at(unit * buffer.dtype.itemsize)
 
     def writer_of(self, name: str, index: tuple[int, ...]) -> Operation | None:
-        if (buffer := self.outputs[name].buffer) is None:
-            return None
-        first_byte = int(buffer.all_elements[index]) * buffer.dtype.itemsize
-        return self._machine.accesses[int(buffer.memory.writer[first_byte])]
+        return self._machine.accesses[self._last_access(name, index)]
+
+    def _origin(self, name: str, index: tuple[int, ...]) -> tuple[Machine, int]:
+        """The poison of an element, from a run that knows where it came from."""
+        run, writer = self, self._machine.native_core_of(self._last_access(name, index))
+        for place in dict.fromkeys((writer, None)):
+            if run.outputs[name].poison[index] == UNTRACED and self.retraced:
+                run = self.retraced(place)
+        return run._machine, int(run.outputs[name].poison[index])
 
     def findings(self, ignored: Mapping[str, Array] | None = None) -> list[Diagnostic]:
         """The fault that stopped the run, or each read whose poison reached a result.
@@ -106,20 +118,17 @@ class Execution:
         """
         found: dict[tuple[Operation, str], Diagnostic] = {}
         for name, output in self.outputs.items():
-            if output.is_scratch or not self._machine.sanitize or not output.poison.any():
+            if output.is_scratch or not self._machine.sanitize or output.is_clean:
                 continue
             tainted = output.undefined & (output.poison != UNWRITTEN)
             if ignored is not None and name in ignored:
                 tainted &= ~ignored[name]
             if tainted.any():
-                index = first_index(tainted)
-                if (poison := int(output.poison[index])) == UNTRACED and self.in_reference:
-                    return self.in_reference().findings(ignored)
-                origin = self._machine.origin(poison)
-                effect = f"that reaches {element_name(name, index)}"
-                found.setdefault(
-                    (origin.op, origin.rule), self._machine.poison_finding(poison, effect)
-                )
+                machine, poison = self._origin(name, index := first_index(tainted))
+                if poison in (0, UNWRITTEN) and self.retraced:  # Native code was too cautious.
+                    return self.retraced(None).findings(ignored)
+                origin, effect = machine.origin(poison), f"that reaches {element_name(name, index)}"
+                found.setdefault((origin.op, origin.rule), machine.poison_finding(poison, effect))
         return [*self.faults, *found.values()]
 
 
@@ -168,6 +177,10 @@ class Engine:
         self.function, self.sanitize, self.chip = function, sanitize, asc.chip_of(function)
         self.batch_trips = True
         """Whether trips may run together. The results are the same either way."""
+        self.expected_runs = 1
+        """In all, which tells whether compiling will pay."""
+        self.spread: Spread | None = None
+        """Processes for the cores of a long launch."""
         functions = _reachable(function)
         placements = _placements(functions)
         self._overflows = overflows(function, list(placements.values()))
@@ -184,8 +197,9 @@ class Engine:
         concurrent = asc.BurstCopyOperation | asc.LaunchOp | ascv.ByteAccessOperation
         concurrent |= ascm.Instruction
         has_pipes = any(isinstance(op, concurrent) for each in functions for op in each.walk())
-        translator = Translator(placements, sanitize and has_pipes, engine, processor)
+        translator = Translator(placements, sanitize and has_pipes, processor)
         self._callable = translator.callable_for(function)
+        self._policy = Policy(engine, list(translator.units.values()))
         self._makers = {
             name_of(argument): BufferMaker(argument, placements.get(argument), function)
             for argument in filter(is_buffer, function.args)
@@ -218,33 +232,44 @@ class Engine:
         """Arguments go by name or position. `shapes` sizes dynamic buffers with no array."""
         with np.errstate(all="ignore"):
             bound = self.signature.bind(arguments, shapes or {})
-        with suppress(UntracedError):
-            machine, execution = self._run_once(bound, None, may_go_native=True)
-            if not any(use.native for use in machine.engine_uses.values()):
-                return self._knowing_races(bound, machine, execution)
-            # Native code does not record its accesses one by one, as the words for a race need.
-            if not machine.hazards.found_races and all(f.rule != "race" for f in execution.faults):
-                execution.in_reference = cache(partial(self._in_reference, bound))
-                return execution
-        return self._in_reference(bound)
+        arrays = (x.contents for x in bound.values() if isinstance(x, BufferArgument))
+        input_bytes = sum(each.nbytes for each in arrays if each is not None)
+        plan = replace(self._policy.plan(input_bytes, self.expected_runs), spread=self.spread)
+        start_seconds = thread_time()
+        execution, plan = self._following(bound, plan)
+        self._policy.note(plan, thread_time() - start_seconds)
+        if any(use.native for use in execution.statistics.engines.values()):
+            execution.retraced = cache(partial(self._retraced, bound, plan))
+        return execution
 
-    def _in_reference(self, bound: Mapping[str, Any]) -> Execution:
-        return self._knowing_races(bound, *self._run_once(bound, None))
+    def _retraced(self, bound: Mapping[str, Any], plan: Plan, place: Place | None) -> Execution:
+        is_a_core = place is not None and self._policy.has_launches
+        plan = replace(plan, traced=place) if is_a_core else Plan()
+        return self._following(bound, plan)[0]
 
-    def _knowing_races(
-        self, bound: Mapping[str, Any], machine: Machine, first: Execution
-    ) -> Execution:
-        races = machine.hazards.found_races
-        return self._run_once(bound, races)[1] if races else first
+    def _following(self, bound: Mapping[str, Any], plan: Plan) -> tuple[Execution, Plan]:
+        """And the plan that it came to."""
+        while True:
+            try:
+                machine, execution = self._run_once(bound, plan, None)
+                if races := machine.hazards.found_races:
+                    execution = self._run_once(bound, replace(plan, deadline_seconds=None), races)[
+                        1
+                    ]
+                return execution, plan
+            except ReplanError as change:
+                plan = change.plan
+            except UntracedError:
+                plan = Plan()
 
     @np.errstate(all="ignore")
     def _run_once(
-        self, bound: Mapping[str, Any], races: Races | None, may_go_native: bool = False
+        self, bound: Mapping[str, Any], plan: Plan, races: Races | None
     ) -> tuple[Machine, Execution]:
         machine = Machine(
             self.chip, {} if self._overflows else self._used_bytes, self.sanitize, races
         )
-        machine.may_batch, machine.may_go_native = self.batch_trips, may_go_native
+        machine.may_batch, machine.plan = self.batch_trips, plan
         for space in machine.spaces.keys() - self._watched_spaces:
             machine.spaces[space] = StagingMemory(
                 len(machine.spaces[space].data), self._used_bytes[space]

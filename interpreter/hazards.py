@@ -11,6 +11,8 @@ from typing import TypeAlias
 import numpy as np
 from xdsl.ir import Operation
 
+from ..analysis.structure import accesses_in
+from ..dialects import asc, ascv
 from ..dialects.asc import BARRIER_KINDS
 from ..targets.chips import BLOCK_BYTES
 from .memory import Buffer, gather
@@ -20,6 +22,24 @@ Races: TypeAlias = dict[int, dict[int, list[tuple[int, int]]]]
 """For a load's access number, and a later store's: the (block, byte bits) that they share."""
 
 _WHOLE_BLOCK = 2**BLOCK_BYTES - 1
+
+
+def overtakeable_loads(vf: asc.VectorFunctionOp) -> set[Operation]:
+    """The byte loads after which a byte store to the same buffer may run."""
+    accesses = [op for op in accesses_in(vf) if isinstance(op, ascv.ByteAccessOperation)]
+
+    def statement(op: Operation) -> Operation:
+        while (parent := op.parent_op()) is not None and parent is not vf:
+            op = parent
+        return op
+
+    order = {op: position for position, op in enumerate(vf.body.block.ops)}
+    last_store = {op.buffer: order[statement(op)] for op in accesses if op.is_store}
+    return {
+        op
+        for op in accesses
+        if not op.is_store and order[statement(op)] <= last_store.get(op.buffer, -1)
+    }
 
 
 def _block_bits(units: Array, unit_bytes: int) -> list[tuple[int, int]]:

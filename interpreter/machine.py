@@ -2,10 +2,11 @@
 
 from bisect import bisect_right
 from collections import Counter
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from copy import copy
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
+from time import thread_time
 from typing import Any, NoReturn
 
 import numpy as np
@@ -17,10 +18,11 @@ from .cores import Core, Counters, Work
 from .hazards import Hazards, Races
 from .memory import Buffer, Memory, Touch
 from .numerics import Array
+from .plans import EngineUse, Place, Plan, ReplanError
 from .races import Histories
 from .values import POISON_DTYPE, UNTRACED
 
-_SECOND_UB = "second ub"
+SECOND_UB = "second ub"
 
 
 class FaultError(Exception):
@@ -77,18 +79,6 @@ class Batch:
     touches: list[Touch] = field(default_factory=list[Touch])
 
 
-@dataclass
-class EngineUse:
-    """The calls of one vector function."""
-
-    native: int = 0
-    replayed: int = 0
-    """Given up by native code, and run by the reference engine."""
-    reference: int = 0
-    not_covered: str | None = None
-    """What keeps it from being compiled, if that was tried."""
-
-
 def in_trips(counters: list[tuple[Operation, Any]], row: int = 0) -> str:
     named: list[str] = []
     for loop, values in counters:
@@ -116,7 +106,8 @@ class Machine:
         self.core = Core(chip.pipes)
         self.work: list[Work] = []
         """All that the pipes have run so far. It is numbered from 1."""
-        self.may_batch = self.may_go_native = True
+        self.may_batch, self.plan, self.native_calls = True, Plan(), 0
+        self._native_cores: list[tuple[range, Place]] = []
         self.engine_uses: dict[Operation, EngineUse] = {}
         self.hazards = Hazards(self.accesses, races or {})
         self.unfenced: Histories = {}
@@ -125,7 +116,7 @@ class Machine:
         """For each byte of a mask: its bits that are not poison, and the access that wrote them."""
         self.block_runs: Counter[Block] = Counter()
         self.bank_conflict_cycles = 0
-        self.copy_bursts: list[int] = []
+        self.copy_calls = self.copy_bursts = 0
         self.call_depth = 0
         self._origin_starts: list[int] = []
         self._origins: list[Callable[[int], Origin]] = []
@@ -134,6 +125,23 @@ class Machine:
     def number_access(self, op: Operation) -> int:
         self.accesses.append(op)
         return len(self.accesses) - 1
+
+    def number_core(self, place: Place, ops: Collection[Operation]) -> int:
+        """The first of the numbers under which native code stores, one for each op."""
+        first = len(self.accesses)
+        self.accesses += ops
+        self._native_cores.append((range(first, len(self.accesses)), place))
+        return first
+
+    def native_core_of(self, access: int) -> Place | None:
+        return next((place for numbers, place in self._native_cores if access in numbers), None)
+
+    def check_patience(self) -> None:
+        if (deadline := self.plan.deadline_seconds) is not None and thread_time() > deadline:
+            raise ReplanError(replace(self.plan, is_native=True, deadline_seconds=None))
+
+    def count_copy(self, bursts: int, calls: int = 1) -> None:
+        self.copy_calls, self.copy_bursts = self.copy_calls + calls, self.copy_bursts + bursts
 
     def commit(self, effect: Callable[[], None]) -> None:
         if self.batch is None:
@@ -150,13 +158,16 @@ class Machine:
         elif self.touches is not None:
             self.touches.append(touch)
 
+    def space(self, name: str) -> Memory:
+        if name == SECOND_UB and name not in self.spaces:
+            first = self.spaces["ub"]
+            self.spaces[name] = Memory(len(first.data), first.tracked_bytes - BLOCK_BYTES)
+        return self.spaces[name]
+
     def on_second_core(self, buffer: Buffer) -> Buffer:
         """The same place in the UB of a cube core's second vector core."""
-        if _SECOND_UB not in self.spaces:
-            first = self.spaces["ub"]
-            self.spaces[_SECOND_UB] = Memory(len(first.data), len(first.poison) - BLOCK_BYTES)
         twin = copy(buffer)
-        twin.memory = self.spaces[_SECOND_UB]
+        twin.memory = self.space(SECOND_UB)
         return twin
 
     def is_on_chip(self, buffer: Buffer) -> bool:

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property, reduce
 from math import prod
+from mmap import ACCESS_COPY, mmap
 from typing import NamedTuple
 
 import numpy as np
@@ -12,7 +13,7 @@ from ..dialects.layout import Layout, Mode
 from ..targets.chips import BLOCK_BYTES
 from .grids import Grid, Units, opaque, table_of
 from .numerics import Array, DType
-from .values import POISON_DTYPE, UNWRITTEN, if_any
+from .values import POISON_DTYPE, UNTRACED, UNWRITTEN, Mark, if_any
 
 MAX_BUFFER_BYTES = 256 * 2**20
 _PAGE_BYTES = 512
@@ -20,21 +21,85 @@ NOT_WRITTEN = 0
 """The writer of a byte that the kernel has not written. Accesses are numbered from 1."""
 
 
+def sparse_zeros(count: int, dtype: type[np.generic]) -> Array:
+    """Zeros that cost nothing until they are written, which `np.zeros` does not promise."""
+    pages = mmap(-1, max(count, 1) * np.dtype(dtype).itemsize, access=ACCESS_COPY)
+    return np.frombuffer(pages, dtype, count)
+
+
 class Memory:
     """A space of the chip, or one buffer off it. Each byte has its poison and its last writer.
 
-    Accesses name *units*: aligned groups of bytes, such as elements or blocks.
+    Accesses name *units*: aligned groups of bytes, such as elements or blocks. Until `poison` is
+    asked for, and again after `as_marks`, a mark of one byte stands for each poison.
     """
+
+    KEEPS_WRITERS = True
 
     def __init__(self, size_bytes: int, used_bytes: int | None = None):
         self.data = np.zeros(size_bytes, np.uint8)
         # Bytes past the last buffer are never written, and a read of them is poison anyway.
-        tracked_bytes = size_bytes if used_bytes is None else used_bytes + BLOCK_BYTES
-        self.poison = np.zeros(tracked_bytes, POISON_DTYPE)
-        self.writer = np.zeros(tracked_bytes, np.int32)
+        self.tracked_bytes = size_bytes if used_bytes is None else used_bytes + BLOCK_BYTES
+        self._byte_writers = np.zeros(self.tracked_bytes, np.int32)
+        self._block_writers = np.zeros(-(-self.tracked_bytes // BLOCK_BYTES), np.int32)
+        self._marks = self._flags = np.zeros(self.tracked_bytes, np.uint8)
+        """`_flags` is the marks or the poison, whichever counts. Both are 0 for a clean byte."""
+        self._traced: Array | None = None
+
+    @cached_property
+    def poison(self) -> Array:
+        marks = self._marks
+        self._flags = poison = np.zeros(self.tracked_bytes, POISON_DTYPE)
+        if marks.max(initial=0):
+            np.multiply(marks != Mark.CLEAN, POISON_DTYPE.type(UNTRACED), out=poison)
+            poison += marks == Mark.UNWRITTEN  # That is one more.
+            if self._traced is not None:
+                np.copyto(poison, self._traced, where=marks == Mark.TRACED)
+        return poison
+
+    def as_marks(self) -> Array:
+        """Always the same array."""
+        if self._flags is not self._marks:
+            self._traced, self._flags = vars(self).pop("poison"), self._marks
+            np.multiply(self._traced != 0, np.uint8(Mark.TRACED), out=self._marks)
+            self._marks[self._traced == UNWRITTEN] = Mark.UNWRITTEN
+        return self._marks
+
+    @cached_property
+    def writer(self) -> Array:
+        self.spell_out_writers(np.flatnonzero(self._block_writers))
+        return self._byte_writers
+
+    def spell_out_writers(self, blocks: Array) -> None:
+        """Byte by byte."""
+        if len(blocks := blocks[self._block_writers[blocks] != NOT_WRITTEN]):
+            self._byte_writers.reshape(-1, BLOCK_BYTES)[blocks] = self._block_writers[blocks, None]
+            self._block_writers[blocks] = NOT_WRITTEN
+
+    def block_writers(self) -> tuple[Array, Array]:
+        """The writers of the bytes, and those of the blocks, which overrule them unless 0."""
+        vars(self).pop("writer", None)
+        return self._byte_writers, self._block_writers
+
+    def writer_at(self, byte: int) -> int:
+        return int(self._block_writers[byte // BLOCK_BYTES] or self._byte_writers[byte])
+
+    def is_written(self, window: slice) -> bool:
+        blocks = slice(window.start // BLOCK_BYTES, -(-window.stop // BLOCK_BYTES))
+        return bool(self._block_writers[blocks].any() or self._byte_writers[window].any())
+
+    def has_poison(self, window: slice) -> bool:
+        return bool(self._flags[window].max(initial=0))
+
+    def make_unwritten(self, window: slice) -> None:
+        self._flags[window] = Mark.UNWRITTEN if self._flags is self._marks else UNWRITTEN
+
+    def make_clean(self, units: Units, unit_bytes: int) -> None:
+        _scatter(self._flags, units, unit_bytes, 0)
 
     def clear(self, window: slice) -> None:
-        self.poison[window], self.writer[window] = UNWRITTEN, NOT_WRITTEN
+        self.make_unwritten(window)
+        self.writer[window] = NOT_WRITTEN
 
     def stain(self, units: Array, unit_bytes: int, poison: int) -> None:
         """Give units one poison, and leave their data and writers."""
@@ -42,7 +107,7 @@ class Memory:
 
     def poison_of(self, units: Units, unit_bytes: int) -> Array | None:
         """As `gather` gives it, or None if all are clean."""
-        if isinstance(units, Grid) and not units.window(self.poison, unit_bytes).max():
+        if isinstance(units, Grid) and not units.window(self._flags, unit_bytes).max():
             return None
         return if_any(gather(self.poison, units, unit_bytes))
 
@@ -61,9 +126,15 @@ class StagingMemory(Memory):
     It knows which of its pages may have poison, and spares the others a look at each byte.
     """
 
+    KEEPS_WRITERS = False
+
     def __init__(self, size_bytes: int, used_bytes: int | None = None):
         super().__init__(size_bytes, used_bytes)
-        self._suspect = np.zeros(len(self.poison) // _PAGE_BYTES + 1, bool)
+        self._suspect = np.zeros(self.tracked_bytes // _PAGE_BYTES + 1, bool)
+
+    def as_marks(self) -> Array:
+        self._suspect[:] = True
+        return super().as_marks()
 
     def _pages(self, units: Units, unit_bytes: int) -> Array:
         """The flags of all from the first unit to the last."""
@@ -73,7 +144,7 @@ class StagingMemory(Memory):
         return self._suspect[first : last + 1]
 
     def clear(self, window: slice) -> None:
-        self.poison[window] = UNWRITTEN
+        self.make_unwritten(window)
         self._suspect[window.start // _PAGE_BYTES : window.stop // _PAGE_BYTES + 1] = True
 
     def stain(self, units: Array, unit_bytes: int, poison: int) -> None:
@@ -157,8 +228,12 @@ class Buffer:
     root: "Buffer | None" = None
     """The buffer that an `asc.view` is a window on."""
 
+    @property
+    def window(self) -> slice:
+        return slice(self.start_bytes, self.start_bytes + self.size_bytes)
+
     def clear(self) -> None:
-        self.memory.clear(slice(self.start_bytes, self.start_bytes + self.size_bytes))
+        self.memory.clear(self.window)
 
     @cached_property
     def whole(self) -> Units:
@@ -206,10 +281,8 @@ class Buffer:
             units.window(elements, 1)[..., 0] = data
         else:
             elements[units] = data
-        if units.size * width != self.size_bytes:
-            _scatter(self.memory.poison, units, width, 0)
-        elif (poison := self.memory.poison[self.start_bytes :][: self.size_bytes]).max(initial=0):
-            poison[:] = 0  # Fresh zeros take no room until they are written.
+        if self.memory.has_poison(self.window):  # Fresh zeros take no room until they are written.
+            self.memory.make_clean(units, width)
 
     def is_filled_by(self, values: Array | None) -> bool:
         has_all = values is not None and not np.ma.is_masked(values)

@@ -26,8 +26,13 @@ class Output:
     """A bound on the rounding error of each element, from a run that keeps them."""
 
     @property
+    def is_clean(self) -> bool:
+        is_uniform = not any(self.poison.strides)
+        return not (self.poison.flat[:1] if is_uniform else self.poison).any()
+
+    @property
     def undefined(self) -> Array:
-        return self.poison != 0
+        return np.zeros(self.poison.shape, bool) if self.is_clean else self.poison != 0
 
 
 def _output(contents: Tensor, buffer: Buffer | None, is_scratch: bool = False) -> Output:
@@ -38,15 +43,15 @@ def _output(contents: Tensor, buffer: Buffer | None, is_scratch: bool = False) -
 
 
 def buffer_output(buffer: Buffer, is_scratch: bool = False) -> Output:
-    return _output(as_tensor(buffer, buffer.dtype), buffer, is_scratch)
+    return _output(as_tensor(buffer, buffer.dtype, may_share=True), buffer, is_scratch)
 
 
 def returned_output(machine: Machine, end: Operation, position: int, result: Any) -> Output:
     """Returning a buffer or a tensor reads it, so what nothing has written becomes poison."""
     contents = as_tensor(result, required_dtype(end.operand_types[position], end))
     buffer = result if isinstance(result, Buffer) else None
-    output = _output(contents.map(np.array), buffer)
-    if not (unwritten := output.poison == UNWRITTEN).any():
+    output = _output(contents if buffer else contents.map(np.array), buffer)
+    if output.is_clean or not (unwritten := output.poison == UNWRITTEN).any():
         return output
     name = f"%{buffer.name}" if buffer else operand_name(end, end.operands[position])
     cause = f"this returns {name} with elements that nothing has written"

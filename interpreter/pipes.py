@@ -130,6 +130,7 @@ def _check(machine: Machine, stream: _Stream | None, reaches: list[Reach]) -> No
 def _perform(
     machine: Machine, stream: _Stream | None, action: Callable[[], Any], work: Work
 ) -> Any:
+    machine.check_patience()
     number, machine.touches = start(machine, work), []
     result = action()
     touches, machine.touches = machine.touches, None
@@ -206,27 +207,33 @@ def vector_cores_instruction(op: asc.VectorCoresOp) -> Instruction:
     return run
 
 
-def launch_instruction(op: asc.LaunchOp) -> Instruction:
+def launch_instruction(op: asc.LaunchOp, natively: Callable[..., bool]) -> Instruction:
+    """It takes the body, the values that this captures, and the count of cores."""
     chip = asc.chip_of(op)
     most, pipes = (chip.cube_cores, chip.cube_pipes) if op.cube else (chip.vector_cores, chip.pipes)
     if op.is_mixed:
         pipes += tuple(unit + pipe for unit in VECTOR_UNITS for pipe in chip.pipes)
 
-    def run(machine: Machine, body: Body, count: Any) -> Sequence[Any]:
+    def run(machine: Machine, body: Body, *operands: Any) -> Sequence[Any]:
+        *captured, count = operands
         if not 0 <= count <= most:
             message = f"this launch takes {count} cores, and the chip has {most}"
             machine.fault(op, "field-range", message)
         drain(machine)
         outside, launch = machine.core, Launch()
-        machine.trips.append(trip := Trip(op, None, 0))
-        for core in np.arange(count, dtype=np.int64):
+
+        def run_core(core: int) -> None:
             for reach in launch.running:
                 record(launch.finished, _is_atomic(machine, reach), reach)
             launch.running, machine.core = [], Core(pipes, launch)
-            trip.counter, trip.first_access = core, len(machine.accesses)
-            body(core)
+            machine.trips.append(trip := Trip(op, np.int64(core), len(machine.accesses)))
+            body(trip.counter)
             check_flags_at_end(machine)
-        machine.trips.pop()
+            machine.trips.pop()
+
+        if not natively(machine, captured, int(count), run_core):
+            for core in range(count):
+                run_core(core)
         machine.core = outside
         machine.block_runs[op.body.block] += int(count)
         return ()

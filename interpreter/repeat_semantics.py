@@ -28,6 +28,11 @@ _ON_REGISTERS: dict[type[Operation], type[Operation]] = {
 """The instructions that compute what one on registers does."""
 
 
+def is_on_bits(op: ascm.Instruction, operand: ascm.Operand) -> bool:
+    """Whether each bit has a poison of its own."""
+    return operand.port.holds == "bits" or isinstance(op, ascm.AndOp | ascm.OrOp | ascm.NotOp)
+
+
 def lane_function(op: ascm.Instruction) -> semantics.Function | None:
     if isinstance(op, ascm.CompareOperation):
         return semantics.COMPARISONS[op.predicate.data]

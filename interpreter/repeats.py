@@ -17,11 +17,9 @@ from .machine import Machine
 from .memory import Buffer
 from .numerics import Array
 from .races import Reach, record, rivals
-from .repeat_semantics import folded, lane_function, meaning_of
+from .repeat_semantics import folded, is_on_bits, lane_function, meaning_of
 from .repeat_spans import Extent, Role, Span, pattern_of
 from .values import Register, if_any, joined
-
-_ON_BITS = ascm.AndOp | ascm.OrOp | ascm.NotOp
 
 
 def _number(operand: Any) -> int:
@@ -38,9 +36,7 @@ class RepeatedInstruction:
         ]
         self._masking, self._lanes = op.masking.data, op.lanes
         self._extent_operands = 1 + bool(op.mask) + len(op.mask_bits)
-        self._as_bits = [
-            each.port.holds == "bits" or isinstance(op, _ON_BITS) for each in self._operands
-        ]
+        self._as_bits = [is_on_bits(op, each) for each in self._operands]
         self._may_fold = isinstance(op, ascm.FoldingOperation) and op.element != i16
         self._narrows = self._dtypes[0].itemsize < self._dtypes[-1].itemsize and op.CONVERTS
         self._harmless: set[tuple[int, ...]] = set()
@@ -100,8 +96,9 @@ class RepeatedInstruction:
         width, start = table.unit_bytes, table.start_bytes
         odd = int(places.flat[(places % width).argmax()])
         check_alignment(machine, self._op, buffer, start - buffer.start_bytes + odd, width)
-        for first in range(0, places.size, self._lanes):
-            repeat = places.ravel()[first : first + self._lanes].tolist()
+        per_repeat = min(self._lanes, places.shape[1])
+        for first in range(0, places.size, per_repeat):
+            repeat = places.ravel()[first : first + per_repeat].tolist()
             machine.bank_conflict_cycles += element_conflict_cycles(machine.chip.ub_banks, repeat)
         stop = start + int(places.max()) + width
         return Span(self._op, buffer, (start + places) // width, width, start, stop)

@@ -4,19 +4,20 @@ Each region becomes a nested function. The source holds only names that we make 
 ops reach it through its namespace.
 """
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 from xdsl.dialects import arith, func, memref, scf, tensor
 from xdsl.ir import Block, Operation, Region, SSAValue
 from xdsl.traits import IsTerminator
 
-from ..analysis.structure import Loop
+from ..analysis.structure import Loop, terminator_of
 from ..dialects import asc, ascv
 from ..dialects.diagnostics import InputError, Position
 from ..dialects.memory import is_buffer, space_of
 from ..dialects.stock import captured_by, is_on_tensors, is_tensor
 from .machine import FaultError, Machine
+from .native.units import Unit
 from .scalar_semantics import constant_value, scalar_function
 from .tensors import Tensor
 from .values import PoisonScalar
@@ -64,8 +65,10 @@ def _own_copies(op: Operation | None) -> list[SSAValue]:
 
 
 class Source:
-    def __init__(self, instruction: Callable[[Operation], Instruction]):
-        self._instruction = instruction
+    def __init__(
+        self, instruction: Callable[[Operation], Instruction], units: Mapping[Operation, Unit]
+    ):
+        self._instruction, self._units = instruction, units
         self._lines: list[str] = []
         self._namespace: dict[str, Any] = {}
         self._names: dict[SSAValue, str] = {}
@@ -108,12 +111,24 @@ class Source:
         parameters = self._define((*block.args, *_own_copies(region.parent)))
         self._lines.append(f"{' ' * depth}def {name}({first_parameters}{parameters}):")
         returned = ""
+        unit = self._units.get(region.parent) if isinstance(region.parent, func.FuncOp) else None
         for op in block.ops:
+            if unit is not None and op is unit.ops[0]:
+                self._shortcut(unit, block, depth + 1)
             if op.has_trait(IsTerminator):
                 returned = self._operands(op)
             else:
                 self._op(op, depth + 1)
         self._lines.append(f"{' ' * (depth + 1)}return ({returned})")
+
+    def _captured(self, unit: Unit) -> str:
+        return "".join(f"{self._names[each]}, " for each in unit.captured)
+
+    def _shortcut(self, unit: Unit, block: Block, depth: int) -> None:
+        """Past the rest of a function, if native code runs that."""
+        returned = self._define(terminator_of(block).operands)
+        call = f"{self._bind(unit.run)}(m, ({self._captured(unit)}))"
+        self._lines.append(f"{' ' * depth}if {call}: return ({returned})")
 
     def _whole_op(self, op: Operation, depth: int) -> None:
         """An op that runs its own body, on arrays."""
@@ -139,8 +154,8 @@ class Source:
         for region in op.regions:
             self._region(name := f"r{len(self._lines)}", region, depth)
             regions += f"{name}, {self._define(_own_copies(op))}"
-        if isinstance(op, asc.VectorFunctionOp):
-            regions += "".join(f"{self._names[each]}, " for each in captured_by(op))
+        if isinstance(op, asc.LaunchOp):
+            regions += self._captured(self._units[op])
         if sound and op.name in _NEVER_UNDEFINED:
             call = f"{self._bind(scalar_function(op))}({self._operands(op)})"
         else:

@@ -12,6 +12,7 @@ from xdsl.ir import Operation, SSAValue
 
 from ..dialects.diagnostics import InputError
 from ..dialects.memory import name_of
+from .grids import Grid
 from .machine import Machine
 from .memory import MAX_BUFFER_BYTES, Buffer, Memory, as_bytes, gather, per_element
 from .numerics import Array, DType
@@ -116,8 +117,11 @@ def unwritten(shape: Sequence[int], dtype: DType) -> Tensor:
     return Tensor(np.broadcast_to(np.zeros((), dtype), shape), poison)
 
 
-def as_tensor(value: Any, dtype: DType) -> Tensor:
-    """A tensor, the contents of a buffer, or a scalar as a tensor with no axes."""
+def as_tensor(value: Any, dtype: DType, may_share: bool = False) -> Tensor:
+    """A tensor, the contents of a buffer, or a scalar as a tensor with no axes.
+
+    With `may_share`, it is valid only until the buffer changes.
+    """
     if isinstance(value := whole(value), Tensor):
         return value
     if isinstance(value, PoisonScalar):
@@ -125,9 +129,12 @@ def as_tensor(value: Any, dtype: DType) -> Tensor:
     if not isinstance(value, Buffer):
         return Tensor(np.asarray(value))
     units, width, memory = value.whole, dtype.itemsize, value.memory
-    values = gather(memory.data, units, width).view(dtype)[..., 0]
+    if may_share and isinstance(units, Grid):
+        values = np.ascontiguousarray(units.window(memory.data.view(dtype), 1)[..., 0])
+    else:
+        values = gather(memory.data, units, width).view(dtype)[..., 0]
     poison = error = None
-    if memory.poison[value.start_bytes :][: value.size_bytes].max(initial=0):
+    if memory.has_poison(value.window):
         poison = if_any(per_element(gather(memory.poison, units, width), width)[..., 0])
     if (bounding := BOUNDING.get()) and memory in bounding.errors:
         error = np.asarray(bounding.errors[memory].take(value.all_elements * width), np.float64)
@@ -137,7 +144,7 @@ def as_tensor(value: Any, dtype: DType) -> Tensor:
 def note_errors(buffer: Buffer, units: Array, errors: Array) -> None:
     if bounding := BOUNDING.get():
         if buffer.memory not in bounding.errors:
-            bounding.errors[buffer.memory] = np.zeros(len(buffer.memory.poison))
+            bounding.errors[buffer.memory] = np.zeros(buffer.memory.tracked_bytes)
         bounding.errors[buffer.memory][units * buffer.dtype.itemsize] = errors
 
 

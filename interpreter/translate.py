@@ -10,7 +10,6 @@ from xdsl.ir import Operation, Region, SSAValue
 from xdsl.traits import SymbolTable
 
 from ..analysis.buffers import Placement
-from ..analysis.structure import accesses_in
 from ..dialects import asc, ascm, ascv
 from ..dialects.diagnostics import InputError
 from ..dialects.memory import name_of
@@ -19,11 +18,12 @@ from .buffers import BufferMaker, view_instruction
 from .copies import data_copy, data_copy_pad, logical_copy
 from .cube import cube_instruction
 from .flags import barrier_instruction, cross_flag_instruction, flag_instruction
+from .hazards import overtakeable_loads
 from .loops import Body, LoopRunner
 from .machine import Machine
 from .memrefs import stock_instruction
-from .native.choice import Choice, EngineName
 from .native.jit import Processor
+from .native.units import Unit, one_core_part
 from .pipes import (
     launch_instruction,
     on_pipe,
@@ -96,12 +96,11 @@ def _complete_instructions(machine: Machine) -> None:
     machine.unfenced = {}
 
 
-def _vector_function(op: asc.VectorFunctionOp, choice: Choice) -> Instruction:
-    def call(machine: Machine, body: Body, *captured: Any) -> Sequence[Any]:
+def _vector_function(op: asc.VectorFunctionOp) -> Instruction:
+    def call(machine: Machine, body: Body) -> Sequence[Any]:
         machine.hazards.drain()
         _complete_instructions(machine)
-        choice.run(machine, captured, partial(_run_region, op.body, machine, body))
-        return ()
+        return _run_region(op.body, machine, body)
 
     return call
 
@@ -112,24 +111,6 @@ def _run_region(region: Region, machine: Machine, body: Body, *arguments: Any) -
     return body(*arguments)
 
 
-def _overtakeable_loads(vf: asc.VectorFunctionOp) -> set[Operation]:
-    """The byte loads after which a byte store to the same buffer may run."""
-    accesses = [op for op in accesses_in(vf) if isinstance(op, ascv.ByteAccessOperation)]
-
-    def statement(op: Operation) -> Operation:
-        while (parent := op.parent_op()) is not None and parent is not vf:
-            op = parent
-        return op
-
-    order = {op: position for position, op in enumerate(vf.body.block.ops)}
-    last_store = {op.buffer: order[statement(op)] for op in accesses if op.is_store}
-    return {
-        op
-        for op in accesses
-        if not op.is_store and order[statement(op)] <= last_store.get(op.buffer, -1)
-    }
-
-
 class Translator:
     """Translates a function and those that it calls. `callable_for` gives the result."""
 
@@ -137,12 +118,13 @@ class Translator:
         self,
         placements: Mapping[SSAValue, Placement],
         has_pipes: bool = True,
-        engine: EngineName = "auto",
         processor: Processor | None = None,
     ):
         """Without `has_pipes`, scalar accesses have nothing to race with, and are not tracked."""
         self._placements, self._has_pipes = placements, has_pipes
-        self._choice = partial(Choice, engine=engine, processor=processor)
+        self._processor = processor
+        self.units: dict[Operation, Unit] = {}
+        """What native code could take, by its launch or its function."""
         self._functions: dict[func.FuncOp, Instruction] = {}
         self._overtakeable: set[Operation] = set()
         self._steps: set[Operation] = set()
@@ -157,9 +139,20 @@ class Translator:
                     function.body, machine, partial(compiled[0], machine), *arguments
                 )
 
+            # A callee does not start with idle pipes.
+            if (
+                not self._functions
+                and len(function.body.blocks) == 1
+                and (ops := one_core_part(function))
+            ):
+                self._unit(function, ops)
             self._functions[function] = run  # Before its body, which may call it.
-            compiled.append(Source(self.instruction).compile(function))
+            compiled.append(Source(self.instruction, self.units).compile(function))
         return self._functions[function]
+
+    def _unit(self, owner: asc.LaunchOp | func.FuncOp, ops: Sequence[Operation]) -> Unit:
+        self.units[owner] = Unit(owner, ops, self._placements, self._processor)
+        return self.units[owner]
 
     def _call(self, op: func.CallOp) -> Instruction:
         callee = SymbolTable.lookup_symbol(op, op.callee)
@@ -195,8 +188,8 @@ class Translator:
                 self._steps.update(steps or ())
                 found = LoopRunner(op, steps is not None)
             case asc.VectorFunctionOp():
-                self._overtakeable |= _overtakeable_loads(op)
-                found = on_pipe(op, _vector_function(op, self._choice(op, self._overtakeable)))
+                self._overtakeable |= overtakeable_loads(op)
+                found = on_pipe(op, _vector_function(op))
             case asc.BarrierOp():
                 found = partial(_barrier, op.kind)
             case asc.AssumeOp():
@@ -222,7 +215,7 @@ class Translator:
             case asc.ViewOp():
                 found = view_instruction(op)
             case asc.LaunchOp():
-                found = launch_instruction(op)
+                found = launch_instruction(op, self._unit(op, list(op.body.block.ops)).run)
             case asc.FlagOperation():
                 found = flag_instruction(op)
             case asc.VectorCoresOp():

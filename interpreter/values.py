@@ -6,6 +6,7 @@ that tells which read let it in. Earlier reads have greater numbers, so `maximum
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from enum import IntEnum
 
 import numpy as np
 
@@ -17,6 +18,17 @@ UNWRITTEN = 2**31 - 1
 """The poison of a byte that nothing has written or read."""
 UNTRACED = UNWRITTEN - 1
 """The poison that native code stores. It outranks any whose origin is known."""
+
+
+class Mark(IntEnum):
+    """The poison of a byte as native code keeps it, in one byte."""
+
+    CLEAN, UNWRITTEN = 0, 1
+    TRACED = 2
+    """As the reference engine left it, with its origin."""
+    IN_PART = 3
+    """Only some of its bits, which are noted elsewhere."""
+    UNTRACED = 255
 
 
 def joined(poisons: Iterable[Array | None]) -> Array | None:

@@ -17,6 +17,8 @@ from .. import vector_semantics as semantics
 from ..numerics import Array, bits_of
 from . import floats
 from .assembly import Assembly, Value, like
+from .requests import in_numpy
+from .terms import Code
 
 UNSURE = 0x7F80_0001
 """In place of an f32 that lies too near a tie. It is a signalling NaN, which no rounding gives."""
@@ -32,8 +34,11 @@ _ROOT_HALF_BITS = 0x3FE6_A09E_667F_3BCD
 
 def settled(code: Assembly, bits: Value, exact: Callable[..., Array], *operands: Value) -> Value:
     """`bits` with no lane `UNSURE`. `exact` gives them from the operands, all as unsigned bits."""
-    code.guard_zero(code.op("icmp eq", bits, UNSURE))
-    return bits
+    assert isinstance(code, Code)
+    result = code.cell(code.term(bits))
+    with code.when(code.term(bits).equals(UNSURE).any(), likely=False):
+        result.value = code.term(in_numpy(code, exact, bits, *operands))
+    return result.value.value
 
 
 @cache

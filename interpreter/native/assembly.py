@@ -4,6 +4,9 @@ import struct
 from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
+LIKELY = ', !prof !{!"branch_weights", i32 999, i32 1}'
+UNLIKELY = ', !prof !{!"branch_weights", i32 1, i32 999}'
+
 
 class NotCoveredError(Exception):
     """The native engine has no form of this op, or not for these types."""
@@ -77,8 +80,9 @@ class Assembly:
         return Value(name, element, lanes)
 
     def guard(self, is_ordinary: Value) -> None:
-        """Give the call up unless this holds."""
-        self.line(f"br {is_ordinary}, label %{(label := self.label())}, label %undo\n{label}:")
+        """Give up unless this holds."""
+        label = self.label()
+        self.line(f"br {is_ordinary}, label %{label}, label %give.up{LIKELY}\n{label}:")
 
     def slot(self, type_: str) -> Value:
         self._slots.append(f"{(name := f'%s{len(self._slots)}')} = alloca {type_}, align 64")
@@ -95,10 +99,6 @@ class Assembly:
 
     def store(self, value: Value, pointer: Value) -> None:
         self.line(f"store {value}, {pointer}, align 1")
-
-    def increase(self, pointer: Value, amount: Operand) -> Value:
-        self.store(total := self.op("add", self.load(pointer, "i32"), amount), pointer)
-        return total
 
     def at(self, pointer: Value, index: Value | int, element: str = "i8") -> Value:
         place = index if isinstance(index, Value) else constant(index, "i64")

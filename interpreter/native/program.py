@@ -1,253 +1,228 @@
-"""One vector function as a module of LLVM IR.
+"""What one core runs, as a module of LLVM IR.
 
-It defines `i32 @run(ptr %parameters, ptr %words, ptr %log, i32 %base)`, which returns 0 if it has
-undone its work. `%base` is the number of its first access. The parameters take 8 bytes each: a
-`Window` for each buffer, the place of each area in `%words`, and the scalars. `%words` starts with
-the count of access numbers taken, the cycles lost to bank conflicts, and the runs of each block.
+Its function takes the number of the core, and the address of its parameters: the memory of each
+space, and then each captured value. A scalar is a word of bits. A buffer is a `Window`, and for
+each axis its extent and the address of its table of offsets.
 """
 
-from collections.abc import Collection, Iterator, Sequence
-from itertools import count
-from pathlib import Path
-from typing import Any, cast
+from collections.abc import Mapping, Sequence
+from itertools import combinations, count
+from typing import Any
 
-from xdsl.dialects import arith, scf
+from xdsl.dialects import arith, func, memref
 from xdsl.ir import Block, Operation, SSAValue
-from xdsl.traits import IsTerminator
 
-from ...dialects import asc, ascv
-from ...dialects.memory import is_buffer
+from ...analysis.buffers import Placement
+from ...analysis.structure import accesses_in, instructions_in
+from ...dialects import asc
+from ...dialects.memory import element_bytes, function_of, is_buffer, memref_type, space_of
 from ...dialects.stock import captured_by
-from ...targets.chips import BLOCK_BYTES, MAX_HARDWARE_LOOP_TRIPS
-from ..numerics import DType, bits_of, dtype_of
-from ..scalar_semantics import constant_value
-from ..source import is_handle
-from ..values import UNTRACED
-from .accesses import Accesses, Window, areas_of
-from .assembly import Assembly, NotCoveredError, Value, constant, like
-from .forms import FORMS
-from .registers import Mask, Register, certain
+from ...targets.chips import BLOCK_BYTES, SCALAR_PIPE, VECTOR_CORES_PER_CUBE, VECTOR_PIPE
+from ..hazards import overtakeable_loads
+from ..machine import SECOND_UB
+from .assembly import NotCoveredError, Value
+from .buffers import Axis, access_scalar, address_of, allocate
+from .copies import COPIES
+from .cube_loads import LOADS
+from .fixpipe import fixpipe
+from .flags import Signals, require_none_left_set
+from .flow import Flow
+from .jit import Processor
+from .mmad import mmad
+from .pipes import begin_core, begin_work, check_vector_function, table_for
+from .records import Key, State, Store, Window
+from .scalars import element_for, scalar_result
+from .terms import WORD_BYTES, Code, Int, Term, routine
+from .vector_functions import VectorFlow
+from .work import Form, Like, flattened, perform
 
-FIRST_BLOCK_WORD = 2
-_MOST_STEPS = 2**26
-"""Of ops in loops, in one call: native code can't be interrupted, and its counts have 32 bits."""
-
-_PLAIN = {"addi": "add", "subi": "sub", "muli": "mul", "andi": "and", "ori": "or", "xori": "xor"}
-_EXTREMES = {"minsi": "smin", "maxsi": "smax", "minui": "umin", "maxui": "umax"}
-_SHIFTS = {"shli": "shl", "shrui": "lshr", "shrsi": "ashr"}
-_DIVISIONS = {"divui": "udiv", "remui": "urem", "divsi": "sdiv", "remsi": "srem"}
-
-
-def scalar_dtype(value: SSAValue) -> DType:
-    if (dtype := dtype_of(value.type)) is None:
-        raise NotCoveredError(f"a value of type {value.type}")
-    return dtype
+_QUEUED: dict[type, Form] = {**COPIES, **LOADS, asc.MmadOp: mmad, asc.FixpipeOp: fixpipe}
 
 
-def _element(value: SSAValue) -> str:
-    dtype = scalar_dtype(value)
-    return "i1" if dtype.kind == "b" else f"i{8 * dtype.itemsize}"
+@routine
+def _enter(code: Code, pipe: Term, memory: Term, start_bytes: Term, size_bytes: Term) -> None:
+    """A vector function may now reach this buffer."""
+    code.require(((start_bytes | size_bytes) % BLOCK_BYTES).equals(0))
+    memory[Store.READS] = table_for(code, memory, pipe)
+    memory[Store.WRITES] = table_for(code, memory, pipe | Key.WRITES)
 
 
-def _scalar(code: Assembly, op: Operation, *operands: Value) -> Value:
-    name, element = op.name.removeprefix("arith."), _element(op.results[0])
-    if isinstance(op, arith.ConstantOp):
-        return constant(int(bits_of(constant_value(op))), element)
-    if isinstance(op, arith.CmpiOp):
-        relation = arith.CMPI_COMPARISON_OPERATIONS[op.predicate.value.data]
-        return code.op(f"icmp {relation}", *operands)
-    if element == "i1" and name not in (*_PLAIN, "select"):
-        raise NotCoveredError
-    if name in _PLAIN:
-        return code.op(_PLAIN[name], *operands)
-    if name in _EXTREMES:
-        return code.intrinsic(_EXTREMES[name], *operands)
-    if name in _DIVISIONS:
-        code.guard(code.op("icmp sgt", operands[1], 0))
-        return code.op(_DIVISIONS[name], *operands)
-    if name == "ceildivui":
-        code.guard(code.op("icmp ne", operands[1], 0))
-        has_rest = code.op("icmp ne", code.op("urem", *operands), 0)
-        return code.op("add", code.op("udiv", *operands), code.cast("zext", has_rest, element))
-    if name in _SHIFTS:
-        code.guard(code.op("icmp ult", operands[1], operands[1].bits))
-        return code.op(_SHIFTS[name], *operands)
-    if name == "select":
-        return code.select(*operands)
-    if name in ("index_cast", "extsi", "trunci"):
-        widens = operands[0].bits < int(element[1:])
-        return code.cast("sext" if widens else "trunc", operands[0], element)
-    raise NotCoveredError
-
-
-def _parts(code: Assembly, held: Register | Mask | Value | Window) -> list[Value]:
-    if isinstance(held, Window):
-        raise NotCoveredError
-    if isinstance(held, Register):
-        return list(held)
-    return [certain(code, held).bits if isinstance(held, Mask) else held]
-
-
-class _Variables:
-    """Registers, masks and scalars that pass from one block to another."""
-
-    def __init__(self, code: Assembly, initial: list[Any]):
-        self._code, self._models = code, initial
-        self._parts = [_parts(code, each) for each in initial]
-        self._slots = [list(map(code.variable, parts)) for parts in self._parts]
-
-    def read(self) -> list[Any]:
-        values: list[Any] = []
-        for model, types, own in zip(self._models, self._parts, self._slots, strict=True):
-            pairs = zip(own, types, strict=True)
-            parts = [self._code.load(slot, part.element, part.lanes) for slot, part in pairs]
-            values.append(parts[0] if isinstance(model, Value) else type(model)(*parts))
-        return values
-
-    def write(self, values: list[Any]) -> None:
-        for held, own in zip(values, self._slots, strict=True):
-            for part, slot in zip(_parts(self._code, held), own, strict=True):
-                self._code.store(part, slot)
-
-
-class Program:
-    """Raises `NotCoveredError` with the name of what it can't translate."""
-
+class Program(Flow):
     def __init__(
         self,
-        vf: asc.VectorFunctionOp,
-        overtakeable: Collection[Operation],
-        features: frozenset[str],
+        owner: asc.LaunchOp | func.FuncOp,
+        ops: Sequence[Operation],
+        captured: Sequence[SSAValue],
+        placements: Mapping[SSAValue, Placement],
+        processor: Processor,
     ):
-        captured = captured_by(vf)
-        self.buffers = {value: at for at, value in enumerate(captured) if is_buffer(value)}
-        """With their positions among the captured values, as for `scalars`."""
-        self.scalars: list[tuple[int, DType]] = []
-        self.areas = areas_of(vf, overtakeable)
-        self.blocks: list[Block] = []
-        code = self._code = Assembly({}, features)
-        self._words = Value("%words", "ptr")
-        self._values: dict[SSAValue, Any] = {}
-        places = (code.at(Value("%parameters", "ptr"), 8 * each) for each in count())
-        for buffer in self.buffers:
-            fields = (code.load(next(places), each) for each in ("ptr", "ptr", "ptr", "i64"))
-            self._values[buffer] = Window(*fields)
-        tables = {
-            area: code.at(self._words, code.load(next(places), "i64"), "i32") for area in self.areas
-        }
-        self._take_scalars(captured, places)
-        accesses = self._accesses = Accesses(code, vf, tables)
-        self.stores = accesses.stores
-        self._steps = code.variable(constant(0, "i64"))
-        self._block(vf.body.block)
-        taken = code.op("sub", code.load(accesses.stretch, "i32"), Value("%base", "i32"))
-        code.store(code.op("add", taken, len(self.stores)), self._words)
-        code.store(code.load(accesses.conflicts, "i32"), code.at(self._words, 1, "i32"))
-        code.line("ret i32 1\nundo:")
-        code.line(f"call void @restore(ptr %log, {code.load(accesses.log, 'ptr')})\nret i32 0")
+        self.counted: list[Block] = []
+        super().__init__(code := Code({}, processor, 2), self.counted)
+        chip, launch = asc.chip_of(owner), owner if isinstance(owner, asc.LaunchOp) else None
+        self.signals = Signals(chip, bool(launch and launch.cube))
+        self.writers: dict[Operation, int] = {}
+        """The ops that store, each with its place among the access numbers of a core."""
+        self.open_loads: dict[Operation, int] = {}
+        self.space_names, self.used_spaces = [*chip.spaces, SECOND_UB], set[str]()
+        self._placements, self._is_mixed = placements, bool(launch and launch.is_mixed)
+        self._axes: dict[SSAValue, list[Axis]] = {}
+        self._half: Term | None = None
+        core, self._parameters = code.arguments
+        words = (self._parameters[word] for word in count(len(self.space_names)))
+        for value in captured:
+            if is_buffer(value):
+                self.values[value] = Window(next(words), next(words), next(words))
+                rank = memref_type(value).get_num_dims()
+                self._axes[value] = [
+                    Axis(next(words), next(words).__getitem__) for _ in range(rank)
+                ]
+            else:
+                self.values[value] = self._scalar(code, value, next(words))
+        if launch is not None:
+            self.values[launch.core] = core.value
+        begin_core(code, core)
+        self.write(ops)
+        require_none_left_set(code, self.signals.flag_count)
+        self.machine_code = code.machine_code()
 
-    @property
-    def text(self) -> str:
-        blocks = Path(__file__).with_name("blocks.ll").read_text()
-        head = "define i32 @run(ptr %parameters, ptr %words, ptr %log, i32 %base) {"
-        untraced = f"@untraced = internal constant {constant(UNTRACED, 'i32', BLOCK_BYTES)}"
-        return "\n".join(
-            (untraced, blocks, *self._code.definitions.values(), head, self._code.body, "}")
-        )
+    @staticmethod
+    def _scalar(code: Code, value: SSAValue, word: Term) -> Value:
+        if isinstance(value.owner, arith.ConstantOp):
+            return scalar_result(code, value.owner)
+        return word.to(element_for(value)).value
 
-    def _take_scalars(self, captured: list[SSAValue], places: Iterator[Value]) -> None:
-        for position, value in enumerate(captured):
-            if isinstance(value.owner, arith.ConstantOp):
-                self._values[value] = _scalar(self._code, value.owner)
-            elif value not in self.buffers:
-                self.scalars.append((position, scalar_dtype(value)))
-                self._values[value] = self._code.load(next(places), _element(value))
+    def _memory(self, space: str) -> Term:
+        self.used_spaces.add(space)
+        return self._parameters[self.space_names.index(space)]
 
-    def _block(self, block: Block) -> list[Any]:
-        """Gives what its terminator yields."""
-        for op in block.ops:
-            operands = [self._values[each] for each in op.operands]
-            if op.has_trait(IsTerminator):
-                return operands
-            try:
-                results: Any = self._op(op, operands)
-            except NotCoveredError as error:
-                raise NotCoveredError(str(error) or op.name) from None
-            several = cast(list[Any], results) if type(results) is list else [results]
-            self._values.update(zip(op.results, several, strict=True))
-        return []
+    def _own_ub(self, half: Term) -> Term:
+        return half.equals(0).chooses(self._memory("ub"), self._memory(SECOND_UB))
 
-    def _op(self, op: Operation, operands: list[Any]) -> Any:
-        if isinstance(op, ascv.LoopOp):
-            trips, *initial = operands
-            self._code.guard(self._code.op("icmp ule", trips, MAX_HARDWARE_LOOP_TRIPS))
-            return self._loop(op, like(trips, 0), like(trips, 1), trips, initial)
-        if isinstance(op, scf.ForOp):
-            return self._for(op, *operands)
-        if isinstance(op, scf.IfOp):
-            return self._if(op, *operands)
-        if isinstance(op, ascv.AccessOperation):
-            return self._accesses.access(op, self._values)
-        if isinstance(op, asc.BarrierOp):
-            self._accesses.barrier(op.kind)
-            return list[Value]()
-        if op.dialect_name() == "arith" and not any(map(is_handle, op.results)):
-            return _scalar(self._code, op, *operands)
-        for kind, form in FORMS.items():
-            if isinstance(op, kind):
-                return form(self._code, op, *operands)
-        raise NotCoveredError
+    def _writer(self, code: Code, op: Operation, buffer: SSAValue) -> Int:
+        """0 if no output can lie in the buffer."""
+        is_returned = any(isinstance(use.operation, func.ReturnOp) for use in buffer.uses)
+        if isinstance(buffer.owner, asc.AllocOp) and not is_returned:
+            return 0
+        return code.state[State.FIRST_WRITER] + self.writers.setdefault(op, len(self.writers))
 
-    def _count_runs(self, block: Block, runs: Value) -> None:
-        code = self._code
-        word = code.at(self._words, FIRST_BLOCK_WORD + len(self.blocks), "i32")
-        code.increase(word, code.cast("trunc", runs, "i32"))
-        self.blocks.append(block)
-
-    def _for(
-        self, op: scf.ForOp, start: Value, stop: Value, step: Value, *initial: Any
-    ) -> list[Any]:
-        code = self._code
-        code.guard(code.op("icmp sgt", step, 0))
-        last = code.op("udiv", code.op("sub", code.op("sub", stop, start), 1), step)
-        trips = code.select(code.op("icmp slt", start, stop), code.op("add", last, 1), 0)
-        return self._loop(op, start, step, trips, initial)
-
-    def _loop(
-        self, op: Operation, start: Value, step: Value, trips: Value, initial: Sequence[Any]
-    ) -> list[Any]:
-        code, block = self._code, op.regions[0].block
-        if trips.element != "i64":
+    def _alloc(self, op: asc.AllocOp, operands: list[Any]) -> Window:
+        if (placement := self._placements.get(op.buffer)) is None:
             raise NotCoveredError
-        steps = code.op("mul", code.intrinsic("umin", trips, _MOST_STEPS), len(block.ops) + 1)
-        code.store(steps := code.op("add", code.load(self._steps, "i64"), steps), self._steps)
-        code.guard(code.op("icmp ule", steps, _MOST_STEPS))
-        self._count_runs(block, trips)
-        carried = _Variables(code, [trips, start, *initial])
-        head, body, end = code.label(), code.label(), code.label()
-        code.line(f"br label %{head}\n{head}:")
-        left, counter, *current = carried.read()
-        code.line(f"br {code.op('icmp ne', left, 0)}, label %{body}, label %{end}\n{body}:")
-        self._values.update(zip(block.args, (counter, *current), strict=True))
-        self._accesses.trip_starts[op] = code.load(self._accesses.clock, "i32")
-        following = self._block(block)
-        del self._accesses.trip_starts[op]
-        carried.write([code.op("sub", left, 1), code.op("add", counter, step), *following])
-        code.line(f"br label %{head}\n{end}:")
-        return current
+        memories = [self._memory(placement.space)]
+        if self._is_mixed and placement.space == "ub":
+            memories.append(self._memory(SECOND_UB))
+            memories = memories if self._half is None else [self._own_ub(self._half)]
+        numbers = list(map(self.code.term, operands))
+        window, self._axes[op.buffer] = allocate(op, placement, memories, numbers)
+        return window
 
-    def _if(self, op: scf.IfOp, condition: Value) -> list[Any]:
-        code, results = self._code, None
-        *arms, end = code.label(), code.label(), code.label()
-        code.line(f"br {condition}, label %{arms[0]}, label %{arms[1]}")
-        for label, region in zip(arms, op.regions, strict=True):
-            code.line(f"{label}:")
-            if (block := region.first_block) is not None:
-                self._count_runs(block, constant(1, "i32"))
-                if results is None:
-                    results = _Variables(code, self._block(block))
-                else:
-                    results.write(self._block(block))
-            code.line(f"br label %{end}")
-        code.line(f"{end}:")
-        return [] if results is None else results.read()
+    def _vector_cores(self, op: asc.VectorCoresOp) -> None:
+        outside = dict(self.values)
+        with self.code.loop(VECTOR_CORES_PER_CUBE) as self._half:
+            for each in captured_by(op):
+                if is_buffer(each) and space_of(each) == "ub":
+                    self.values[each] = outside[each]._replace(memory=self._own_ub(self._half))
+            self.run_once(op.body, [self._half.value])
+        self.values, self._half = outside, None
+
+    def _are_apart(self, a: SSAValue, b: SSAValue) -> bool:
+        if a in self._placements and b in self._placements:
+            return not self._placements[a].overlaps(self._placements[b])
+        return all(function_of(each) or each in self._placements for each in (a, b))
+
+    def _require_no_aliases(self, vf: asc.VectorFunctionOp) -> None:
+        """Barriers order the accesses of a buffer, which native code can't tell from its bytes."""
+        stored = {op.buffer for op in accesses_in(vf) if op.is_store}
+        for a, b in combinations(dict.fromkeys(op.buffer for op in accesses_in(vf)), 2):
+            if {a, b} & stored and not self._are_apart(a, b):
+                x, y = self.values[a], self.values[b]
+                is_apart = (x.stop_bytes <= y.start_bytes) | (y.stop_bytes <= x.start_bytes)
+                self.code.require(is_apart | x.memory.differs(y.memory))
+
+    def _vector_function(self, vf: asc.VectorFunctionOp) -> None:
+        code, captured = self.code, captured_by(vf)
+        buffers = {*(op.buffer for op in accesses_in(vf))}
+        if (buffers and instructions_in(vf)) or not buffers <= {*captured}:
+            raise NotCoveredError
+        self._require_no_aliases(vf)
+        for load in (op for op in accesses_in(vf) if op in overtakeable_loads(vf)):
+            self.open_loads[load] = len(self.open_loads)
+        variables = [each for each in captured if not isinstance(each.owner, arith.ConstantOp)]
+        words = flattened(code, [self.values[each] for each in variables])
+        inner = Code(code.definitions, code.processor, len(words))
+        flow = VectorFlow(inner, self.counted, vf, self.open_loads, self._writer)
+        given = iter(inner.arguments)
+        for each in captured:
+            if is_buffer(each):
+                flow.values[each] = Window(next(given), next(given), next(given))
+            else:
+                word = next(given) if each in variables else inner.state
+                flow.values[each] = self._scalar(inner, each, word)
+        name = f"vf{len(self.counted)}"
+        flow.run_once(vf.body)
+        code.definitions[name] = inner.definition(f"internal i64 @{name}")
+
+        pipe = self.signals.pipe(VECTOR_PIPE, self._half)
+        windows = [
+            self.values[each] for each in captured if is_buffer(each) and space_of(each) == "ub"
+        ]
+        before = code.state[State.NUMBER]
+        begin_work(code, pipe)
+        for window in windows:
+            _enter(code, pipe, *window)
+        code.invoke(f"@{name}", *words)
+        for window in windows:
+            check_vector_function(code, pipe, before, *window)
+
+    def _axes_of(self, buffer: SSAValue) -> list[Axis]:
+        if buffer not in self._axes:
+            raise NotCoveredError
+        return self._axes[buffer]
+
+    def _dim(self, op: memref.DimOp, axis: Term) -> Value:
+        axes, extent = self._axes_of(op.source), self.code.term(0)
+        self.code.require(axis.is_below(len(axes)))
+        for number, each in enumerate(axes):
+            extent = axis.equals(number).chooses(self.code.term(each.extent), extent)
+        return extent.value
+
+    def _scalar_access(self, op: memref.LoadOp | memref.StoreOp, operands: list[Any]) -> Any:
+        code, is_store, width = self.code, isinstance(op, memref.StoreOp), element_bytes(op.memref)
+        window, *index = operands[is_store:]
+        address = address_of(window, self._axes_of(op.memref), list(map(code.term, index)))
+        pipe, place = self.signals.pipe(SCALAR_PIPE, self._half), code.scratch(WORD_BYTES)
+        place[0] = code.term(operands[0]).to("i64") if is_store else 0
+        words = pipe, self._writer(code, op, op.memref) if is_store else 0, window.memory, address
+        access_scalar(code, *words, place, width=width, is_store=is_store)
+        return [place[0].to(element_for(each)).value for each in op.results]
+
+    def _queued(self, op: asc.QueuedOperation, operands: list[Any]) -> None:
+        code, target = self.code, op.destination if isinstance(op, asc.CopyOperation) else None
+        to_second = isinstance(op, asc.FixpipeOp) and (op.second or op.dual_axis is not None)
+        if type(op) not in _QUEUED or (to_second and not self._is_mixed):
+            raise NotCoveredError
+        writer = 0 if target is None else self._writer(code, op, target)
+        pipe = self.signals.pipe(op.pipe, self._half)
+        words = pipe, writer, self._memory(SECOND_UB) if to_second else 0
+        perform(code, *words, *flattened(code, operands), form=_QUEUED[type(op)], like=Like.of(op))
+
+    def instruction(self, op: Operation, operands: list[Any]) -> Any:
+        match op:
+            case asc.AllocOp():
+                return self._alloc(op, operands)
+            case asc.VectorCoresOp():
+                return self._vector_cores(op)
+            case asc.VectorFunctionOp():
+                return self._vector_function(op)
+            case asc.SignalOperation():
+                return self.signals.signal(self.code, op, self.code.term(operands[0]), self._half)
+            case asc.PipeBarrierOp():
+                return self.signals.barrier(self.code, op, self._half)
+            case asc.QueuedOperation():
+                return self._queued(op, operands)
+            case memref.DimOp():
+                return self._dim(op, self.code.term(operands[1]))
+            case memref.LoadOp() | memref.StoreOp():
+                return self._scalar_access(op, operands)
+            case _:
+                raise NotCoveredError

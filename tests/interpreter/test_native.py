@@ -24,7 +24,7 @@ def inputs_of(name, **params):
 
 def test_the_softmax_step_runs_natively_at_any_width():
     module = compiled_example("softmax_tail", "asc-compile").module
-    runs = on_both(module, *(inputs_of("softmax_tail", n=n) for n in (1, 7, 100, 256)))
+    runs = on_both(module, *(inputs_of("softmax_tail", n=n) for n in (1, 7, 130, 256)))
     assert [calls(run, "native") for run in runs] == [1] * 4
 
 
@@ -36,7 +36,7 @@ def test_planted_faults_are_found_alike(name):
     assert not any(use.not_covered for run in runs for use in run.statistics.engines.values())
 
 
-def test_an_exp_near_a_tie_is_left_to_the_reference_engine():
+def test_an_exp_near_a_tie_is_settled_by_numpy():
     module = kernel(
         "%x: memref<64xf32, #asc.ub>",
         """%v = ascv.load_align %x + %c0 : !reg
@@ -44,7 +44,7 @@ def test_an_exp_near_a_tie_is_left_to_the_reference_engine():
         ascv.store_align %e, %x + %c0, %all""",
     )
     runs = on_both(module, {"x": -(2.0**-25)}, {"x": -(2.0**-26)})
-    assert [calls(run, "replayed") for run in runs] == [1, 0]
+    assert [calls(run, "native") for run in runs] == [1, 1]
 
 
 @pytest.mark.parametrize("seed", range(2))
@@ -56,7 +56,7 @@ def test_generated_programs_with_and_without_their_barriers(seed):
     assert calls(run, "native") == 1
 
 
-def test_wild_addresses_are_undone_and_replayed():
+def test_wild_addresses_are_found_alike():
     module = kernel(
         "%x: memref<1024xf32, #asc.ub>, %y: memref<1024xf32, #asc.ub>, "
         "%from: index, %to: index, %stride: index, %n: index",
@@ -74,11 +74,9 @@ def test_wild_addresses_are_undone_and_replayed():
     fine, *runs = on_both(module, usual, *(case for case in cases if case["stride"] != 4))
     assert calls(fine, "native") == 1
     assert fine.statistics.bank_conflict_cycles > 0
-    assert all(run.findings() and not calls(run, "native") for run in runs)
-    # Junk that no store takes is no finding, so what was stored before the replay shows.
-    (replayed,) = on_both(module, usual | {"from": 4064, "n": 8, "stride": 0})
-    assert calls(replayed, "replayed") == 1
-    assert replayed.outputs["y"].values[0] == 2
+    assert all(run.findings() for run in runs)
+    (junk,) = on_both(module, usual | {"from": 4064, "n": 8, "stride": 0})
+    assert (calls(junk, "native"), junk.findings()) == (1, [])
 
 
 @pytest.mark.parametrize(
@@ -108,7 +106,7 @@ def test_each_missing_barrier_is_noticed(first, second, barrier):
         )
         apart, meeting = on_both(module, *({"x": 1, "at": at, "s": 2} for at in (256, 224)))
         assert calls(apart, "native") == 1
-        assert calls(meeting, "native") == bool(between) != bool(meeting.findings())
+        assert bool(between) != bool(meeting.findings())
 
 
 def test_scalar_loops_and_branches():
@@ -152,24 +150,7 @@ def test_each_mode_of_load_and_store():
     )
     x = np.ma.array(np.arange(512), mask=np.arange(512) == 259)
     cases = [{"x": x, "y": -1, "at": at, "n": n} for at, n in ((0, 128), (512, 37), (544, 0))]
-    assert [calls(run, "native") for run in on_both(module, *cases)] == [1, 1, 0]
-
-
-def test_undoing_restores_poison_and_writers_byte_by_byte():
-    module = kernel(
-        "%x: memref<64xf32, #asc.ub>, %y: memref<64xf32, #asc.ub>, %z: memref<64xf32, #asc.ub>",
-        """%old = ascv.load_align %y + %c0 : !reg
-        ascv.store_align %old, %z + %c0, %all
-        asc.barrier load -> store
-        %new = ascv.load_align %x + %c0 : !reg
-        ascv.store_align %new, %y + %c0, %all
-        %junk = ascv.load_align %x + %c32 : !reg""",
-        constants=(0, 32),
-    )
-    hidden = (np.arange(64) == 3) | (np.arange(64) >= 56)
-    (run,) = on_both(module, {"x": -1, "y": np.ma.array(np.arange(64), mask=hidden)})
-    assert calls(run, "replayed") == 1
-    np.testing.assert_array_equal(run.outputs["z"].undefined, hidden)
+    assert [calls(run, "native") for run in on_both(module, *cases)] == [1, 1, 1]
 
 
 def test_stored_poison_is_traced_to_its_load():
@@ -203,7 +184,33 @@ def test_what_is_not_covered_runs_in_the_reference_engine():
         api.run(module, engine="qemu")
 
 
-def test_by_default_a_function_is_compiled_once_it_has_cost_as_much(monkeypatch):
-    monkeypatch.setattr("xasc.interpreter.native.choice.thread_time", count(step=0.03).__next__)
-    engine = Engine(entry_function(kernel("", "")))
-    assert [calls(engine.run({}), "native") for _ in range(6)] == [0, 0, 0, 0, 1, 1]
+def test_by_default_a_kernel_is_compiled_once_it_has_cost_as_much(monkeypatch):
+    clock = count(step=0.04).__next__
+    for module in ("engine", "machine", "native.policy"):
+        monkeypatch.setattr(f"xasc.interpreter.{module}.thread_time", clock)
+
+    def first_native_run(expected_runs):
+        engine = Engine(entry_function(kernel("", "")))
+        engine.expected_runs = expected_runs
+        return [calls(engine.run({}), "native") for _ in range(9)].index(1)
+
+    assert first_native_run(1000) < first_native_run(1) > 1
+
+
+def test_by_default_a_large_input_is_run_natively_at_once():
+    module = kernel("%x: memref<?xf32>", "")
+    runs = [Engine(entry_function(module)).run({"x": np.ones(n)}) for n in (2**10, 2**20)]
+    assert [calls(run, "native") for run in runs] == [0, 1]
+
+
+@pytest.mark.parametrize(
+    ("name", "pipeline"),
+    [
+        ("flash_attention", "asc-compile"),
+        ("flash_attention", "asc-compile{chip=ascend910b}"),
+        ("mx_matmul", "asc-compile"),
+    ],
+)
+def test_whole_launches_of_the_examples(name, pipeline):
+    (run,) = on_both(compiled_example(name, pipeline).module, inputs_of(name))
+    assert (calls(run, "native"), run.findings()) == (1, [])

@@ -170,7 +170,6 @@ def operand_values(element, rng):
     short = np.rint(rng.uniform(-1, 1, shape) * 2.0**bits) * 2.0 ** (
         rng.integers(-18, 36, shape) - bits
     )
-    short[np.abs(short) < 2.0**-20] = 0  # Their exp may be near a tie.
     parts = [pairs, short, 10 * rng.standard_normal(shape)]
     parts = [each.astype(int) if type_.kind in "iu" else each for each in parts]
     noise = rng.integers(256, size=(3, 2**17 if IS_LONG_RUN else ROWS * 256), dtype=np.uint8)
@@ -259,8 +258,7 @@ def check(element, cases, processor=None):
     for first in range(0, len(cases), 40):
         module = module_of(element, cases[first : first + 40])
         runs = on_both(module, *sets, processor=processor)
-        # A long run has enough lanes to meet an exp or ln near a tie.
-        assert sum(calls(run, "native") for run in runs) >= len(sets) - 8 * IS_LONG_RUN
+        assert sum(calls(run, "native") for run in runs) == len(sets)
 
 
 def test_every_op_that_touches_no_memory_is_met():

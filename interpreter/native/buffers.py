@@ -1,0 +1,107 @@
+"""Native allocations, and the scalar pipe's accesses."""
+
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial, reduce
+from typing import NamedTuple
+
+from ...analysis.buffers import Placement, layout_of
+from ...dialects import asc
+from ...dialects.layout import Layout, Mode, Size
+from ...dialects.memory import element_bytes, memref_type
+from ..values import Mark
+from .assembly import NotCoveredError
+from .moves import bytes_at, note_writer
+from .pipes import Reach, begin_work, touch
+from .records import Store, Window
+from .stamps import Runs
+from .terms import Code, Int, Term, routine
+
+_GREATEST_SYMBOL = 2**24
+"""Below this, no size overflows."""
+
+
+class Axis(NamedTuple):
+    extent: Int
+    offset_bytes: Callable[[Term], Term]
+    """Of an index."""
+
+
+def _value(size: Size, symbols: Mapping[str, Term], code: Code) -> Term:
+    if size.symbol is None:
+        return code.term(size.scale)
+    return symbols[size.symbol].aligned(size.granule) * size.scale
+
+
+def _offset(modes: Sequence[Mode], symbols: Mapping[str, Term], index: Term) -> Term:
+    code, total = index.code, index.code.term(0)
+    for mode in modes[:-1]:
+        extent = _value(mode.extent, symbols, code).at_least(1)
+        total, index = (
+            total + index % extent * _value(mode.stride_bytes, symbols, code),
+            index // extent,
+        )
+    return total + index * _value(modes[-1].stride_bytes, symbols, code)
+
+
+def _check_room(code: Code, layout: Layout, symbols: Mapping[str, Term], width: int) -> None:
+    """As `Layout.covered_bytes`."""
+    pairs = [
+        (_value(mode.extent, symbols, code), _value(mode.stride_bytes, symbols, code))
+        for mode in layout.modes()
+    ]
+    span = sum(((extent - 1) * stride for extent, stride in pairs), code.term(width))
+    covered = reduce(Term.at_least, (extent * stride for extent, stride in pairs), span)
+    least = reduce(Term.at_most, (extent for extent, _ in pairs), code.term(1))
+    code.require(least.equals(0) | (covered <= (layout.within_bytes or 0)))
+
+
+def allocate(
+    op: asc.AllocOp, placement: Placement, memories: Sequence[Term], numbers: Sequence[Term]
+) -> tuple[Window, list[Axis]]:
+    """It is cleared in each of the memories, and lies in the first."""
+    code, layout = memories[0].code, layout_of(op.buffer)
+    if layout is None:
+        raise NotCoveredError
+    symbols = dict(zip(layout.symbols, numbers, strict=False))
+    code.require(
+        *(symbols[x].is_within(0, min(most, _GREATEST_SYMBOL)) for x, most in layout.bounds)
+    )
+    if layout.within_bytes is not None:
+        _check_room(code, layout, symbols, element_bytes(op.buffer))
+    start_bytes = code.term(placement.address_bytes)
+    if op.slot is not None:
+        code.require(numbers[-1].is_below(placement.slots))
+        start_bytes += numbers[-1] * (placement.apart_bytes or placement.slot_bytes)
+    for memory in memories:
+        code.fill(memory[Store.MARKS] + start_bytes, Mark.UNWRITTEN, placement.slot_bytes)
+    dynamic = iter(numbers)
+    axes = [
+        Axis(next(dynamic) if extent < 0 else extent, partial(_offset, modes, symbols))
+        for extent, modes in zip(memref_type(op.buffer).get_shape(), layout.axes, strict=True)
+    ]
+    return Window(memories[0], start_bytes, code.term(placement.slot_bytes)), axes
+
+
+def address_of(window: Window, axes: Sequence[Axis], index: Sequence[Term]) -> Term:
+    address = window.start_bytes
+    for axis, position in zip(axes, index, strict=True):
+        address.code.require(position.is_below(axis.extent))
+        address += axis.offset_bytes(position)
+    return address
+
+
+@routine
+def access_scalar(code: Code, *words: Term, width: int, is_store: bool) -> None:
+    """The value is moved to or from `place`. A load of poison gives up."""
+    pipe, writer, memory, address, place = words
+    code.require(address.is_within(0, memory[Store.TRACKED].at_most(memory[Store.SIZE]) - width))
+    begin_work(code, pipe)
+    touch(code, pipe, [Reach(memory, is_store, runs := Runs(address, width))])
+    element = bytes_at(memory, address)
+    if is_store:
+        code.copy(element.data, place, width)
+        code.fill(element.marks, Mark.CLEAN, width)
+        note_writer(code, memory, writer, *runs)
+    else:
+        code.require(code.read(element.marks, f"i{8 * width}").equals(0))
+        code.copy(place, element.data, width)
