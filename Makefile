@@ -37,6 +37,7 @@ bench: .venv/installed
 	$(BIN)/python benchmarks/engine.py
 	$(BIN)/python benchmarks/start_up.py
 	$(BIN)/python benchmarks/sweep.py
+	$(BIN)/python benchmarks/native.py
 	$(BIN)/python benchmarks/production.py
 	$(BIN)/python benchmarks/profile_speed.py
 	$(BIN)/python benchmarks/compile_time.py

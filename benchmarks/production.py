@@ -5,6 +5,7 @@ import importlib
 import os
 import sys
 import time
+import tracemalloc
 from functools import partial
 from pathlib import Path
 
@@ -19,8 +20,6 @@ from xasc.interpreter.engine import Engine
 
 EXAMPLES = Path(__file__).parent.parent / "examples"
 LEAST_SECONDS = 2
-TOLERANCE = f"--rtol={2**-9}", f"--atol={2**-7}"
-"""Stated, since the backward source is too large to be run for a bound on each element."""
 sys.path.insert(0, str(EXAMPLES))
 
 
@@ -45,7 +44,9 @@ def inputs(example, **sizes):
 def prepared(example):
     """A sanitized run, and the CPU time to compile and translate it and to try a small case."""
     start = time.process_time()
-    engine = Engine(entry_function(api.compile(EXAMPLES / f"{example}.mlir").module))
+    engine = Engine(
+        entry_function(api.compile(EXAMPLES / f"{example}.mlir").module), engine="native"
+    )
 
     def run(arguments):
         execution = engine.run(arguments)
@@ -59,26 +60,21 @@ def prepared(example):
 
 def beside_numpy(title, target, example, baseline, output, **sizes):
     (run, compiling), given = prepared(example), inputs(example, **sizes)
-    singles = {name: np.asarray(each, np.float32) for name, each in given.items()}
+    singles, doubles = ({k: np.asarray(v, each) for k, v in given.items()} for each in "fd")
     last = {}
-    ours, theirs = side_by_side(
-        lambda: last.update(ours=run(given)), lambda: last.update(theirs=baseline(**singles))
+    ours, theirs, wide = side_by_side(
+        lambda: last.update(ours=run(given)),
+        lambda: last.update(theirs=baseline(**singles)),
+        lambda: baseline(**doubles),
     )
     np.testing.assert_allclose(last["ours"][output].values, last["theirs"], rtol=0.01, atol=0.01)
-    figures = f"xasc {ours:.3g} s, NumPy {theirs:.3g} s, compiling {compiling:.1f} s"
+    figures = f"xasc {ours:.3g} s, NumPy {theirs:.3g} s ({wide:.3g} s in float64)"
+    figures += f", compiling {compiling:.1f} s"
     report(title, f"{figures}; {ours / theirs:.1f} times", target, ours / theirs <= target)
 
 
 def report(title, figures, target, is_met):
     print(f"{title}: {figures}; target {target}: {'met' if is_met else 'MISSED'}", flush=True)
-
-
-def numpy_step(s, max, sum, scale, **_):
-    scaled = s * scale
-    most = np.maximum(max, scaled.max(1))
-    weights = np.exp(scaled - most[:, None])
-    weights.astype(np.float16)  # The step stores them so.
-    return sum * np.exp(max - most) + weights.sum(1)
 
 
 def numpy_attention(q, k, v, scale):
@@ -89,10 +85,6 @@ def numpy_attention(q, k, v, scale):
         np.exp(weights, out=weights)
         o[head] = weights @ v[head] / weights.sum(1, keepdims=True)
     return o
-
-
-def softmax(_):
-    beside_numpy("Softmax step, 64 x 256", 0.5, "softmax_tail", numpy_step, "sum", n=256)
 
 
 def attention(shrink):
@@ -127,9 +119,7 @@ def matmul(shrink):
 def backward(chip, shrink):
     s, source = 6144 // shrink, EXAMPLES / "flash_attention_backward_causal.mlir"
     sizes = [f"--set={each}" for each in ("n=12", f"s1={s}", f"s2={s}")]
-    cost = median_cost(
-        ["check", source, "-p", f"asc-compile{{chip={chip}}}", *sizes, *TOLERANCE], 1
-    )
+    cost = median_cost(["check", source, "-p", f"asc-compile{{chip={chip}}}", *sizes], 1)
     figures = f"whole check {cost.cpu_seconds:.0f} s, {cost.megabytes:.0f} MB"
     is_met = cost.cpu_seconds <= 60 and cost.megabytes < 2000
     report(f"Backward on {chip}, 12 heads, S = {s}", figures, "60 s and 2000 MB", is_met)
@@ -137,21 +127,42 @@ def backward(chip, shrink):
 
 def growth(shrink):
     (run, _), s = prepared("flash_attention"), 1024 // shrink
-    cases = (inputs("flash_attention", n=heads, s1=s, s2=s) for heads in (1, 10))
+    cases = [inputs("flash_attention", n=heads, s1=s, s2=s) for heads in (1, 10)]
     one, ten = side_by_side(*(partial(run, each) for each in cases))
     figures = f"{one:.3g} s and {ten:.3g} s; {ten / one:.1f} times"
     report(f"Attention, 1 and 10 heads, S = {s}", figures, 11, ten / one <= 11)
+    # Three times the length is nine times the work, on arrays three times as large.
+    peaks = []
+    for length in (s, 3 * s):
+        given = inputs("flash_attention", n=4, s1=length, s2=length)
+        tracemalloc.start()
+        run(given)
+        peaks.append(tracemalloc.get_traced_memory()[1] / 1e6)
+        tracemalloc.stop()
+    figures = f"{peaks[0]:.0f} MB and {peaks[1]:.0f} MB; {peaks[1] / peaks[0]:.1f} times"
+    report(f"Its memory, 4 heads, S = {s} and {3 * s}", figures, 3, peaks[1] / peaks[0] <= 3)
+
+
+def jobs(shrink):
+    s, module = 4096 // shrink, api.compile(EXAMPLES / "flash_attention.mlir").module
+    given, times, outputs = inputs("flash_attention", n=8, s1=s, s2=s), {}, {}
+    for count in (1, 2, 1, 2):
+        start = time.perf_counter()
+        outputs[count] = api.run(module, arguments=given, jobs=count).outputs["result0"]
+        times[count] = time.perf_counter() - start
+    np.testing.assert_array_equal(outputs[1], outputs[2])
+    print(f"Attention, 8 heads, S = {s}: {times[1]:.2f} s by the clock, {times[2]:.2f} s in 2 jobs")
 
 
 # The whole processes come first, since a child's peak memory is at least its parent's size.
 ROWS = {
     "backward": partial(backward, "ascend950"),
     "backward-a2": partial(backward, "ascend910b"),
-    "softmax": softmax,
     "matmul": matmul,
     "attention": attention,
     "triton": triton,
     "growth": growth,
+    "jobs": jobs,
 }
 
 
