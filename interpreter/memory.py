@@ -210,7 +210,9 @@ def axis_offsets(
         for mode in modes[:-1]:
             index, digit = np.divmod(index, mode.extent.value(symbols) or 1)
             total += digit * mode.stride_bytes.value(symbols)
-        return total + index * modes[-1].stride_bytes.value(symbols)
+        index *= modes[-1].stride_bytes.value(symbols)  # In place, as a workspace has millions.
+        index += total
+        return index
 
     return list(map(offsets, layout.axes, layout.capacity(symbols) if shape is None else shape))
 
