@@ -40,7 +40,7 @@ from .tensors import (
 from .vector_compute import Instruction
 
 MAX_POINTS = 2**26
-MOST_WHOLE_ELEMENTS = 2**17
+MOST_WHOLE_ELEMENTS = 2**13
 """The bounds of a larger tensor are computed in pieces."""
 _MOST_OPS_IN_PIECES = 64
 """A piece of a body's value is a recursion through its ops."""

@@ -87,12 +87,12 @@ class Loops:
             value: tensor if is_shaped(value) else as_piece(tensor, len(extents))
             for value, tensor in captured.items()
         }
-        self._steps: dict[SSAValue, _Step] = {}
+        self.steps: dict[SSAValue, _Step] = {}
         for each in list(structure.body.ops)[:-1]:
             if isinstance(each, arith.ConstantOp):
                 self._known[each.result] = as_piece(step_of(each)(machine), len(extents))
             elif not isinstance(each, IndexOp):
-                self._steps[each.results[0]] = _Step(each)
+                self.steps[each.results[0]] = _Step(each)
 
     def around(self, loops: Sequence[int], box: Box) -> Box:
         """`box` on these loops, and all of each other loop."""
@@ -121,7 +121,7 @@ class Loops:
             piece = Tensor(np.arange(*box[loops[0]], dtype=np.int64))
         else:
             value_of = partial(self._evaluate, box, memo, known)
-            known[value] = self._steps[value].run(self._machine, value_of, len(box))
+            known[value] = self.steps[value].run(self._machine, value_of, len(box))
             return known[value]
         order = sorted(range(len(loops)), key=loops.__getitem__)
         spread = tuple(slice(None) if loop in loops else None for loop in range(len(box)))
@@ -134,6 +134,7 @@ class _Result(Node):
         output = loops.operands[-1]
         super().__init__(loops.op, output.shape, output.dtype, loops.read)
         self._loops = loops
+        self.chain += len(loops.steps)
 
     def finish(self, into: Tensor) -> None:
         super().finish(into)

@@ -19,10 +19,10 @@ from .memory import MAX_BUFFER_BYTES
 from .numerics import Array, DType, is_float
 from .tensors import Deferred, Tensor, TooLargeError, check_size
 
-PIECE_ELEMENTS = 2**17
+PIECE_ELEMENTS = 384**2
 _MOST_WAITING = 64
-_LONG_CHAIN, _LONGEST_CHAIN = 24, 48
-"""Of ops with no held tensor between them. A piece of the last is a recursion through all."""
+_LONG_CHAIN, _LONGEST_CHAIN = 64, 192
+"""Of steps with no held tensor between them. A piece of the last is a recursion through all."""
 
 Box: TypeAlias = tuple[tuple[int, int], ...]
 """The start and the stop on each axis."""
@@ -88,12 +88,13 @@ class Node(Deferred):
         self.space = shape
         """What a sweep that holds this tensor steps through."""
         self.held: Tensor | None = None
+        self._whole: Tensor | None = None
         self.queue: list[Node] | None = None
         """The tensors that wait to be held, if this is one of them."""
         self.uses = 0
         for source in sources:
             source.uses += 1
-        self.chain = 1 + max((each.chain for each in sources), default=0)
+        self.chain = 2 + max((each.chain for each in sources), default=0)
 
     @abstractmethod
     def compute(self, box: Box, memo: Memo) -> Tensor: ...
@@ -136,7 +137,7 @@ class Node(Deferred):
         if prod(self.shape) <= PIECE_ELEMENTS or self.chain > _LONG_CHAIN:
             self.hold(queue)
         if self.chain > _LONGEST_CHAIN:
-            message = f"more than {_LONGEST_CHAIN} ops in a row give tensors too large to keep"
+            message = "too many ops in a row give tensors that are too large to keep"
             raise TooLargeError(self.op, message)
 
     def tensor(self, queue: list["Node"]) -> Tensor:
@@ -144,8 +145,10 @@ class Node(Deferred):
         self.hold(queue)
         while self.held is None:
             _sweep(queue)
-        error = np.zeros(()) if self.held.error is None else self.held.error
-        return Tensor(self.held.values.astype(self.dtype, copy=False), None, error)
+        if self._whole is None:
+            error = np.zeros(()) if self.held.error is None else self.held.error
+            self._whole = Tensor(self.held.values.astype(self.dtype, copy=False), None, error)
+        return self._whole
 
     def reach(self) -> set["Node"]:
         """The tensors not yet held whose pieces this one's are made from."""
