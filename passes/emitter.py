@@ -270,9 +270,7 @@ class Emitter:
             return binary(arith.AddiOp if coefficient > 0 else arith.SubiOp, Expr(leading), last)
         atom, *other_atoms = monomial
         if other_atoms:
-            *outer, inner = sorted(
-                map(Expr.of, monomial), key=lambda f: (self._depth(f), self._label(f))
-            )
+            *outer, inner = self._in_order([*map(Expr.of, monomial)])
             return binary(arith.MuliOp, inner, product(outer) * coefficient)
         if coefficient == -1:
             return binary(arith.SubiOp, 0, Expr.of(atom))
@@ -280,12 +278,21 @@ class Emitter:
             return binary(arith.MuliOp, Expr.of(atom), coefficient)
         return self._atom(atom, anchor)
 
-    @staticmethod
-    def _label(expr: Expr) -> tuple[list[str], list[int], list[tuple[int, int]]]:
-        """An order of factors that does not depend on where Python keeps them."""
-        values = [leaf for leaf in expr.leaves if isinstance(leaf, SSAValue)]
-        divisors = [call.arguments[1].constant or 0 for call in expr.calls()]
-        return sorted(v.name_hint or "" for v in values), divisors, sorted(map(_place_of, values))
+    def _in_order(self, factors: list[Expr]) -> list[Expr]:
+        """Outer ones first, in an order that does not depend on where Python keeps them."""
+
+        def values(factor: Expr) -> list[SSAValue]:
+            return [leaf for leaf in factor.leaves if isinstance(leaf, SSAValue)]
+
+        def label(factor: Expr) -> tuple[int, tuple[str, ...], tuple[int, ...]]:
+            names = sorted(value.name_hint or "" for value in values(factor))
+            divisors = (call.arguments[1].constant or 0 for call in factor.calls())
+            return self._depth(factor), tuple(names), tuple(divisors)
+
+        labels = {factor: label(factor) for factor in factors}
+        if len(set(labels.values())) < len(labels):  # Places are slow to find.
+            factors = sorted(factors, key=lambda each: sorted(map(_place_of, values(each))))
+        return sorted(factors, key=labels.__getitem__)
 
     def _atom(self, atom: Atom, anchor: Operation) -> SSAValue:
         if isinstance(atom, SSAValue):
