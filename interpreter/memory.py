@@ -66,6 +66,11 @@ class Memory:
         return self._marks
 
     @cached_property
+    def doubts(self) -> Array:
+        """For each byte whose mark is `IN_PART`: the bits that are poison."""
+        return sparse_zeros(self.tracked_bytes, np.uint8)
+
+    @cached_property
     def writer(self) -> Array:
         self.spell_out_writers(np.flatnonzero(self._block_writers))
         return self._byte_writers

@@ -1,1 +1,1 @@
-"""The native engine: vector functions compiled with LLVM."""
+"""The native engine: whole launches compiled with LLVM."""

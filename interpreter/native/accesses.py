@@ -22,9 +22,6 @@ from .registers import Mask, Register, active, certain, moved, numbered, unpacke
 from .stamps import entry_of
 from .terms import WORD_BYTES, Code, Int, Term
 
-_NEVER = 2**31 - 1
-_FARTHEST_OFFSET = 2**40
-
 
 def packed_mask(code: Code, mask: Mask, spacing: int) -> Register:
     """Every so-many-th bit, 8 to a byte."""
@@ -84,7 +81,7 @@ class Accesses:
         """The store needs the result of each run of the load from this time on."""
         around = [loop for loop in self.trip_starts if loop.is_ancestor(load)]
         if load not in feeding_loads(store):
-            return _NEVER
+            return blocks.LAST_TIME
         if not around:
             return 0
         return self.trip_starts[around[-1]][streamed_loads(store).get(load) is not around[-1]]
@@ -175,7 +172,7 @@ class Accesses:
         steps, poison = map(code.term, moved(code, numbered(count), index))
         wrong = poison | steps % BLOCK_BYTES if by_block else poison
         code.require(~(wrong if on is None else on.chooses(wrong, 0)).any())
-        code.require(offset.is_within(-_FARTHEST_OFFSET, _FARTHEST_OFFSET))
+        code.require(offset.is_within(-blocks.FARTHEST_OFFSET_BYTES, blocks.FARTHEST_OFFSET_BYTES))
         offsets = steps.to("i64") * (1 if by_block else size) + offset
         code.write(self._list, offsets if on is None else on.chooses(offsets, SKIPPED))
         return count, size

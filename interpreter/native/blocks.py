@@ -15,8 +15,10 @@ from .terms import Code, Int, Term, routine
 
 STAGE_BYTES = 2 * REGISTER_BYTES + 2 * BLOCK_BYTES
 """Room for two registers, and for a block on either side."""
+FARTHEST_OFFSET_BYTES = 2**31
+"""Far outside UB, and too little for any sum of offsets to overflow."""
+LAST_TIME = 2**31 - 1
 _NO_FENCE = 2**31
-_LAST_TIME = 2**31 - 1
 
 
 class Order(IntEnum):
@@ -30,7 +32,7 @@ class Order(IntEnum):
 
 def load_time(code: Code) -> Term:
     code.state[State.LOAD_CLOCK] = (now := code.state[State.LOAD_CLOCK]) + 1
-    code.require(now < _LAST_TIME)
+    code.require(now < LAST_TIME)
     return now
 
 
@@ -38,15 +40,15 @@ def track(code: Code, table: Term, time: Int, block: Term, taken: Term, is_store
     """The table tells when one load op first read each block, and which bytes a store could still
     overtake. `taken` has those of an access, as an i32 for each block from `block` on."""
     at, lanes = table + 4 * block, taken.value.lanes
-    bytes_at_ = at + code.state[State.OPEN_PITCH]
-    since, noted = code.read(at, "i32", lanes), code.read(bytes_at_, "i32", lanes)
+    noted_at = at + code.state[State.OPEN_PITCH]
+    since, noted = code.read(at, "i32", lanes), code.read(noted_at, "i32", lanes)
     noted = (since < code.state[State.LOAD_FENCE]).chooses(noted & 0, noted)
     if is_store:
         code.require(~((noted & taken).differs(0) & (since < time)).any())
-        code.write(bytes_at_, noted & ~taken)
+        code.write(noted_at, noted & ~taken)
     else:
         code.write(at, noted.differs(0).chooses(since, time))
-        code.write(bytes_at_, noted | taken)
+        code.write(noted_at, noted | taken)
 
 
 def _track_all(code: Code, order: Term, block: Term, bits: Term, is_store: bool) -> None:
@@ -83,7 +85,7 @@ def _load_unit(code: Code, *words: Term, size: int) -> None:
 def load_spaced(code: Code, *words: Term, size: int) -> None:
     """`taken` has a bit for each unit."""
     window, order, out, (first, count, pitch, taken) = _unpacked(words)
-    code.require(first.is_within(-_NO_FENCE, _NO_FENCE))
+    code.require(first.is_within(-FARTHEST_OFFSET_BYTES, FARTHEST_OFFSET_BYTES))
     with code.loop(count) as unit:
         offset = (taken >> unit & 1).differs(0).chooses(first + unit * pitch, SKIPPED)
         _load_unit(code, *window, order, *out.plus(unit * size), offset, size=size)
@@ -101,11 +103,8 @@ def _store_block(
 ) -> None:
     code.require(offset.is_below(window.size_bytes))
     memory, address = window.memory, window.start_bytes + offset
-    target, block, on = (
-        bytes_at(memory, address),
-        address // BLOCK_BYTES,
-        bits.unpacked(BLOCK_BYTES),
-    )
+    target, block = bytes_at(memory, address), address // BLOCK_BYTES
+    on = bits.unpacked(BLOCK_BYTES)
     raced = later_bytes(code, memory[Store.WRITES], block, code.term(fence) - 1)
     data, marks = (code.read(each, "i8", BLOCK_BYTES) for each in source)
     marks = (marks.differs(0) | raced.unpacked(BLOCK_BYTES)).ones("i8")

@@ -36,10 +36,8 @@ def _offset(modes: Sequence[Mode], symbols: Mapping[str, Term], index: Term) -> 
     code, total = index.code, index.code.term(0)
     for mode in modes[:-1]:
         extent = _value(mode.extent, symbols, code).at_least(1)
-        total, index = (
-            total + index % extent * _value(mode.stride_bytes, symbols, code),
-            index // extent,
-        )
+        total += index % extent * _value(mode.stride_bytes, symbols, code)
+        index //= extent
     return total + index * _value(modes[-1].stride_bytes, symbols, code)
 
 

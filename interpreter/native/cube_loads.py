@@ -20,7 +20,7 @@ from .terms import Code, Int, Term
 from .work import Form, Work
 
 
-def require_apart(code: Code, runs: Runs) -> None:
+def require_no_overlap(code: Code, runs: Runs) -> None:
     code.require((code.term(runs.count_) <= 1) | (code.term(runs.pitch) >= runs.length))
 
 
@@ -29,7 +29,7 @@ def _place(
 ) -> tuple[Runs, Runs]:
     read = placed_runs(work.code, source, read, alignments[0])
     written = placed_runs(work.code, target, written, alignments[1])
-    require_apart(work.code, written)
+    require_no_overlap(work.code, written)
     work.touch(Reach(source.memory, False, read), Reach(target.memory, True, written))
     return read, written
 

@@ -7,7 +7,7 @@ from ...targets.chips import BLOCK_BYTES, FRACTAL_ROWS, L0C_ROW_BYTES, MAX_MMAD_
 from . import floats
 from .arithmetic import lanewise
 from .copies import deliver
-from .cube_loads import require_apart
+from .cube_loads import require_no_overlap
 from .flags import await_unit_flags, flip_unit_flags
 from .moves import Bytes, bytes_at, placed_runs, scratch_bytes
 from .pipes import Reach
@@ -60,7 +60,7 @@ def _copy(work: Work, op: asc.FixpipeOp, source: Window, target: Window, *x: Ter
     alignment_bytes = width if is_global else BLOCK_BYTES
     code.require((pitch * width % alignment_bytes).equals(0))
     written = Runs(start, columns * width, rows, pitch * width)
-    require_apart(code, written)
+    require_no_overlap(code, written)
     written = placed_runs(code, target, written, alignment_bytes)
     shape = rows * L0C_ROW_BYTES, columns.over(FRACTAL_ROWS), source_pitch * L0C_ROW_BYTES
     reads = [

@@ -145,9 +145,8 @@ class Flow(ABC):
         code = self.code
         match op:
             case ascv.LoopOp():
-                code.require(
-                    (trips := code.term(operands[0])).is_within(0, MAX_HARDWARE_LOOP_TRIPS)
-                )
+                trips = code.term(operands[0])
+                code.require(trips.is_within(0, MAX_HARDWARE_LOOP_TRIPS))
                 return self.loop(op, code.term(0), 1, trips, operands[1:])
             case scf.ForOp():
                 return self._for(op, operands)

@@ -80,12 +80,11 @@ def check_order(code: Code, footprint: Term, fence: Term, is_written: Term) -> N
     limit = is_written.differs(0).chooses(footprint[Footprint.LIMIT], memory[Store.SIZE])
     code.require(stop_of(footprint) <= limit)
     with _runs(code, footprint, code.term(0), footprint[Footprint.REPEATS]) as runs:
-        with code.when((table := memory[Store.WRITES])[Table.LAST] >= fence):
-            require_none_later(code, table, fence - 1, *runs)
-        with code.when(
-            is_written.differs(0) & ((table := memory[Store.READS])[Table.LAST] >= fence)
-        ):
-            require_none_later(code, table, fence - 1, *runs)
+        writes, reads = memory[Store.WRITES], memory[Store.READS]
+        with code.when(writes[Table.LAST] >= fence):
+            require_none_later(code, writes, fence - 1, *runs)
+        with code.when(is_written.differs(0) & (reads[Table.LAST] >= fence)):
+            require_none_later(code, reads, fence - 1, *runs)
 
 
 @routine

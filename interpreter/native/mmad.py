@@ -21,7 +21,7 @@ from ...targets.chips import (
     MX_K_GRANULE,
 )
 from ..conversions import lane_dtype
-from ..numerics import Array, packed_e2m1_values
+from ..numerics import packed_e2m1_values
 from ..values import Mark
 from . import floats
 from .assembly import Value, constant
@@ -49,19 +49,15 @@ class _Factor(NamedTuple):
     across: Term
 
 
-def _looked_up(code: Code, name: str, table: Array, index: Term) -> Value:
-    """A row of `table`."""
-    rows = np.ascontiguousarray(table, np.float64).reshape(len(table), -1)
+def _looked_up(code: Code, element: Attribute, address: Term) -> Value:
+    """The values that one byte of MX elements, or of scales, stands for."""
+    codes, name = np.arange(256, dtype=np.uint8)[:, None], f"values.{element}"
+    table = packed_e2m1_values(codes) if element == i8 else codes.view(lane_dtype(element))
+    rows, index = np.ascontiguousarray(table, np.float64), code.read(address, "i8")
     text = "".join(f"\\{byte:02x}" for byte in rows.tobytes())
     code.definitions[name] = f'@{name} = internal constant [{rows.nbytes} x i8] c"{text}"'
     place = code.at(Value(f"@{name}", "ptr"), (index.to("i64") * rows[0].nbytes).value)
     return code.load(place, "double", rows.shape[1])
-
-
-def _values_of(element: Attribute) -> Array:
-    """Of each byte."""
-    codes = np.arange(256, dtype=np.uint8)[:, None]
-    return packed_e2m1_values(codes) if element == i8 else codes.view(lane_dtype(element))
 
 
 def _unpack_block(code: Code, source: Term, target: Term, element: Attribute) -> None:
@@ -97,9 +93,7 @@ def _unpack(
                 _unpack_block(code, source, target, element)
             else:
                 with code.loop(BLOCK_BYTES) as at:
-                    values = _looked_up(
-                        code, "of", _values_of(element), code.read(source + at, "i8")
-                    )
+                    values = _looked_up(code, element, source + at)
                     code.write(target + at * per_byte * _DOUBLE_BYTES, values)
     return found.value
 
@@ -116,7 +110,7 @@ def _scale(
         with code.when(code.read(marks + at, "i8").differs(0)):
             code.write(flags + row, constant(1, "i8"))
             found.value = 1
-        scale = _looked_up(code, "of", _values_of(SCALE_TYPE), code.read(data + at, "i8"))
+        scale = _looked_up(code, SCALE_TYPE, data + at)
         place = out + (row * k + group * MX_GROUP_ELEMENTS) * _DOUBLE_BYTES
         values = code.read(place, "double", MX_GROUP_ELEMENTS).value
         code.write(place, code.op("fmul", values, code.splat(scale, MX_GROUP_ELEMENTS)))
@@ -131,9 +125,10 @@ def _multiply(session: Any, m: int, n: int, k: int, left_pitch: int, right_pitch
 
 
 def _total(code: Code, exact: Value, old: Term, accumulates: Term, is_float: bool) -> Term:
-    kept = old.value
-    wide = code.cast("fpext", floats.as_float(code, kept), "double") if is_float else None
-    wide = wide or code.cast("sitofp", kept, "double")
+    if is_float:
+        wide = floats.doubled(code, old.value, f32)
+    else:
+        wide = code.cast("sitofp", old.value, "double")
     total = code.select(accumulates.value, code.op("fadd", exact, wide), exact)
     if is_float:
         return code.term(floats.as_bits(code, code.cast("fptrunc", total, "float")))

@@ -127,8 +127,9 @@ def turn_square(code: Code, *words: Term, width: int) -> None:
     for part in range(fractals):
         code.fill(target[1] + part * target_gap, Mark.CLEAN, FRACTAL_BYTES)
     with code.loop(1 + (marks[0] | marks[-1]).any().to("i64")) as turn:
-        from_, to = (turn.equals(0).chooses(*side) for side in (source, target))
-        write(to, read(from_))
+        is_data = turn.equals(0)
+        from_, to = (is_data.chooses(*side) for side in (source, target))
+        write(to, [is_data.chooses(part, part.ones(element)) for part in read(from_)])
 
 
 def write_writer(code: Code, memory: Term, block: Term, bits: Term, writer: Term) -> None:

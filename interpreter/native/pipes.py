@@ -89,7 +89,11 @@ def _rivals(code: Code, memory: Term, key: Term) -> Generator[tuple[Term, Term]]
 def _check(code: Code, memory: Term, key: Term, *runs: Term) -> None:
     code.require(memory[Store.MAY_CHANGE].differs(0) | ~_has(key, Key.WRITES))
     with _rivals(code, memory, key) as (table, settled):
+        # A replay of this core alone would miss a race with another, and report a later fault.
+        work = code.state[State.WORK]
+        code.state[State.WORK] = _has(table[Table.KEY], Key.OF_CORES).chooses(-1, work)
         require_none_later(code, table, settled, *runs)
+        code.state[State.WORK] = work
 
 
 @routine

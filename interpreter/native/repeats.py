@@ -110,10 +110,8 @@ class _Operand:
         """Of an operand on bits, each bit has its own poison."""
         code, address = self.code, self.first + repeat * self.pitch
         places = [code.cell(each) for each in self._in_memory(address)]
-        is_usual = self.stride.equals(1) & (
-            address + self.of.repeat_bytes <= self.window.stop_bytes
-        )
-        with code.when(~is_usual):
+        is_inside = address + self.of.repeat_bytes <= self.window.stop_bytes
+        with code.when(~(self.stride.equals(1) & is_inside)):
             given = self.footprint, address, self.of.blocks, self.stride
             _collect(code, *given, *self._stage, **self._variant)
             for cell, place in zip(places, self._stage, strict=True):

@@ -15,15 +15,14 @@ from .terms import WORD_BYTES, Code, Int, Term, routine
 Request = Callable[..., int | None]
 """Takes the session and some numbers. A negative result makes native code give up."""
 
-MOST_ARGUMENTS = 8
 _STEPS_BETWEEN_PAUSES = 2**20
-REQUESTS: list[Request] = []
+_REQUESTS: list[Request] = []
 
 
 @cache
 def _number(request: Request) -> int:
-    REQUESTS.append(request)
-    return len(REQUESTS) - 1
+    _REQUESTS.append(request)
+    return len(_REQUESTS) - 1
 
 
 def _in_python(code: Code, name: str, result: str, argument: Term) -> Value:
@@ -47,10 +46,17 @@ def _serve(code: Code, request: Term) -> Term:
 
 
 def ask(code: Code, request: Request, *arguments: Int) -> Term:
-    record = code.scratch((2 + MOST_ARGUMENTS) * WORD_BYTES)
+    record = code.scratch((2 + len(arguments)) * WORD_BYTES)
     for word, value in enumerate((_number(request), len(arguments), *arguments)):
         record[word] = value
     return _serve(code, record)
+
+
+def serve(session: Any, record: int) -> int:
+    """The answer to what `ask` has written at this address."""
+    number, count = (ctypes.c_int64 * 2).from_address(record)
+    arguments = (ctypes.c_int64 * count).from_address(record + 2 * WORD_BYTES)
+    return _REQUESTS[int(number)](session, *arguments) or 0
 
 
 def array_at(address: int, dtype: Any, count: int) -> Array:

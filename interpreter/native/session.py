@@ -18,7 +18,7 @@ from . import flags
 from .assembly import NotCoveredError
 from .program import Program
 from .records import MOST_TABLES, State, Store, Table
-from .requests import REQUESTS
+from .requests import serve
 from .scalars import scalar_dtype
 from .spreading import run_apart
 from .stamps import SPARE_BLOCKS
@@ -77,8 +77,7 @@ class Session:
             record[Store.IS_SHARED] = (
                 self._is_launch and memory not in self._machine.spaces.values()
             )
-            if not record[Store.IS_SHARED]:
-                record[Store.DOUBTS] = self._address(sparse_zeros(len(marks), np.uint8))
+            record[Store.DOUBTS] = self._address(memory.doubts)
         record[Store.MAY_CHANGE] |= may_change
         return record.ctypes.data
 
@@ -135,8 +134,7 @@ class Session:
         return table.ctypes.data
 
     def _answer(self) -> None:
-        words = (ctypes.c_int64 * 10).from_address(self.state.item(State.REQUEST))
-        self.state[State.ANSWER] = REQUESTS[words[0]](self, *words[2 : 2 + words[1]]) or 0
+        self.state[State.ANSWER] = serve(self, self.state.item(State.REQUEST))
 
     def run(self, core: int) -> bool:
         """Whether the core ran to its end. If not, the memories are in no defined state."""
@@ -146,7 +144,7 @@ class Session:
 
     @property
     def work_started(self) -> int:
-        """By the last core, waits apart."""
+        """By the last core, waits apart; or -1 if it raced with another."""
         return int(self.state[State.WORK])
 
     @property

@@ -16,8 +16,6 @@ from .records import Window
 from .registers import Register
 from .terms import Code, Term
 
-_FARTHEST_OFFSET = 2**31
-
 
 class Stream(NamedTuple):
     """A load's holds the block at `position`. A store's holds the last `length` bytes before it."""
@@ -93,7 +91,7 @@ def stream_access(
 ) -> list[Any]:
     code, window, operands = accesses.code, values[op.buffer], [values[x] for x in op.operands]
     offset = code.term(values[op.offset])
-    code.require(offset.is_within(-_FARTHEST_OFFSET, _FARTHEST_OFFSET))
+    code.require(offset.is_within(-blocks.FARTHEST_OFFSET_BYTES, blocks.FARTHEST_OFFSET_BYTES))
     if isinstance(op, ascv.LoadUnalignPreOp):
         return _load(accesses, op, window, offset, None)
     code.require((offset % op.alignment_bytes).equals(0))

@@ -101,40 +101,51 @@ class Unit:
         if program is not None and self.owner in plan.declined:
             use.replayed += 1
             return False
-        if program is None:
+        session = program and self._session(program, machine, captured, in_reference is not None)
+        if program is None or session is None:
             use.reference += 1
             return False
+        if plan.suspect is not None and plan.suspect[0].call == call:
+            use.replayed += 1
+        else:
+            use.native += 1
+        places = [Place(call, core) for core in range(cores)]
+        session.first_writers = [machine.number_core(each, program.writers) for each in places]
+        self._run_cores(machine, session, places, in_reference)
+        session.finish()
+        return True
+
+    def _session(
+        self, program: "Program", machine: Machine, captured: Sequence[Any], is_launch: bool
+    ) -> "Session | None":
         from .session import Session
 
         given = list(zip(self.captured, captured, self._may_change, strict=True))
         try:
-            session = Session(program, machine, given, in_reference is not None)
+            return Session(program, machine, given, is_launch)
         except NotCoveredError:
-            use.reference += 1
-            return False
-        session.first_writers = [
-            machine.number_core(Place(call, x), program.writers) for x in range(cores)
-        ]
-        is_replayed = plan.suspect is not None and plan.suspect[0].call == call
-        use.replayed, use.native = use.replayed + is_replayed, use.native + (not is_replayed)
-        may_spread = machine.sanitize and not (self._adds or plan.traced or plan.suspect)
-        for core in range(cores):
-            if in_reference is not None and self._traces(
-                machine, session, Place(call, core), in_reference
-            ):
+            return None
+
+    def _run_cores(
+        self,
+        machine: Machine,
+        session: "Session",
+        places: Sequence[Place],
+        in_reference: Callable[[int], None] | None,
+    ) -> None:
+        plan = machine.plan
+        is_replay = plan.traced is not None or plan.suspect is not None
+        spread = plan.spread if machine.sanitize and not (self._adds or is_replay) else None
+        for place in places:
+            if in_reference is not None and self._traces(machine, session, place, in_reference):
                 continue
-            if not session.run(core):
+            if not session.run(place.core):
+                if place.core == 0 or session.work_started < 0:
+                    raise self._declining(machine)
                 # The cores before this one need no second look.
-                suspect = Place(call, core), session.work_started
-                raise (
-                    ReplanError(replace(plan, suspect=suspect))
-                    if core
-                    else self._declining(machine)
-                )
-            if core == 0 and may_spread and plan.spread and session.spread(plan.spread, cores):
-                break
-        session.finish()
-        return True
+                raise ReplanError(replace(plan, suspect=(place, session.work_started)))
+            if place.core == 0 and spread and session.spread(spread, len(places)):
+                return
 
     def _declining(self, machine: Machine) -> ReplanError:
         declined = machine.plan.declined | {self.owner}
@@ -144,12 +155,8 @@ class Unit:
         self, machine: Machine, session: "Session", place: Place, run: Callable[[int], None]
     ) -> bool:
         """Runs the core in the reference engine, if the plan says so."""
-        suspect = (
-            machine.plan.suspect
-            if machine.plan.suspect and machine.plan.suspect[0] == place
-            else None
-        )
-        if suspect is None and place != machine.plan.traced:
+        suspect, work_started = machine.plan.suspect or (None, 0)
+        if place not in (suspect, machine.plan.traced):
             return False
         session.finish()
         before = len(machine.work)
@@ -158,10 +165,10 @@ class Unit:
         except FaultError:
             # It does not know what the other cores touched, so it must not have gone further.
             started = sum(not isinstance(x.op, asc.SignalOperation) for x in machine.work[before:])
-            if suspect is not None and started == suspect[1]:
+            if place == suspect and started == work_started:
                 raise
             raise self._declining(machine) from None
-        if suspect is not None:
+        if place == suspect:
             raise self._declining(machine)
         session.resume()
         return True
