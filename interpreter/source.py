@@ -112,7 +112,8 @@ class Source:
         self._lines.append(f"{' ' * depth}def {name}({first_parameters}{parameters}):")
         returned = ""
         unit = self._units.get(region.parent) if isinstance(region.parent, func.FuncOp) else None
-        for op in block.ops:
+        last = {*unit.ops, block.last_op} if unit else ()
+        for op in sorted(block.ops, key=last.__contains__):
             if unit is not None and op is unit.ops[0]:
                 self._shortcut(unit, block, depth + 1)
             if op.has_trait(IsTerminator):

@@ -17,6 +17,7 @@ from .conversions import lane_dtype
 from .machine import Machine, Touch
 from .memory import Buffer, as_bytes, gather, per_element
 from .numerics import Array, bits_of
+from .scalar_semantics import UndefinedError
 from .values import UNWRITTEN, Mask, Register, if_any, joined
 from .vector_semantics import arranged
 from .windows import Locator, Window
@@ -277,9 +278,11 @@ class Access(Locator):
             return
         if not self.by_byte and window.outside is not None:
             accessed = in_buffer
-        by_block = window.unit_bytes == BLOCK_BYTES or (
-            not self.by_byte and bool((units[..., 1] - units[..., 0] == 1).all())
-        )
+        by_block = window.unit_bytes == BLOCK_BYTES
+        if not self.by_byte:
+            by_block = (is_adjacent := units[..., 1] - units[..., 0] == 1).all()
+            if not by_block and is_adjacent.any():
+                raise UndefinedError("some trips move blocks, and some single elements")
         if by_block:
             every = BLOCK_BYTES // window.unit_bytes
             places = units if every == 1 else units[..., ::every] // every

@@ -58,3 +58,23 @@ def count_element_conflicts(
             counts.value += numbers.equals(word % ports).to("i8")
             words.value += 1
     code.state[State.CONFLICT_CYCLES] += _most(code, counts.value) - words.value.over(ports)
+
+
+@routine
+def count_block_conflicts(
+    code: Code, addresses: Term, count: Term, step: Term, *, banks: Banks, is_store: bool
+) -> None:
+    """Among the blocks of every so-many-th address. All that count lie within UB."""
+    seen, mark = code.state[State.SEEN], -next_serial(code)
+    tallies = [(x, *_tally(code, x)) for x in (banks.groups, banks.banks)]
+    counts = [code.cell(zeros) for _, _, zeros in tallies]
+    with code.loop(count, 0, step) as lane, code.when((at := addresses[lane]).differs(SKIPPED)):
+        block = at // BLOCK_BYTES
+        with code.when(seen[block].differs(mark) | is_store):
+            seen[block] = mark
+            for cell, (ports, numbers, _) in zip(counts, tallies, strict=True):
+                cell.value += numbers.equals(block % ports).to("i8")
+    cycles, per_bank = (_most(code, cell.value).at_least(1) for cell in counts)
+    if not is_store:
+        cycles = cycles.over(banks.reads_per_group).at_least(per_bank)
+    code.state[State.CONFLICT_CYCLES] += cycles - 1

@@ -1,50 +1,29 @@
 """Native allocations, and the scalar pipe's accesses."""
 
-from collections.abc import Callable, Mapping, Sequence
-from functools import partial, reduce
-from typing import NamedTuple
+from collections.abc import Mapping, Sequence
+from functools import reduce
 
 from ...analysis.buffers import Placement, layout_of
 from ...dialects import asc
-from ...dialects.layout import Layout, Mode, Size
-from ...dialects.memory import element_bytes, memref_type
+from ...dialects.layout import Layout
+from ...dialects.memory import element_bytes
 from ..values import Mark
 from .assembly import NotCoveredError
+from .axes import Axis, laid_out_axes, size_value
 from .moves import bytes_at, note_writer
 from .pipes import Reach, begin_work, touch
-from .records import Store, Window
+from .records import Key, Store, Window
 from .stamps import Runs
-from .terms import Code, Int, Term, routine
+from .terms import Code, Term, routine
 
 _GREATEST_SYMBOL = 2**24
 """Below this, no size overflows."""
 
 
-class Axis(NamedTuple):
-    extent: Int
-    offset_bytes: Callable[[Term], Term]
-    """Of an index."""
-
-
-def _value(size: Size, symbols: Mapping[str, Term], code: Code) -> Term:
-    if size.symbol is None:
-        return code.term(size.scale)
-    return symbols[size.symbol].aligned(size.granule) * size.scale
-
-
-def _offset(modes: Sequence[Mode], symbols: Mapping[str, Term], index: Term) -> Term:
-    code, total = index.code, index.code.term(0)
-    for mode in modes[:-1]:
-        extent = _value(mode.extent, symbols, code).at_least(1)
-        total += index % extent * _value(mode.stride_bytes, symbols, code)
-        index //= extent
-    return total + index * _value(modes[-1].stride_bytes, symbols, code)
-
-
 def _check_room(code: Code, layout: Layout, symbols: Mapping[str, Term], width: int) -> None:
     """As `Layout.covered_bytes`."""
     pairs = [
-        (_value(mode.extent, symbols, code), _value(mode.stride_bytes, symbols, code))
+        (size_value(code, mode.extent, symbols), size_value(code, mode.stride_bytes, symbols))
         for mode in layout.modes()
     ]
     span = sum(((extent - 1) * stride for extent, stride in pairs), code.term(width))
@@ -72,11 +51,7 @@ def allocate(
         start_bytes += numbers[-1] * (placement.apart_bytes or placement.slot_bytes)
     for memory in memories:
         code.fill(memory[Store.MARKS] + start_bytes, Mark.UNWRITTEN, placement.slot_bytes)
-    dynamic = iter(numbers)
-    axes = [
-        Axis(next(dynamic) if extent < 0 else extent, partial(_offset, modes, symbols))
-        for extent, modes in zip(memref_type(op.buffer).get_shape(), layout.axes, strict=True)
-    ]
+    axes = laid_out_axes(code, op.buffer, layout, numbers)
     return Window(memories[0], start_bytes, code.term(placement.slot_bytes)), axes
 
 
@@ -94,7 +69,7 @@ def access_scalar(code: Code, *words: Term, width: int, is_store: bool) -> None:
     pipe, writer, memory, address, place = words
     code.require(address.is_within(0, memory[Store.TRACKED].at_most(memory[Store.SIZE]) - width))
     begin_work(code, pipe)
-    touch(code, pipe, [Reach(memory, is_store, runs := Runs(address, width))])
+    touch(code, pipe | Key.SCALAR, [Reach(memory, is_store, runs := Runs(address, width))])
     element = bytes_at(memory, address)
     if is_store:
         code.copy(element.data, place, width)

@@ -79,6 +79,8 @@ def _rivals(code: Code, memory: Term, key: Term) -> Generator[tuple[Term, Term]]
         pipe, other_pipe, of_cores = key & Key.PIPE, other & Key.PIPE, _has(other, Key.OF_CORES)
         is_own = pipe.equals(other_pipe) & ~of_cores
         is_ordered = is_own.chooses(~_has(other, Key.LINGERS), _has(key & other, Key.ADDS))
+        is_ordered |= _has(key | other, Key.LOGICAL) & _has(key | other, Key.SCALAR)
+        is_ordered |= _has(key, Key.OF_CORES) & ~of_cores
         settled = of_cores.chooses(code.state[State.SENIORITY], known(code, pipe, other_pipe))
         may_race = _has(key | other, Key.WRITES) & ~_has(other, Key.SCRATCH) & ~is_ordered
         with code.when(may_race & (table[Table.LAST] > settled)):
@@ -99,7 +101,8 @@ def _check(code: Code, memory: Term, key: Term, *runs: Term) -> None:
 @routine
 def _record(code: Code, memory: Term, key: Term, *runs: Term) -> None:
     code.finish_if(memory[Store.MAY_CHANGE].equals(0))
-    raise_runs(code, table_for(code, memory, key), code.state[State.NUMBER], *runs)
+    with code.when(~_has(key, Key.OF_CORES)):
+        raise_runs(code, table_for(code, memory, key), code.state[State.NUMBER], *runs)
     with code.when(memory[Store.IS_SHARED].differs(0)):
         table = table_for(code, memory, key & (Key.ADDS | Key.WRITES) | Key.OF_CORES)
         raise_runs(code, table, code.state[State.SENIORITY], *runs)
@@ -138,12 +141,12 @@ def begin_work(code: Code, pipe: Term) -> None:
 
 
 @routine
-def check_vector_function(code: Code, pipe: Term, before: Term, *window: Term) -> None:
+def check_vector_function(code: Code, stream: Term, before: Term, *window: Term) -> None:
     """What it has done to this buffer, with the numbers after `before`."""
     memory, start_bytes, size_bytes = window
     blocks = start_bytes // BLOCK_BYTES, (start_bytes + size_bytes).over(BLOCK_BYTES)
-    number = start(code, pipe)
+    number = start(code, stream & Key.PIPE)
     for field, flags in ((Store.READS, 0), (Store.WRITES, Key.WRITES)):
         (own := memory[field])[Table.LAST] = number
-        with _rivals(code, memory, pipe | flags) as (table, settled):
+        with _rivals(code, memory, stream | flags) as (table, settled):
             require_apart(code, own, before, table, settled, *blocks)

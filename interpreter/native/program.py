@@ -2,7 +2,7 @@
 
 Its function takes the number of the core, and the address of its parameters: the memory of each
 space, and then each captured value. A scalar is a word of bits. A buffer is a `Window`, and for
-each axis its extent and the address of its table of offsets.
+each axis its extent, its room and the address of its table of offsets.
 """
 
 from collections.abc import Mapping, Sequence
@@ -14,20 +14,22 @@ from xdsl.ir import Block, Operation, SSAValue
 
 from ...analysis.buffers import Placement
 from ...analysis.structure import accesses_in, instructions_in
-from ...dialects import asc
-from ...dialects.memory import element_bytes, function_of, is_buffer, memref_type, space_of
+from ...dialects import asc, ascv
+from ...dialects.memory import element_bytes, function_of, is_buffer, space_of
 from ...dialects.stock import captured_by
 from ...targets.chips import BLOCK_BYTES, SCALAR_PIPE, VECTOR_CORES_PER_CUBE, VECTOR_PIPE
 from ..hazards import overtakeable_loads
 from ..machine import SECOND_UB
 from .assembly import NotCoveredError, Value
-from .buffers import Axis, access_scalar, address_of, allocate
+from .axes import Axis, axes_from, kinds_of, tabled_axes, view, words_of
+from .buffers import access_scalar, address_of, allocate
 from .copies import COPIES
 from .cube_loads import LOADS
 from .fixpipe import fixpipe
 from .flags import Signals, require_none_left_set
 from .flow import Flow
 from .jit import Processor
+from .logical_copies import Side, logical_copy
 from .mmad import mmad
 from .pipes import begin_core, begin_work, check_vector_function, table_for
 from .records import Key, State, Store, Window
@@ -40,11 +42,11 @@ _QUEUED: dict[type, Form] = {**COPIES, **LOADS, asc.MmadOp: mmad, asc.FixpipeOp:
 
 
 @routine
-def _enter(code: Code, pipe: Term, memory: Term, start_bytes: Term, size_bytes: Term) -> None:
+def _enter(code: Code, stream: Term, memory: Term, start_bytes: Term, size_bytes: Term) -> None:
     """A vector function may now reach this buffer."""
     code.require(((start_bytes | size_bytes) % BLOCK_BYTES).equals(0))
-    memory[Store.READS] = table_for(code, memory, pipe)
-    memory[Store.WRITES] = table_for(code, memory, pipe | Key.WRITES)
+    memory[Store.READS] = table_for(code, memory, stream)
+    memory[Store.WRITES] = table_for(code, memory, stream | Key.WRITES)
 
 
 class Program(Flow):
@@ -72,10 +74,7 @@ class Program(Flow):
         for value in captured:
             if is_buffer(value):
                 self.values[value] = Window(next(words), next(words), next(words))
-                rank = memref_type(value).get_num_dims()
-                self._axes[value] = [
-                    Axis(next(words), next(words).__getitem__) for _ in range(rank)
-                ]
+                self._axes[value] = tabled_axes(value, words)
             else:
                 self.values[value] = self._scalar(code, value, next(words))
         if launch is not None:
@@ -139,6 +138,15 @@ class Program(Flow):
                 is_apart = (x.stop_bytes <= y.start_bytes) | (y.stop_bytes <= x.start_bytes)
                 self.code.require(is_apart | x.memory.differs(y.memory))
 
+    def _indexed_in(self, vf: asc.VectorFunctionOp) -> dict[SSAValue, list[Axis]]:
+        """The buffers of its logical accesses, which barriers do not order."""
+        logical = [x for x in accesses_in(vf) if isinstance(x, ascv.LogicalAccessOperation)]
+        indexed = {op.buffer: self._axes_of(op.buffer) for op in logical}
+        stored = {op.buffer for op in accesses_in(vf) if op.is_store and op.buffer in indexed}
+        if any(op.buffer in stored for op in {*accesses_in(vf)} - {*logical}):
+            raise NotCoveredError("a buffer that is written, and reached by index and by byte")
+        return indexed
+
     def _vector_function(self, vf: asc.VectorFunctionOp) -> None:
         code, captured = self.code, captured_by(vf)
         buffers = {*(op.buffer for op in accesses_in(vf))}
@@ -149,6 +157,8 @@ class Program(Flow):
             self.open_loads[load] = len(self.open_loads)
         variables = [each for each in captured if not isinstance(each.owner, arith.ConstantOp)]
         words = flattened(code, [self.values[each] for each in variables])
+        indexed = self._indexed_in(vf)
+        words += (word for axes in indexed.values() for word in words_of(axes))
         inner = Code(code.definitions, code.processor, len(words))
         flow = VectorFlow(inner, self.counted, vf, self.open_loads, self._writer)
         given = iter(inner.arguments)
@@ -158,6 +168,7 @@ class Program(Flow):
             else:
                 word = next(given) if each in variables else inner.state
                 flow.values[each] = self._scalar(inner, each, word)
+        flow.axes = {each: axes_from(kinds_of(axes), given) for each, axes in indexed.items()}
         name = f"vf{len(self.counted)}"
         flow.run_once(vf.body)
         code.definitions[name] = inner.definition(f"internal i64 @{name}")
@@ -166,13 +177,15 @@ class Program(Flow):
         windows = [
             self.values[each] for each in captured if is_buffer(each) and space_of(each) == "ub"
         ]
+        is_logical = all(isinstance(x, ascv.LogicalAccessOperation) for x in accesses_in(vf))
+        stream = pipe | Key.LOGICAL * (is_logical and bool(indexed))
         before = code.state[State.NUMBER]
         begin_work(code, pipe)
         for window in windows:
-            _enter(code, pipe, *window)
+            _enter(code, stream, *window)
         code.invoke(f"@{name}", *words)
         for window in windows:
-            check_vector_function(code, pipe, before, *window)
+            check_vector_function(code, stream, before, *window)
 
     def _axes_of(self, buffer: SSAValue) -> list[Axis]:
         if buffer not in self._axes:
@@ -206,6 +219,15 @@ class Program(Flow):
         words = pipe, writer, self._memory(SECOND_UB) if to_second else 0
         perform(code, *words, *flattened(code, operands), form=_QUEUED[type(op)], like=Like.of(op))
 
+    def _logical_copy(self, op: asc.CopyOp) -> None:
+        def terms(values: Sequence[SSAValue]) -> list[Term]:
+            return [self.code.term(self.values[each]) for each in values]
+
+        pairs = (op.source, op.source_start), (op.destination, op.destination_start)
+        sides = [Side(self.values[x], self._axes_of(x), terms(start)) for x, start in pairs]
+        pipe, writer = self.signals.pipe(op.pipe, self._half), self._writer(self.code, op, op.dst)
+        logical_copy(self.code, op, pipe, writer, sides, terms(op.sizes))
+
     def instruction(self, op: Operation, operands: list[Any]) -> Any:
         match op:
             case asc.AllocOp():
@@ -218,6 +240,13 @@ class Program(Flow):
                 return self.signals.signal(self.code, op, self.code.term(operands[0]), self._half)
             case asc.PipeBarrierOp():
                 return self.signals.barrier(self.code, op, self._half)
+            case asc.ViewOp():
+                window, self._axes[op.buffer] = view(
+                    op, operands[0], *map(self.code.term, operands[1:])
+                )
+                return window
+            case asc.CopyOp():
+                return self._logical_copy(op)
             case asc.QueuedOperation():
                 return self._queued(op, operands)
             case memref.DimOp():

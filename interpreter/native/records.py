@@ -59,8 +59,13 @@ class Key(IntFlag):
     ADDS = 2 * MOST_PIPES
     WRITES = 4 * MOST_PIPES
     OF_CORES = 8 * MOST_PIPES
-    """It holds the seniority of the first core, and not the number of the last work."""
+    """It holds the seniority of the first core, and not the number of the last work.
+
+    Work that has it in its own key is in no other table, and races only with other cores.
+    """
     SCRATCH = 16 * MOST_PIPES
+    LOGICAL, SCALAR = 32 * MOST_PIPES, 64 * MOST_PIPES
+    """A vector function of logical accesses, and the scalar pipe. They keep program order."""
 
 
 class Window(NamedTuple):

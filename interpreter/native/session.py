@@ -90,7 +90,11 @@ class Session:
             addresses = list(map(self._address, memory.block_writers()))
             self.records[memory][[Store.WRITERS, Store.BLOCK_WRITERS]] = addresses
         for extent, offsets in zip(buffer.shape, buffer.offsets, strict=True):
-            words += min(extent, len(offsets)), self._address(np.array(offsets, np.int64))
+            words += (
+                min(extent, len(offsets)),
+                len(offsets),
+                self._address(np.array(offsets, np.int64)),
+            )
         return words
 
     def _make_room(self) -> None:

@@ -1,16 +1,17 @@
 """The parts of a kernel that native code can take, and which engine runs each of their cores."""
 
 import sys
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
-from xdsl.dialects import func, memref
+from xdsl.dialects import arith, func, memref
 from xdsl.ir import Operation, SSAValue
 
 from ...analysis.buffers import Placement
-from ...dialects import asc, ascv
-from ...dialects.memory import is_buffer
+from ...dialects import asc
+from ...dialects.layout import LayoutAttr
+from ...dialects.memory import GLOBAL_MEMORY, is_buffer, memref_type
 from ...dialects.stock import is_on_tensors
 from ..machine import FaultError, Machine
 from ..plans import EngineUse, Place, ReplanError
@@ -21,26 +22,52 @@ if TYPE_CHECKING:
     from .program import Program
     from .session import Session
 
-_OF_OTHER_LEVELS = (
-    asc.CopyOp | asc.MatmulOp | asc.ViewOp | ascv.LogicalAccessOperation | func.CallOp
-)
+_OF_OTHER_LEVELS = asc.MatmulOp | func.CallOp
 _WORK = asc.QueuedOperation | asc.VectorFunctionOp | asc.SignalOperation
 
 
 def _may_change(buffer: SSAValue, ops: set[Operation]) -> bool:
     readers = asc.CopyOperation | memref.LoadOp | memref.DimOp
-    uses = (use for use in buffer.uses if use.operation in ops)
-    return any(use.index > 0 or not isinstance(use.operation, readers) for use in uses)
+    return any(
+        _may_change(use.operation.buffer, ops)
+        if isinstance(use.operation, asc.ViewOp)
+        else use.index > 0 or not isinstance(use.operation, readers)
+        for use in buffer.uses
+        if use.operation in ops
+    )
+
+
+def _depends_on_order(op: Operation) -> bool:
+    """Whether cores that don't race may yet leave GM otherwise if they run in another order."""
+    if isinstance(op, asc.CopyOp) and op.path[1] == GLOBAL_MEMORY:
+        may_have_padding = isinstance(memref_type(op.dst).layout, LayoutAttr)
+        return bool(op.atomic) or (may_have_padding and not isinstance(op.dst.owner, asc.ViewOp))
+    return "atomic" in op.properties
+
+
+def _with_early_operands(op: Operation, later: Collection[Operation]) -> list[Operation]:
+    """An allocation that only Python can make or return, with its constants, if it can go first."""
+    is_returned = any(isinstance(x.operation, func.ReturnOp) for y in op.results for x in y.uses)
+    has_own_room = isinstance(op, asc.AllocOp) and op.address is None
+    makers = [x.owner for x in op.operands if isinstance(x.owner, Operation) and x.owner in later]
+    is_ready = all(isinstance(each, arith.ConstantOp) for each in makers)
+    is_wanted = isinstance(op, memref.AllocOp) or (has_own_room and is_returned)
+    return [*makers, op] if is_ready and is_wanted else []
 
 
 def one_core_part(function: func.FuncOp) -> list[Operation]:
-    """Of a function with no launch: the ops from the first that gives work to a pipe."""
+    """Of a function with no launch: the ops from the first that gives work to a pipe.
+
+    Those that are left out of that stretch run before it.
+    """
     kinds, ops = set(map(type, function.walk())), list(function.body.block.ops)[:-1]
     if asc.LaunchOp in kinds or not any(issubclass(each, _WORK) for each in kinds):
         return []
     on_pipes = _WORK | memref.LoadOp | memref.StoreOp
     first = next(at for at, op in enumerate(ops) if any(isinstance(x, on_pipes) for x in op.walk()))
-    return ops[first:]
+    later = set(ops[first:])
+    early = {each for op in later for each in _with_early_operands(op, later)}
+    return [op for op in ops[first:] if op not in early]
 
 
 class Unit:
@@ -63,7 +90,7 @@ class Unit:
 
         self.captured = list({x: None for op in inner for x in op.operands if is_outside(x)})
         self._may_change = [is_buffer(x) and _may_change(x, within) for x in self.captured]
-        self._adds = any("atomic" in op.properties for op in inner)
+        self._is_ordered = any(map(_depends_on_order, inner))
         self.op_count = len(inner)
         others = (x for x in inner if isinstance(x, _OF_OTHER_LEVELS) or is_on_tensors(x))
         self.not_covered = next((op.name for op in others), None)
@@ -135,7 +162,7 @@ class Unit:
     ) -> None:
         plan = machine.plan
         is_replay = plan.traced is not None or plan.suspect is not None
-        spread = plan.spread if machine.sanitize and not (self._adds or is_replay) else None
+        spread = plan.spread if machine.sanitize and not (self._is_ordered or is_replay) else None
         for place in places:
             if in_reference is not None and self._traces(machine, session, place, in_reference):
                 continue

@@ -9,8 +9,10 @@ from xdsl.ir import Block, Operation, SSAValue
 from ...dialects import asc, ascm, ascv
 from .accesses import Accesses
 from .assembly import NotCoveredError
+from .axes import Axis
 from .flow import Flow
 from .forms import FORMS
+from .logical_accesses import logical_access
 from .pipes import next_number
 from .records import State
 from .repeats import run_repeats
@@ -31,6 +33,8 @@ class VectorFlow(Flow):
         super().__init__(code, counted)
         self._accesses = Accesses(code, vf, open_loads, partial(writer_of, code))
         self._writer_of, self._fence = writer_of, code.cell(code.state[State.NUMBER])
+        self.axes: dict[SSAValue, list[Axis]] = {}
+        """Of the buffers that it indexes."""
         self._loop_starts: dict[Operation, Term] = {}
 
     def loop(self, op: Operation, start: Term, step: Int, trips: Term, initial: list[Any]) -> Any:
@@ -51,6 +55,9 @@ class VectorFlow(Flow):
                 return stream_access(self._accesses, op, self.values)
             case ascv.ByteAccessOperation():
                 return self._accesses.access(op, self.values)
+            case ascv.LogicalAccessOperation():
+                writer = self._writer_of(code, op, op.buffer) if op.is_store else 0
+                return logical_access(self._accesses, op, self.values, self.axes[op.buffer], writer)
             case ascv.EmptyStreamOp():
                 return empty_stream()
             case asc.BarrierOp():

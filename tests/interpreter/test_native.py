@@ -177,9 +177,13 @@ def test_a_copy_that_races_with_native_code_is_found():
 
 
 def test_what_is_not_covered_runs_in_the_reference_engine():
-    module = kernel("%x: memref<64xf32, #asc.ub>", "%v = ascv.load %x[%c0:] : !reg")
+    module = kernel(
+        "%x: memref<64xf32, #asc.ub>",
+        "",
+        after="memref.copy %x, %x : $ to $".replace("$", "memref<64xf32, #asc.ub>"),
+    )
     (use,) = api.run(module, arguments={"x": 1}, engine="native").statistics.engines.values()
-    assert (use.native, use.reference, use.not_covered) == (0, 1, "ascv.load")
+    assert (use.native, use.reference, use.not_covered) == (0, 1, "memref.copy")
     with pytest.raises(InputError, match="auto, reference or native"):
         api.run(module, engine="qemu")
 
