@@ -44,8 +44,8 @@ def _added(
     if (stain := target.memory.poison_of(units, unit_bytes)) is not None:
         describe = partial(target.name_byte, units, unit_bytes)
         stain = _stamped(machine, op, stain, "adds to", describe)
-    total = data.view(target.dtype) + old.view(target.dtype)
-    return total.view(np.uint8), joined((poison, stain))
+    total = data.ravel().view(target.dtype) + old.ravel().view(target.dtype)
+    return total.view(np.uint8).reshape(data.shape), joined((poison, stain))
 
 
 def move(
@@ -288,6 +288,8 @@ def data_copy_pad(op: asc.DataCopyPadOp) -> Instruction:
         room = _Bursts(buffers[ub], offsets[ub], bursts, whole + gaps[ub] * BLOCK_BYTES, whole)
         outside.check(machine, op, path[gm])
         room.check(machine, op, path[ub])
+        if op.atomic and bursts > 1:  # It adds whole elements.
+            check_alignment(machine, op, destination, offsets[gm] + outside.pitch_bytes, width)
         data = room._replace(offset_bytes=room.offset_bytes + left * width, length_bytes=length)
         _move_bursts(machine, op, *((outside, data) if is_inward else (data, outside)))
         if is_inward and whole > length:

@@ -302,6 +302,8 @@ class Touch(NamedTuple):
     units: Units
     unit_bytes: int
     active: Array | None
+    active_elements: Array | None = None
+    """Of a masked store: on a last axis, those of each unit."""
 
 
 def per_element(per_byte: Array, width: int) -> Array:

@@ -173,7 +173,7 @@ class Access(Locator):
         shape = (*trips, lanes.shape[-1])
         lanes = lanes if lanes.shape == shape else np.broadcast_to(lanes, shape)
         data = as_bytes(lanes)
-        units, unit_bytes, touched = window.units, window.unit_bytes, None
+        units, unit_bytes, touched, by_unit = window.units, window.unit_bytes, None, None
 
         if active is not None:
             active = np.broadcast_to(active, shape)
@@ -197,7 +197,7 @@ class Access(Locator):
                 self.op, "undefined", clashes, lambda lane: cause.format(window.describe(lane))
             )
             poison = joined((poison, stamp))
-        self._account(machine, buffer, window, touched, touched)
+        self._account(machine, buffer, window, touched, touched, by_unit)
 
         stain: Array | int = (
             0 if poison is None else np.broadcast_to(poison, shape).repeat(self.width, axis=-1)
@@ -269,9 +269,11 @@ class Access(Locator):
         window: Window,
         accessed: Array | None,
         in_buffer: Array | None,
+        elements: Array | None = None,
     ) -> None:
         """Count bank conflicts, and tell the machine which bytes were touched."""
-        machine.touch(Touch(buffer, self.is_store, window.units, window.unit_bytes, in_buffer))
+        place = window.units, window.unit_bytes
+        machine.touch(Touch(buffer, self.is_store, *place, in_buffer, elements))
         trips = 1 if machine.batch is None else machine.batch.trips // max(machine.batch.span, 1)
         units, chip = window.units, machine.chip
         if units.shape[-1] == 1 or (self.by_byte and not (self.strided or self.indexed)):

@@ -84,6 +84,8 @@ def _data_copy_pad(
     code.finish_if((bursts * length).equals(0))
     whole = (length + (left + right) * width).aligned(BLOCK_BYTES)
     outside = _placed(code, op, gm, windows[gm], Runs(x[gm], length, bursts, length + gaps[gm]))
+    if op.atomic:
+        code.require(bursts.equals(1) | (gaps[gm] % width).equals(0))
     room = Runs(x[ub], whole, bursts, whole + gaps[ub] * BLOCK_BYTES)
     room = _placed(code, op, ub, windows[ub], room)
     data = room._replace(first=room.first + left * width, length=length)

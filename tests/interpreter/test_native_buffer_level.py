@@ -60,11 +60,14 @@ def test_each_mode_along_each_axis_within_and_past_the_room():
     numbers = {"i": (0, 16, 5, 32, 33, 143, -3), "j": (0, 1, 11), "k": (0, 16, 7), "n": (128, 9, 0)}
     cases = [arrays | {name: draw(x) for name, x in numbers.items()} for _ in range(24)]
     usual = arrays | {"i": 0, "j": 1, "k": 0, "n": 128}
-    cases += [usual | {"j": each} for each in wild] + [usual | {"k": each} for each in (-1, 33)]
+    cases += [usual | {"j": -1}] + [usual | {"k": each} for each in (-1, 33)]
     runs = on_both(module, *cases)
     assert check(runs) == ["out-of-bounds"] * 2
     assert len({run.statistics.bank_conflict_cycles for run in runs}) > 3
     assert check(on_both(module, *(usual | {"k": each} for each in wild))) == ["out-of-bounds"] * 3
+    # Loads so far out are junk, not faults, and are left to the reference engine.
+    far = on_both(module, *(usual | {"j": each} for each in wild[1:]))
+    assert [(run.faults, calls(run, "native")) for run in far] == [([], 0)] * 2
 
 
 def test_trips_that_run_together_count_the_conflicts_of_each():
@@ -81,7 +84,8 @@ def test_trips_that_run_together_count_the_conflicts_of_each():
     ("after", "faults"),
     [
         (
-            "memref.store %s, %x[%c1] : memref<64xf32, #asc.ub>\nasc.copy %x[%c0] to %y[%c0] size [%c8]",
+            "memref.store %s, %x[%c1] : memref<64xf32, #asc.ub>\n"
+            "asc.copy %x[%c0] to %y[%c0] size [%c8]",
             [],
         ),
         (
@@ -147,7 +151,8 @@ def test_cores_copy_through_views(flag):
     module = api.parse_module(
         f"""func.func @kernel(%x: memref<8x4xf32>, %y: memref<?xf32>, %first: index, %apart: index,
             %m: index, %pitch: index) {{
-        %c0 = arith.constant 0 : index  %c3 = arith.constant 3 : index  %c8 = arith.constant 8 : index
+        %c0 = arith.constant 0 : index  %c3 = arith.constant 3 : index
+        %c8 = arith.constant 8 : index
         %turned = asc.view %x + %c0 : memref<4x8xf32, #asc.layout<(4:4), (8:16)>>
         asc.launch %core to %c3 {{
           %b = asc.alloc : memref<4x8xf32, #asc.ub>
