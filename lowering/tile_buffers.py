@@ -70,7 +70,7 @@ class _LayoutWriter:
 
 
 def view_of(
-    emitter: Emitter, tile: Tile, extents: Mapping[int, Expr], before: Operation
+    emitter: Emitter, tile: Tile, extents: Mapping[int, Expr], before: Operation, suffix: str = "gm"
 ) -> SSAValue:
     place = tile.place
     assert place is not None
@@ -83,7 +83,7 @@ def view_of(
         writer.modes[digit] = Mode(writer.size("blocks", extent, 1), stride)
     symbols, type_ = writer.finish(emitter, NoneAttr(), None, before)
     view = asc.ViewOp(place.root, emitter.index(place.offset_bytes, before), symbols, type_)
-    insert_before(before, view, f"{name_of(place.root).lstrip('0123456789') or 'arg'}_gm")
+    insert_before(before, view, f"{name_of(place.root).lstrip('0123456789') or 'arg'}_{suffix}")
     view.location = tile.origin.location
     return view.buffer
 

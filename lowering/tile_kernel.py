@@ -1,26 +1,22 @@
 """The launch of one group: its loops over tiles and chunks, its copies, and its tasks."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
-from functools import reduce
-from typing import cast
+from dataclasses import dataclass
+from functools import partial, reduce
 
 from xdsl.dialects import arith, scf
 from xdsl.ir import Operation, SSAValue
 
 from ..analysis.expr import ONE, ZERO, Expr, call, ceil_div, product, round_up
-from ..analysis.formulas import COUNTER, READ, Access, Formula, counter, reads_in, rewritten, scalar
 from ..analysis.indices import Indices
-from ..analysis.nests import Output
-from ..analysis.subscripts import Index, Subscript
 from ..dialects import asc
 from ..dialects.diagnostics import InputError
 from ..passes.emitter import Emitter, insert_before
-from ..passes.generics import write_generic
 from .grids import MOST_TILES, Grid
 from .tile_buffers import allocate, shape_in, view_of
 from .tile_plan import Task, Tile, TilePlan, tiles_of
 from .tile_sizes import Sizer
+from .tile_tasks import Box, write_task
 
 _LEAST_SHARED_ELEMENTS = 4096
 """A copy of less than about 16 KiB takes no less time, so no core gets a smaller tile."""
@@ -33,18 +29,6 @@ class TileOptions:
     most_elements: int
     depth: int
     ways: int
-
-
-@dataclass
-class _Box:
-    """Where the current tile lies, and its buffers."""
-
-    starts: dict[int, Expr] = field(default_factory=dict[int, Expr])
-    sizes: dict[int, Expr] = field(default_factory=dict[int, Expr])
-    buffers: dict[Tile, SSAValue] = field(default_factory=dict[Tile, SSAValue])
-
-    def copy(self) -> "_Box":
-        return _Box(dict(self.starts), dict(self.sizes), dict(self.buffers))
 
 
 class _Version:
@@ -114,12 +98,12 @@ class _Version:
             ceil_div(self._plan.extents[axis], step), 0, MOST_TILES, before, "tiles"
         )
 
-    def _take_whole(self, box: _Box, axis: int, before: Operation) -> None:
+    def _take_whole(self, box: Box, axis: int, before: Operation) -> None:
         size = self._grid.pin(self._plan.extents[axis], 0, self._most[axis], before, "size")
         box.starts[axis], box.sizes[axis] = ZERO, size
 
     def _take_part(
-        self, box: _Box, counts: Mapping[int, Expr], number: Expr, before: Operation
+        self, box: Box, counts: Mapping[int, Expr], number: Expr, before: Operation
     ) -> None:
         """Tile `number` of those that `counts` make, the first axis counting fastest."""
         cut = [axis for axis, count in counts.items() if count != 1]
@@ -139,14 +123,14 @@ class _Version:
             size = step if is_even else call("min", step, extent - start)
             box.sizes[axis] = self._grid.pin(size, 1, self._most[axis], before, "size")
 
-    def _allocate(self, box: _Box, tile: Tile, before: Operation) -> SSAValue:
+    def _allocate(self, box: Box, tile: Tile, before: Operation) -> SSAValue:
         at_bounds, needed = self._sizer.size_bytes(tile, self._elements)
         within = needed if needed < at_bounds else None
         # With registers, `asc-pad-layout` does this once it has seen the accesses.
         is_skewed = self._sizer.is_transposing and not asc.chip_of(before).has_registers
         return allocate(self._emitter, tile, box.sizes, self._most, within, before, is_skewed)
 
-    def _copy(self, box: _Box, tile: Tile, before: Operation) -> None:
+    def _copy(self, box: Box, tile: Tile, before: Operation) -> None:
         def values(exprs: Iterable[Expr], name: str) -> list[SSAValue]:
             return [self._emitter.index(each, before, name) for each in exprs]
 
@@ -157,56 +141,24 @@ class _Version:
         copy = asc.CopyOp(*source, *destination, values(shape_in(tile, box.sizes), "size"))
         insert_before(before, copy).location = tile.origin.location
 
-    def _bring(self, box: _Box, tiles: Iterable[Tile], before: Operation) -> None:
+    def _bring(self, box: Box, tiles: Iterable[Tile], before: Operation) -> None:
         for tile in tiles:
             if tile not in box.buffers:
                 box.buffers[tile] = self._allocate(box, tile, before)
                 if tile.is_input:
                     self._copy(box, tile, before)
 
-    def _compute(self, box: _Box, task: Task, before: Operation) -> None:
-        loops = sorted(task.loops, key=lambda digit: -self._plan.order.index(digit.loop))
-        numbers = {digit.loop: number for number, digit in enumerate(loops)}
-
-        def index_of(tile: Tile) -> Index:
-            own = ((numbers[each.loop], each.group) for each in tile.coordinates)
-            return tuple(Subscript.of(n, group // loops[n].group) for n, group in own) or (
-                Subscript(),
-            )
-
-        def rule(formula: Formula) -> Formula:
-            if formula.name == READ:
-                tile = formula.access.source
-                return replace(formula, detail=Access(box.buffers[tile], index_of(tile)))
-            if formula.name != COUNTER:
-                return formula
-            digit = loops[numbers[cast(int, formula.detail)]]
-            local, start = counter(numbers[digit.loop], formula.origin), box.starts[digit.loop]
-            first = self._emitter.index(start // digit.group, before, "start")
-            return local if start == 0 else local + scalar(first, formula.origin)
-
-        values = rewritten([write.value for write in task.writes], rule)
-        outputs = [
-            Output(box.buffers[write.tile], index_of(write.tile), value, write.key)
-            for write, value in zip(task.writes, values, strict=True)
-        ]
-        inputs = reads_in(values)
-        for number, digit in enumerate(loops):
-            if not any(Subscript.of(number) in each.index for each in (*inputs, *outputs)):
-                ruler = self._allocate(box, self._plan.ruler(digit), before)
-                inputs.append(Access(ruler, (Subscript.of(number),)))
-        write_generic(len(loops), inputs, outputs, before).location = task.op.location
-
     def _run(
-        self, box: _Box, tasks: Sequence[Task], stores: Iterable[Tile], before: Operation
+        self, box: Box, tasks: Sequence[Task], stores: Iterable[Tile], before: Operation
     ) -> None:
         self._bring(box, tiles_of(tasks), before)
+        ruler = partial(self._allocate, box, before=before)
         for task in tasks:
-            self._compute(box, task, before)
+            write_task(self._emitter, self._plan, task, box, ruler, before)
         for tile in stores:
             self._copy(box, tile, before)
 
-    def _stream(self, box: _Box, counts: Mapping[int, Expr], before: Operation) -> None:
+    def _stream(self, box: Box, counts: Mapping[int, Expr], before: Operation) -> None:
         plan = self._plan
         whole = [tile for tile in plan.tiles if not plan.is_streamed(tile)]
         self._bring(box, whole, before)
@@ -219,7 +171,7 @@ class _Version:
         self._run(box, [], [tile for tile in whole if tile.place and not tile.is_input], before)
 
     def launch(self, left: Expr, views: Mapping[Tile, SSAValue], before: Operation) -> None:
-        plan, sizer, box, self._views = self._plan, self._sizer, _Box(), views
+        plan, sizer, box, self._views = self._plan, self._sizer, Box(), views
         outer = [axis for axis in sizer.order if axis not in plan.inner]
         self.choose_steps(outer, left, before)
         counts = {axis: self._count(axis, before) for axis in plan.order if axis in outer}

@@ -12,6 +12,7 @@ from ..analysis.expr import ONE, ZERO, Expr, product
 from ..analysis.indices import Indices
 from ..analysis.layouts import SymbolicLayout
 from ..analysis.subscripts import Digit, Index, IrregularError, Subscript, groups_of
+from ..dialects import asc
 from ..dialects.diagnostics import InputError
 from ..dialects.memory import declared_layout, element_bytes, function_of, memref_type, name_of
 from ..passes.shapes import (
@@ -123,6 +124,9 @@ class Windows:
                 return self.through(op, self.of_memref(op.operands[0], user))
             except IrregularError:
                 raise InputError(op, f"can't lower {op.name} of this layout") from None
+        if isinstance(op, asc.ViewOp):
+            axes = self._declared_axes(buffer, self._indices.shape(buffer), user)
+            return Window(op.root, self._indices.expr(op.offset_bytes), axes)
         if not (function_of(buffer) or isinstance(op, memref.AllocOp | memref.GetGlobalOp)):
             raise InputError(
                 user,

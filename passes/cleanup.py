@@ -34,7 +34,8 @@ def is_harmless(op: Operation) -> bool:
 def _is_dead(op: Operation) -> bool:
     if any(result.first_use is not None for result in op.results):
         return False
-    removable = op.dialect_name() == "arith" or (op.dialect_name() == "ascv" and op.has_trait(Pure))
+    on_registers = op.dialect_name() in ("ascv", "sve")
+    removable = op.dialect_name() == "arith" or (on_registers and op.has_trait(Pure))
     removable = removable or isinstance(op, memref.DimOp | asc.ViewOp | asc.BoundOp)
     return removable and not op.has_trait(IsTerminator)
 

@@ -175,6 +175,8 @@ class Shapes:
         op = value.owner
         if isinstance(op, tensor.EmptyOp | memref.AllocOp | memref.AllocaOp):
             return mixed(shape_of(value), op.dynamic_sizes)[axis]
+        if isinstance(op, asc.ViewOp):
+            return mixed(shape_of(value), op.symbols)[axis]
         if isinstance(op, Cast | bufferization.ToTensorOp):
             return self.extent(op.operands[0], axis)
         if isinstance(op, tensor.InsertSliceOp):

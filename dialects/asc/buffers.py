@@ -237,9 +237,10 @@ class ViewOp(IRDLOperation):
         verify_view_layout(self.buffer)
         _verify_symbols(self.buffer, self.symbols)
         for use in self.buffer.uses:
-            if use.operation.name not in ("asc.copy", "memref.dim"):
-                message = f"{use.operation.name} can't take the view %{name_of(self.buffer)}"
-                raise InputError(use.operation, f"{message}; only asc.copy and memref.dim can")
+            user = use.operation
+            if user.name not in ("asc.copy", "memref.dim") and user.dialect_name() != "linalg":
+                message = f"{user.name} can't take the view %{name_of(self.buffer)}"
+                raise InputError(user, f"{message}; only asc.copy, memref.dim and linalg can")
 
 
 def root_of(buffer: SSAValue) -> SSAValue:

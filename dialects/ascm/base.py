@@ -22,7 +22,7 @@ from xdsl.utils.exceptions import VerifyException
 
 from ...targets.chips import BLOCK_BYTES, MAX_SHORT_STRIDE, REGISTER_BLOCKS, REGISTER_BYTES
 from ..asc import verify_in_vector_function, verify_whole_buffer
-from ..ascv.base import Keyword
+from ..keywords import Keyword
 from ..memory import is_buffer, name_of, space_of, width_bytes
 from ..syntax import (
     parse_choice,

@@ -9,9 +9,9 @@ from xdsl.ir import Attribute
 from xdsl.irdl import irdl_op_definition, prop_def
 from xdsl.utils.exceptions import VerifyException
 
-from ..ascv.base import Keyword
 from ..ascv.casts import ROUNDINGS
 from ..ascv.types import Types, ui8
+from ..keywords import Keyword
 from .arithmetic import FLOATS, UNARY_PORT, UnaryOperation
 from .base import Instruction, Masking, Port
 

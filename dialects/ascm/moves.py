@@ -7,8 +7,8 @@ from xdsl.dialects.builtin import StringAttr, f16
 from xdsl.irdl import irdl_op_definition, prop_def
 
 from ...targets.chips import MAX_BLOCK_STRIDE, MAX_COPY_REPEAT_STRIDE
-from ..ascv.base import Keyword
 from ..ascv.types import Types, ui32
+from ..keywords import Keyword
 from .arithmetic import FLOATS, MOVABLE, NUMBERS, UNARY_PORT, WORDS
 from .base import Instruction, Masking, Port
 

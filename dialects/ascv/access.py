@@ -26,9 +26,10 @@ from xdsl.utils.exceptions import VerifyException
 
 from ...targets.chips import BLOCK_BYTES, REGISTER_BLOCKS
 from ..asc import verify_whole_buffer
+from ..keywords import Keyword
 from ..memory import function_of, is_buffer, is_dynamic_row_major, memref_type, name_of, space_of
 from ..syntax import parse_value, parse_value_after, print_parts
-from .base import Keyword, VectorOperation
+from .base import VectorOperation
 from .types import MaskType, RegisterType
 
 Parsed = tuple[list[SSAValue], Mapping[str, Attribute]]

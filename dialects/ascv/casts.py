@@ -30,8 +30,9 @@ from xdsl.irdl import (
 from xdsl.traits import Pure
 from xdsl.utils.exceptions import VerifyException
 
+from ..keywords import Keyword
 from ..memory import width_bytes
-from .base import Keyword, VectorOperation
+from .base import VectorOperation
 from .shapes import ComputeOperation
 from .types import (
     WIDE_INTEGERS,

@@ -7,7 +7,7 @@ from xdsl.dialects.builtin import StringAttr, UnitAttr, bf16, f32, i32
 from xdsl.irdl import irdl_op_definition, operand_def, opt_prop_def, prop_def, result_def
 from xdsl.utils.exceptions import VerifyException
 
-from .base import Keyword
+from ..keywords import Keyword
 from .casts import ROUNDINGS
 from .shapes import FLOATS, BinaryOperation, LanewiseOperation, ScalarOperation, UnaryOperation
 from .types import SIGNED, WIDE_INTEGERS, MaskType, RegisterType, Types

@@ -8,7 +8,8 @@ from xdsl.ir import Attribute
 from xdsl.irdl import irdl_op_definition, operand_def, opt_prop_def, prop_def, result_def
 from xdsl.utils.exceptions import VerifyException
 
-from .base import HALF, Keyword
+from ..keywords import Keyword
+from .base import HALF
 from .shapes import FLOATS, ComputeOperation
 from .types import (
     LANE_TYPES,

@@ -7,7 +7,8 @@ from xdsl.irdl import irdl_op_definition, operand_def, prop_def, result_def, tra
 from xdsl.traits import Pure
 from xdsl.utils.exceptions import VerifyException
 
-from .base import Keyword, VectorOperation
+from ..keywords import Keyword
+from .base import VectorOperation
 from .shapes import FLOATS, ComputeOperation
 from .types import LANE_TYPES, SIGNED, MaskType, RegisterType, Types
 

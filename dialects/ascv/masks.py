@@ -10,7 +10,8 @@ from xdsl.traits import Pure
 from xdsl.utils.exceptions import VerifyException
 
 from ...targets.chips import REGISTER_BYTES
-from .base import HALF, WIDTH, Keyword, VectorOperation, width_in_bytes
+from ..keywords import Keyword
+from .base import HALF, WIDTH, VectorOperation, width_in_bytes
 from .types import MaskType
 
 _PREFIXES = tuple(f"vl{lanes}" for lanes in (1, 2, 3, 4, 8, 16, 32, 64, 128))

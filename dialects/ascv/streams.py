@@ -9,7 +9,8 @@ from xdsl.irdl import irdl_op_definition, operand_def, prop_def, result_def, tra
 from xdsl.traits import Pure
 
 from ...targets.chips import REGISTER_BYTES
-from .base import Keyword, VectorOperation, width_in_bytes
+from ..keywords import Keyword
+from .base import VectorOperation, width_in_bytes
 from .transfers import ByteAccessOperation, ByteLoadOperation, ByteStoreOperation
 from .types import LoadStreamType, MaskType, RegisterType, StoreStreamType, Types, ui8
 

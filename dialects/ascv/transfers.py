@@ -13,9 +13,9 @@ from xdsl.traits import MemoryReadEffect, MemoryWriteEffect
 from xdsl.utils.exceptions import VerifyException
 
 from ...targets.chips import REGISTER_BYTES
+from ..keywords import Keyword
 from ..syntax import parse_value, print_parts
 from .access import LOAD_MODES, STORE_MODE, AccessOperation, Parsed
-from .base import Keyword
 from .types import MaskType, RegisterType, Types, integer_register, ui8
 
 

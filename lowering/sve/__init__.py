@@ -1,0 +1,1 @@
+"""From `linalg` to the `sve` dialect and to C, for the A64FX."""
