@@ -50,7 +50,10 @@ class Memory:
     def poison(self) -> Array:
         marks = self._marks
         self._flags = poison = np.zeros(self.tracked_bytes, POISON_DTYPE)
-        if marks.max(initial=0):
+        if (worst := marks.max(initial=0)) == Mark.UNWRITTEN:
+            poison[:] = marks
+            poison *= UNWRITTEN
+        elif worst:
             np.multiply(marks != Mark.CLEAN, POISON_DTYPE.type(UNTRACED), out=poison)
             poison += marks == Mark.UNWRITTEN  # That is one more.
             if self._traced is not None:

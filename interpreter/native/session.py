@@ -93,7 +93,7 @@ class Session:
             words += (
                 min(extent, len(offsets)),
                 len(offsets),
-                self._address(np.array(offsets, np.int64)),
+                self._address(np.ascontiguousarray(offsets, np.int64)),
             )
         return words
 
