@@ -58,7 +58,7 @@ def parse_passes(
 ) -> list[ModulePass]:
     """The small passes of a pipeline, with `asc-compile` spelt out."""
     if not isinstance(passes, str):
-        parts = (parse_passes(p, available) if isinstance(p, str) else [p] for p in passes)
+        parts = (parse_passes(p, available) if isinstance(p, str) else [p] for p in passes or ())
         return expand(each for part in parts for each in part)
     return expand(each for each, _ in read_pipeline(passes, available))
 

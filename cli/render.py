@@ -135,10 +135,15 @@ def _statistics_lines(statistics: Sequence[Statistics]) -> list[str]:
 
 def print_engines(statistics: Sequence[Statistics]) -> None:
     """A remark on each launch that ran, or on the function if it has none."""
+    if not any(each.engines for each in statistics):
+        cause = "the native engine found nothing to compile; linalg needs -p asc-compile first"
+        print(f"xasc: remark: all ran in the reference engine: {cause}", file=sys.stderr)
     for op in dict.fromkeys(op for each in statistics for op in each.engines):
         uses = [each.engines[op] for each in statistics if op in each.engines]
         ways = ("native", "replayed", "reference")
         text = ", ".join(f"{sum(getattr(use, way) for use in uses):,} {way}" for way in ways)
+        if traced := sum(use.traced for use in uses):
+            text += f"; {traced:,} repeated in the reference engine to trace poison"
         if gap := next((use.not_covered for use in uses if use.not_covered), None):
             text += f"; the native engine does not cover {gap}"
         print_diagnostics([Diagnostic.at(op, "remark", "engine", f"calls: {text}")])
@@ -170,7 +175,10 @@ def check_text(report: CheckReport, each_pass: bool) -> str:
     elif each_pass:
         lines.append("right after every pass")
     if report.tolerances:
-        lines.append(f"greatest error: {max(case.max_abs_error for case in report.cases):.3g}")
+        error = max(case.max_abs_error for case in report.cases)
+        rules = {finding.rule for case in report.cases for finding in case.findings}
+        left_out = ", poisoned elements apart" if rules - {"mismatch"} else ""
+        lines.append(f"greatest error{left_out}: {error:.3g}")
     for name, tolerance in report.tolerances.items():
         seen, total = report.elements.get(name, (0, 0))
         relative, absolute = f"{tolerance.relative:.2g}", f"{tolerance.absolute:.2g}"

@@ -109,6 +109,10 @@ class Execution:
         for place in dict.fromkeys((writer, None)):
             if run.outputs[name].poison[index] == UNTRACED and self.retraced:
                 run = self.retraced(place)
+                store = self.writer_of(name, index) if place else None
+                for op, use in self.statistics.engines.items():
+                    if store is None or op.is_ancestor(store):
+                        use.traced = use.native if store is None else max(use.traced, 1)
         return run._machine, int(run.outputs[name].poison[index])
 
     def findings(self, ignored: Mapping[str, Array] | None = None) -> list[Diagnostic]:

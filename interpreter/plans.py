@@ -35,6 +35,8 @@ class Plan:
     deadline_seconds: float | None = None
     """The thread's time at which compiling would have been cheaper."""
     spread: Spread | None = None
+    rival: int | None = None
+    """The reference engine runs the cores from this one to the suspect, which raced with some."""
 
 
 class ReplanError(Exception):
@@ -55,3 +57,5 @@ class EngineUse:
     reference: int = 0
     not_covered: str | None = None
     """What keeps it from being compiled."""
+    traced: int = 0
+    """Of the native calls: those that were repeated to find where some poison came from."""

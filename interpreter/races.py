@@ -27,9 +27,11 @@ class Reach(NamedTuple):
     touches: list[Touch]
 
     def units(self) -> Iterator[tuple[Units, int]]:
-        for _, _, units, unit_bytes, active, elements in self.touches:
+        for touch in self.touches:
+            units: Units = touch.units
+            unit_bytes, active, elements = touch.unit_bytes, touch.active, touch.active_elements
             if elements is not None and (per_unit := elements.shape[-1]) > 1:
-                units = table_of(units)[..., None] * per_unit + np.arange(per_unit)
+                units = np.asarray(table_of(units)[..., None] * per_unit + np.arange(per_unit))
                 unit_bytes, active = unit_bytes // per_unit, elements
             if active is not None:
                 units, active = np.broadcast_arrays(table_of(units), active)

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from ...targets.chips import BLOCK_BYTES
 from .records import CLOCK_BYTES, LAST_NUMBER, MOST_PIPES, Key, State, Store, Table
 from .requests import ask
-from .stamps import Runs, raise_runs, require_apart, require_none_later
+from .stamps import Runs, entry_of, later_blocks, raise_runs, require_apart
 from .terms import WORD_BYTES, Code, Int, Term, routine
 
 
@@ -91,15 +91,17 @@ def _rivals(code: Code, memory: Term, key: Term) -> Generator[tuple[Term, Term]]
 def _check(code: Code, memory: Term, key: Term, *runs: Term) -> None:
     code.require(memory[Store.MAY_CHANGE].differs(0) | ~_has(key, Key.WRITES))
     with _rivals(code, memory, key) as (table, settled):
-        # A replay of this core alone would miss a race with another, and report a later fault.
-        work = code.state[State.WORK]
-        code.state[State.WORK] = _has(table[Table.KEY], Key.OF_CORES).chooses(-1, work)
-        require_none_later(code, table, settled, *runs)
-        code.state[State.WORK] = work
+        is_of_cores = _has(table[Table.KEY], Key.OF_CORES)
+        with later_blocks(code, table, settled, Runs(*runs)) as block:
+            code.require(is_of_cores)
+            # A replay needs all cores that this work may race with.
+            first = code.read(entry_of(table, block), "i32").to("i64") >> 1
+            code.state[State.RIVAL] = code.state[State.RIVAL].at_least(first)
 
 
 @routine
 def _record(code: Code, memory: Term, key: Term, *runs: Term) -> None:
+    code.require(code.state[State.RIVAL].equals(0))
     code.finish_if(memory[Store.MAY_CHANGE].equals(0))
     with code.when(~_has(key, Key.OF_CORES)):
         raise_runs(code, table_for(code, memory, key), code.state[State.NUMBER], *runs)

@@ -28,6 +28,8 @@ class State(IntEnum):
     LEFT, RIGHT, PRODUCT, MATRIX_ROOM = range(16, 20)
     """Matrices of float64 for BLAS, and the elements that each has room for."""
     SEEN, SEEN_SERIAL, OPEN_PITCH, LOAD_CLOCK, LOAD_FENCE, UNIT_FLAG_COUNT = range(20, 26)
+    RIVAL = 26
+    """The seniority of the first core that the latest work may race with, or 0."""
     STARTED = 32
     CLOCKS = STARTED + CLOCK_BYTES // 8
     END = CLOCKS + MOST_PIPES * CLOCK_BYTES // 8

@@ -17,7 +17,7 @@ from ..values import Mark, PoisonScalar
 from . import flags
 from .assembly import NotCoveredError
 from .program import Program
-from .records import MOST_TABLES, State, Store, Table
+from .records import LAST_NUMBER, MOST_TABLES, State, Store, Table
 from .requests import serve
 from .scalars import scalar_dtype
 from .spreading import run_apart
@@ -148,8 +148,14 @@ class Session:
 
     @property
     def work_started(self) -> int:
-        """By the last core, waits apart; or -1 if it raced with another."""
+        """By the last core, waits apart."""
         return int(self.state[State.WORK])
+
+    @property
+    def rival(self) -> int | None:
+        """The first of the cores that the last one may have raced with."""
+        seniority = int(self.state[State.RIVAL])
+        return LAST_NUMBER - seniority if seniority else None
 
     @property
     def changing_memories(self) -> list[Memory]:

@@ -92,15 +92,25 @@ def blocks_of(
             yield [block, bits_between(within, (stop - here + within).at_most(BLOCK_BYTES))]
 
 
-@routine
-def require_none_later(code: Code, table: Term, number: Term, *runs: Term) -> None:
+@contextmanager
+def later_blocks(code: Code, table: Term, number: Term, runs: Runs) -> Generator[Term]:
+    """Each block in which a byte of the runs has a greater number."""
     entries = entry_of(table, 0)
 
     def together(block: Term, lanes: int) -> Term:
         return ~(code.read(entries + 4 * block, "i32", lanes) > 2 * number + 1).any()
 
-    with blocks_of(code, Runs(*runs), together) as (block, bits):
-        code.require((later_bytes(code, table, block, number) & bits).equals(0))
+    with (
+        blocks_of(code, runs, together) as (block, bits),
+        code.when((later_bytes(code, table, block, number) & bits).differs(0), likely=False),
+    ):
+        yield block
+
+
+@routine
+def require_none_later(code: Code, table: Term, number: Term, *runs: Term) -> None:
+    with later_blocks(code, table, number, Runs(*runs)) as block:
+        code.require(block < 0)
 
 
 @routine

@@ -167,28 +167,35 @@ class Unit:
             if in_reference is not None and self._traces(machine, session, place, in_reference):
                 continue
             if not session.run(place.core):
-                if place.core == 0 or session.work_started < 0:
+                if place.core == 0:
                     raise self._declining(machine)
-                # The cores before this one need no second look.
-                raise ReplanError(replace(plan, suspect=(place, session.work_started)))
+                # The cores before this one and its rivals need no second look.
+                suspect = place, session.work_started
+                raise ReplanError(replace(plan, suspect=suspect, rival=session.rival))
             if place.core == 0 and spread and session.spread(spread, len(places)):
                 return
 
     def _declining(self, machine: Machine) -> ReplanError:
         declined = machine.plan.declined | {self.owner}
-        return ReplanError(replace(machine.plan, declined=declined, suspect=None))
+        return ReplanError(replace(machine.plan, declined=declined, suspect=None, rival=None))
 
     def _traces(
         self, machine: Machine, session: "Session", place: Place, run: Callable[[int], None]
     ) -> bool:
         """Runs the core in the reference engine, if the plan says so."""
         suspect, work_started = machine.plan.suspect or (None, 0)
-        if place not in (suspect, machine.plan.traced):
+        if suspect and (place.call, place.core) == (suspect.call, machine.plan.rival):
+            rivals, place = range(place.core, suspect.core), suspect
+        elif place in (suspect, machine.plan.traced):
+            rivals = range(0)
+        else:
             return False
         session.finish()
         before = len(machine.work)
         try:
-            run(place.core)
+            for core in (*rivals, place.core):
+                before = len(machine.work)
+                run(core)
         except FaultError:
             # It does not know what the other cores touched, so it must not have gone further.
             started = sum(not isinstance(x.op, asc.SignalOperation) for x in machine.work[before:])

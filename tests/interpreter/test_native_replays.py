@@ -77,9 +77,14 @@ def test_only_the_core_with_the_fault_is_replayed(reference_cores):
     assert len(reference_cores) == 1
 
 
+def test_a_race_replays_the_cores_from_the_rival_on(reference_cores):
+    (fault,) = native_run({"shifted": -1}).faults
+    assert (fault.rule, len(reference_cores)) == ("race", 2)
+
+
 def test_poison_is_traced_through_one_core(reference_cores):
-    (finding,) = native_run(POISONED).findings()
-    assert len(reference_cores) == 1
+    (finding,) = (run := native_run(POISONED)).findings()
+    assert (len(reference_cores), calls(run, "traced")) == (1, 1)
     assert "byte 120 of %x, which nothing has written (at %core = 3)" in finding.message
 
 
