@@ -99,6 +99,7 @@ class Machine:
         self.globals: dict[Operation, Buffer] = {}
         self.accesses: list[Operation | None] = [None]
         """The op of each access so far, by number."""
+        self._op_numbers: dict[Operation, int] = {}
         self.trips: list[Trip] = []
         self.batch: Batch | None = None
         self.touches: list[Touch] | None = None
@@ -125,6 +126,12 @@ class Machine:
     def number_access(self, op: Operation) -> int:
         self.accesses.append(op)
         return len(self.accesses) - 1
+
+    def number_op(self, op: Operation) -> int:
+        """One number for all its accesses, where their order does not matter."""
+        if op not in self._op_numbers:
+            self._op_numbers[op] = self.number_access(op)
+        return self._op_numbers[op]
 
     def number_core(self, place: Place, ops: Collection[Operation]) -> int:
         """The first of the numbers under which native code stores, one for each op."""

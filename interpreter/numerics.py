@@ -1,6 +1,7 @@
 """Element types as NumPy dtypes, and rounding between them."""
 
 from functools import cache
+from math import inf, isfinite
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -100,9 +101,27 @@ def round_once(values: Array, dtype: DType) -> Array:
     return values.astype(dtype)
 
 
+def _exact_multiply_add(a: float, b: float, addend: float) -> float:
+    """In Python's integers, whose division rounds correctly."""
+    if not (isfinite(a) and isfinite(b) and a and b):
+        return a * b + addend
+    if not isfinite(addend):
+        return addend
+    (p, q), (r, s), (t, u) = a.as_integer_ratio(), b.as_integer_ratio(), addend.as_integer_ratio()
+    numerator = p * r * u + t * q * s
+    try:
+        return numerator / (q * s * u)
+    except OverflowError:
+        return inf if numerator > 0 else -inf
+
+
 def fused_multiply_add(a: Array, b: Array, addend: Array) -> Array:
+    """In float64 it is slow, and takes operands of one shape."""
     if not is_float(a.dtype):
         return a * b + addend
+    if a.dtype.itemsize == 8:
+        operands = (each.ravel().tolist() for each in (a, b, addend))
+        return np.array(list(map(_exact_multiply_add, *operands))).reshape(a.shape)
     # The product is exact in float64, and Knuth's two-sum gives the error of the addition.
     product, wide = a.astype(np.float64) * b.astype(np.float64), addend.astype(np.float64)
     total = product + wide

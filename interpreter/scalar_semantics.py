@@ -109,7 +109,7 @@ def _on_arrays(function: Function) -> Function:
 
 
 def _multiply_add(a: Any, b: Any, c: Any) -> Any:
-    if a.dtype.itemsize < 8:
+    if a.dtype.itemsize < 8 or not (a.ndim or b.ndim or c.ndim):
         return fused_multiply_add(a, b, c)
     return (a.astype(np.longdouble) * b + c).astype(np.float64)
 

@@ -12,7 +12,7 @@ from xdsl.ir import Block, Operation, Region, SSAValue
 from xdsl.traits import IsTerminator
 
 from ..analysis.structure import Loop, terminator_of
-from ..dialects import asc, ascv
+from ..dialects import asc, ascv, sve
 from ..dialects.diagnostics import InputError, Position
 from ..dialects.memory import is_buffer, space_of
 from ..dialects.stock import captured_by, is_on_tensors, is_tensor
@@ -23,6 +23,7 @@ from .tensors import Tensor
 from .values import PoisonScalar
 from .vector_compute import Instruction
 
+_REGISTER_TYPES = ascv.RegisterType | ascv.MaskType | sve.VectorType | sve.PredicateType
 _NEVER_UNDEFINED = ("arith.addi", "arith.subi", "arith.muli", "arith.addf", "arith.mulf")
 
 
@@ -40,13 +41,15 @@ def _definite(op: Operation) -> Instruction:
 
 
 def is_handle(value: SSAValue) -> bool:
-    return is_buffer(value) or isinstance(value.type, ascv.RegisterType | ascv.MaskType)
+    return is_buffer(value) or isinstance(value.type, _REGISTER_TYPES)
 
 
 def _passes_poison_on(op: Operation, position: int) -> bool:
     """Whether `op` can take a poisoned scalar as this operand. If not, poison there is a fault."""
     if isinstance(op, scf.ForOp | ascv.LoopOp):
         return position >= len(op.operands) - len(op.results)
+    if isinstance(op, sve.DuplicateOp | sve.IndexOp):
+        return True
     if isinstance(op, scf.ConditionOp):
         return position > 0
     if isinstance(op, memref.StoreOp | tensor.SplatOp | tensor.InsertOp):

@@ -10,7 +10,7 @@ from xdsl.ir import Operation, Region, SSAValue
 from xdsl.traits import SymbolTable
 
 from ..analysis.buffers import Placement
-from ..dialects import asc, ascm, ascv
+from ..dialects import asc, ascm, ascv, sve
 from ..dialects.diagnostics import InputError
 from ..dialects.memory import name_of
 from .batching import batched_steps, reduction_step
@@ -33,6 +33,8 @@ from .pipes import (
 from .repeats import RepeatedInstruction
 from .scalar_semantics import Function, UndefinedError, scalar_function
 from .source import Source, is_handle
+from .sve_accesses import memory_instruction
+from .sve_compute import compute_instruction as sve_instruction
 from .values import PoisonScalar
 from .vector_access import access_instruction
 from .vector_compute import Instruction, compute_instruction
@@ -179,6 +181,10 @@ class Translator:
                 found = compute_instruction(op)
                 if found and op in self._steps and isinstance(op, ascv.LanewiseOperation):
                     found = reduction_step(op, found)
+            case sve.AddressOperation() | sve.TagOp():
+                found = memory_instruction(op)
+            case sve.Instruction():
+                found = sve_instruction(op)
             case ascm.Instruction():
                 found = RepeatedInstruction(op)
             case asc.PipeBarrierOp() if asc.enclosing_vector_function(op):
