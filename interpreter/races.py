@@ -30,8 +30,9 @@ class Reach(NamedTuple):
         for touch in self.touches:
             units: Units = touch.units
             unit_bytes, active, elements = touch.unit_bytes, touch.active, touch.active_elements
-            if elements is not None and (per_unit := elements.shape[-1]) > 1:
-                units = np.asarray(table_of(units)[..., None] * per_unit + np.arange(per_unit))
+            per_unit: int = 1 if elements is None else elements.shape[-1]
+            if per_unit > 1:
+                units = table_of(touch.units)[..., None] * per_unit + np.arange(per_unit)
                 unit_bytes, active = unit_bytes // per_unit, elements
             if active is not None:
                 units, active = np.broadcast_arrays(table_of(units), active)
