@@ -5,7 +5,6 @@ from pathlib import PurePath
 from typing import IO
 
 from xdsl.context import Context
-from xdsl.dialects import func
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.utils.target import Target
 
@@ -14,6 +13,7 @@ from ..analysis.overflows import overflows
 from ..analysis.structure import functions_in
 from ..dialects.asc import chip_of
 from ..dialects.diagnostics import InputError, Position, kernel_error
+from ..dialects.sve import is_for_a64fx
 from .ascendc_host import DEVICE_BUFFER, TRY, HostWriter
 from .ascendc_kernel import DIRECT_PATH
 from .ascendc_main import NUMBER, READ, WRITE, MainWriter
@@ -21,6 +21,7 @@ from .ascendc_pointers import takes_pointers, write_pointer_function
 from .ascendc_repeats import RAMP, RAMP_HELPER
 from .ascendc_source import Program, SourceFile
 from .c_code import comment
+from .c_functions import chosen_functions
 
 _HELPERS = {
     RAMP: RAMP_HELPER,
@@ -95,18 +96,12 @@ static aclError WriteFile(const char* path, const void* device, size_t bytes)
 }
 
 
-def _chosen(functions: list[func.FuncOp], entry: str | None, module: ModuleOp) -> list[func.FuncOp]:
-    names = ", ".join(each.sym_name.data for each in functions) or "none"
-    if not (chosen := [each for each in functions if entry in (None, each.sym_name.data)]):
-        raise InputError(
-            module, f"there is no function {entry or 'to write'}; the file has {names}"
-        )
-    return chosen
-
-
 def ascend_c(module: ModuleOp, main: bool = False, entry: str | None = None) -> str:
     """All functions, or only `entry`. With `main`, the file is a program that runs one."""
-    functions, file = _chosen(functions_in(module.clone()), entry, module), SourceFile()
+    if is_for_a64fx(module):
+        where = next(iter(functions_in(module)), module)
+        raise InputError(where, "can't write this as Ascend C: it is for the A64FX; use -t sve-c")
+    functions, file = chosen_functions(module.clone(), entry), SourceFile()
     if main and len(functions) > 1:
         raise InputError(
             functions[1], "main can run one function; choose it with ascendc{entry=...}"

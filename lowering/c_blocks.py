@@ -1,10 +1,10 @@
-"""The C++ of scalar arithmetic, loops and branches, which host, kernel and vector code share."""
+"""The C or C++ of scalar arithmetic, loops and branches, which the code for every chip shares."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Generator, Sequence
 from contextlib import contextmanager
 from functools import cached_property, reduce
-from typing import cast
+from typing import ClassVar, cast
 
 from xdsl.dialects import arith, func, scf
 from xdsl.dialects.builtin import IndexType
@@ -19,7 +19,7 @@ from ..dialects.diagnostics import InputError
 from ..dialects.memory import function_of, name_of
 from ..dialects.stock import is_tensor
 from .c_code import Binding, Braces, Declarations, Line, Statement, Text, Variables, marks_in
-from .c_scalars import ScalarSpeller, binary, compare, integer, literal, repeats_operands, type_name
+from .c_scalars import ScalarSpeller, binary, compare, integer, repeats_operands, type_name
 
 _RING = arith.AddiOp | arith.SubiOp | arith.MuliOp
 _SAYS_WHAT_IT_TAKES = (
@@ -83,9 +83,11 @@ class Scope:
 
 
 class BlockWriter(ABC):
+    SPELLER: ClassVar[type[ScalarSpeller]] = ScalarSpeller
+
     def __init__(self, scope: Scope, index_bits: int = 64):
         self.variables, self.indices, self._scope = scope.variables, scope.indices, scope
-        self.speller = ScalarSpeller(index_bits, self._is_natural)
+        self.speller = self.SPELLER(index_bits, self._is_natural)
         self.declared = Declarations()
         self.body: list[Statement] = [self.declared]
         self.texts: dict[SSAValue, Text] = {}
@@ -126,7 +128,7 @@ class BlockWriter(ABC):
 
     def value(self, value: SSAValue) -> Text:
         if isinstance(value.owner, arith.ConstantOp):
-            return self.texts.get(value) or literal(value.owner)
+            return self.texts.get(value) or self.speller.literal(value.owner)
         if value not in self.texts:
             self.texts[value] = self.from_outside(value)
         return self.texts[value]
@@ -184,7 +186,7 @@ class BlockWriter(ABC):
         if isinstance(op, arith.ConstantOp):
             if is_integer(result) or result.name_hint is None:
                 return
-            text = literal(op)
+            text = self.speller.literal(op)
         elif isinstance(op, asc.BoundOp):
             text = self.value(op.value)
         else:
@@ -216,16 +218,19 @@ class BlockWriter(ABC):
 
     def write_block(self, block: Block) -> None:
         for op in block.ops:
-            if is_pure_scalar(op):
-                self.write_scalar(op)
-            elif isinstance(op, Loop):
-                self._write_loop(op)
-            elif isinstance(op, scf.WhileOp):
-                self._write_while(op)
-            elif isinstance(op, scf.IfOp):
-                self._write_branch(op)
-            elif not op.has_trait(IsTerminator):
-                self.write_other(op)
+            self.write_op(op)
+
+    def write_op(self, op: Operation) -> None:
+        if is_pure_scalar(op):
+            self.write_scalar(op)
+        elif isinstance(op, Loop):
+            self.write_loop(op)
+        elif isinstance(op, scf.WhileOp):
+            self._write_while(op)
+        elif isinstance(op, scf.IfOp):
+            self._write_branch(op)
+        elif not op.has_trait(IsTerminator):
+            self.write_other(op)
 
     def new_variable(self, like: SSAValue, op: Operation) -> Text:
         """One that has no value yet."""
@@ -252,7 +257,7 @@ class BlockWriter(ABC):
         for move in moves:
             self.assign(*move)
 
-    def _write_loop(self, loop: Loop) -> None:
+    def write_loop(self, loop: Loop) -> Braces:
         pairs = zip(loop.iter_args, carried_by(loop), strict=True)
         carried = [self.start_carrying(init, argument, loop) for init, argument in pairs]
         counter = self.texts[counter_of(loop)] = Text(self.variables.new(stem_of(counter_of(loop))))
@@ -262,11 +267,12 @@ class BlockWriter(ABC):
             first = f"{self.speller.type_of(loop.lb.type, loop)} {counter} = {self.value(loop.lb)}"
             stop, step = self.value(loop.ub), self.value(loop.step).text
         onward = f"++{counter}" if step == "1" else f"{counter} += {step}"
-        with self.braces(f"for ({first}; {compare(counter, 'lt', stop)}; {onward})"):
+        with self.braces(f"for ({first}; {compare(counter, 'lt', stop)}; {onward})") as braces:
             self.texts.update(zip(carried_by(loop), carried, strict=True))
             self.write_block(loop.body.block)
             self.hand_over(carried, terminator_of(loop.body.block))
         self.texts.update(zip(loop.results, carried, strict=True))
+        return braces
 
     def _write_while(self, op: scf.WhileOp) -> None:
         before, after = op.before_region.block, op.after_region.block

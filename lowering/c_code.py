@@ -1,9 +1,9 @@
-"""C++ as a tree of statements, whose variables get their names only once the dead ones are gone."""
+"""C or C++ as a tree of statements, whose variables get their names once the dead ones are gone."""
 
 import re
 import textwrap
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
 from enum import IntEnum
 from typing import NamedTuple, TypeAlias
 
@@ -34,10 +34,14 @@ def identifier(wanted: str, keeps_case: bool = False) -> str:
     return f"{name}_" if name in _RESERVED or _RESERVED_FORM.fullmatch(name) else name
 
 
+def plain(text: str) -> str:
+    """Nothing in it can end a comment, splice the next line on to it, or pass for a variable."""
+    return re.sub(r"[^ -\[\]-~]|\?\?", "_", text)
+
+
 def comment(text: str) -> list[str]:
-    """Nothing in `text` can end the comment, or splice the next line on to it."""
-    plain = re.sub(r"[^ -\[\]-~]|\?\?", "_", text)
-    return textwrap.wrap(plain, _WIDTH, initial_indent="// ", subsequent_indent="// ") or ["//"]
+    lines = textwrap.wrap(plain(text), _WIDTH, initial_indent="// ", subsequent_indent="// ")
+    return lines or ["//"]
 
 
 class Binding(IntEnum):
@@ -78,6 +82,8 @@ class Braces:
     head: str
     body: list["Statement"]
     otherwise: list["Statement"] = field(default_factory=list["Statement"])
+    above: list[str] = field(default_factory=list[str])
+    """Pragmas."""
 
 
 Statement: TypeAlias = Line | Declarations | Braces
@@ -101,7 +107,7 @@ def pruned(body: Sequence[Statement], live: set[str]) -> list[Statement]:
             )
         elif isinstance(each, Braces):
             arms = pruned(each.body, live), pruned(each.otherwise, live)
-            kept += [Braces(each.head, *arms)] * any(arms)
+            kept += [replace(each, body=arms[0], otherwise=arms[1])] * any(arms)
             live |= marks_in(each.head * any(arms))
         elif each.declares is None or each.declares in live:
             kept.append(each)
@@ -128,12 +134,12 @@ def wrapped(text: str, depth: int = 0) -> list[str]:
 class Variables:
     """Until it is printed, a variable stands in text as a mark that no name can look like."""
 
-    def __init__(self) -> None:
-        self._wanted: list[str] = []
+    def __init__(self, naming: Callable[[str], str] = identifier) -> None:
+        self._naming, self._wanted = naming, list[str]()
         self.globals: set[str] = set()
 
     def new(self, wanted: str) -> str:
-        self._wanted.append(identifier(wanted))
+        self._wanted.append(self._naming(wanted))
         return f"\0{len(self._wanted) - 1}\0"
 
     def new_global(self, wanted: str) -> str:
@@ -155,6 +161,7 @@ class Variables:
                 yield from wrapped(self._named(each.text, scope), depth)
             elif isinstance(each, Braces):
                 inner = dict(scope)
+                yield from (_INDENT * depth + self._named(line, scope) for line in each.above)
                 yield from wrapped(f"{self._named(each.head, inner)} {{", depth)
                 yield from self._lines(each.body, inner, depth + 1)
                 if each.otherwise:

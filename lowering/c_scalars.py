@@ -1,4 +1,4 @@
-"""The C++ of scalar types, literals and `arith` ops."""
+"""The C++ of scalar types, literals and `arith` ops. A subclass makes it plain C."""
 
 import math
 import re
@@ -79,7 +79,7 @@ def integer(value: int) -> Text:
     return Text(str(value), Binding.UNARY if value < 0 else Binding.ATOM)
 
 
-def _float(value: float) -> Text:
+def float_literal(value: float) -> Text:
     if not math.isfinite(value):
         name = '__builtin_nanf("")' if math.isnan(value) else "__builtin_inff()"
         return Text(f"-{name}", Binding.UNARY) if value < 0 else Text(name)
@@ -103,7 +103,7 @@ def literal(op: arith.ConstantOp) -> Text:
     number = value.value.data
     if type_ == f64 and math.isfinite(number):
         return Text(repr(number), Binding.UNARY)
-    return _float(number) if type_ == f32 else Text(f"{name}({_float(number)})")
+    return float_literal(number) if type_ == f32 else Text(f"{name}({float_literal(number)})")
 
 
 def binary(a: Text, operator: str, b: Text, binding: Binding) -> Text:
@@ -159,19 +159,29 @@ def _rounded_quotient(a: Text, b: Text, is_up: bool) -> Text:
 class ScalarSpeller:
     """`is_natural` says whether an operand of an op is known not to be negative."""
 
+    LANGUAGE = "C++"
+
     def __init__(self, index_bits: int, is_natural: Callable[[SSAValue, Operation], bool]):
         self._index_bits, self._is_natural = index_bits, is_natural
 
     def type_of(self, type_: Attribute, op: Operation) -> str:
         if (name := type_name(type_, self._index_bits)) is None:
-            raise InputError(op, f"can't write {type_} in C++")
+            raise InputError(op, f"can't write {type_} in {self.LANGUAGE}")
         return name
+
+    def cast_to(self, type_: str, value: Text) -> Text:
+        return cast_to(type_, value)
+
+    def literal(self, op: arith.ConstantOp) -> Text:
+        return literal(op)
 
     def _unsigned(self, op: Operation, operands: Sequence[Text]) -> list[Text] | None:
         """None if the signed values serve as they are."""
         if op.operands[0].type == i1 or all(self._is_natural(each, op) for each in op.operands):
             return None
-        return [cast_to(f"u{self.type_of(op.operands[0].type, op)}", each) for each in operands]
+        return [
+            self.cast_to(f"u{self.type_of(op.operands[0].type, op)}", each) for each in operands
+        ]
 
     def _compare_integers(self, op: arith.CmpiOp, a: Text, b: Text) -> Text:
         predicate = arith.CMPI_COMPARISON_OPERATIONS[op.predicate.value.data]
@@ -189,7 +199,11 @@ class ScalarSpeller:
             if own == i1 and operator in "&|^":
                 return logical(a, operator * 2, b) if operator != "^" else compare(a, "ne", b)
             # A literal is an int, and a wide shift of it would overflow.
-            a = cast_to(self.type_of(own, op), a) if operator == "<<" and a.text.isdigit() else a
+            a = (
+                self.cast_to(self.type_of(own, op), a)
+                if operator == "<<" and a.text.isdigit()
+                else a
+            )
             result = binary(a, operator, b, binding)
         elif mnemonic[:3] in ("min", "max"):
             return choice(compare(a, "lt" if mnemonic[:3] == "min" else "gt", b), *operands)
@@ -204,12 +218,12 @@ class ScalarSpeller:
         else:
             return None
         name = self.type_of(own, op)
-        return cast_to(name, result) if unsigned or name in ("int8_t", "int16_t") else result
+        return self.cast_to(name, result) if unsigned or name in ("int8_t", "int16_t") else result
 
     def _float_op(self, op: Operation, mnemonic: str, operands: Sequence[Text]) -> Text | None:
         """Narrow floats are computed in f32, and rounded once."""
         source = op.operands[0].type
-        wide = [each if source in (f32, f64) else cast_to("float", each) for each in operands]
+        wide = [each if source in (f32, f64) else self.cast_to("float", each) for each in operands]
         a, b = wide[0], wide[-1]
         if isinstance(op, arith.CmpfOp):
             return _compare_floats(arith.CMPF_COMPARISON_OPERATIONS[op.predicate.value.data], a, b)
@@ -225,24 +239,24 @@ class ScalarSpeller:
             result = Text(f"{name}({', '.join(map(str, wide))})")
         else:
             return None
-        return result if source in (f32, f64) else cast_to(self.type_of(source, op), result)
+        return result if source in (f32, f64) else self.cast_to(self.type_of(source, op), result)
 
     def _cast(self, op: Operation, mnemonic: str, value: Text) -> Text:
         source, target = (
             self.type_of(each, op) for each in (op.operands[0].type, op.result_types[0])
         )
         if mnemonic == "bitcast":
-            return Text(f"__builtin_bit_cast({target}, {cast_to(source, value)})")
+            return Text(f"__builtin_bit_cast({target}, {self.cast_to(source, value)})")
         if target == "bool":
             return compare(binary(value, "&", integer(1), Binding.BITS), "ne", integer(0))
         if source == "bool":
             number = choice(value, integer(1 if mnemonic in _UNSIGNED_CASTS else -1), integer(0))
-            return number if target == "int32_t" else cast_to(target, number)
+            return number if target == "int32_t" else self.cast_to(target, number)
         if mnemonic in _UNSIGNED_CASTS:
             value = (self._unsigned(op, [value]) or [value])[0]
         elif mnemonic == "fptoui":
-            value = cast_to(f"u{target}", value)
-        return value if source == target else cast_to(target, value)
+            value = self.cast_to(f"u{target}", value)
+        return value if source == target else self.cast_to(target, value)
 
     def spell(self, op: Operation, operands: Sequence[Text]) -> Text:
         mnemonic = op.name.partition(".")[2]
@@ -256,5 +270,5 @@ class ScalarSpeller:
         if (
             found := (self._float_op if is_float else self._integer_op)(op, mnemonic, operands)
         ) is None:
-            raise InputError(op, f"can't write {op.name} on a scalar in C++")
+            raise InputError(op, f"can't write {op.name} on a scalar in {self.LANGUAGE}")
         return found
