@@ -156,10 +156,14 @@ def loop_names(op: Operation, structure: Structure) -> list[list[str]]:
     return [[names[loop] for loop in each] for each in used]
 
 
+def casts_unsigned(structure: Structure) -> bool:
+    return any(each.name in ("arith.extui", "arith.uitofp") for each in structure.body.ops)
+
+
 def check_types(op: Operation, structure: Structure) -> None:
     left, right, product = map(element_of, structure.operands)
     total = asc.ACCUMULATORS.get(left)
-    is_unsigned = any(each.name in ("arith.extui", "arith.uitofp") for each in structure.body.ops)
+    is_unsigned = casts_unsigned(structure)
     if left != right or is_unsigned or product not in (total, *((left,) if total == f32 else ())):
         raise InputError(
             op,
@@ -241,11 +245,15 @@ def window_on(windows: Windows, value: SSAValue, user: Operation) -> Window:
     return Window.dense(value, windows.shape(value))
 
 
-class ContractionReader:
-    """Tensors that are not in memory yet are sent there, for `asc-tile` to compute."""
+class ProductReader:
+    """For any chip. Tensors that are not in memory yet are sent there, for tiling to compute."""
 
     def __init__(self, indices: Indices, shapes: Shapes):
         self._shapes, self._windows = shapes, Windows(indices, shapes)
+
+    def _finished(self, result: SSAValue) -> tuple[SSAValue, bool]:
+        """What a product that starts from zeros is stored as, and whether that clamps it."""
+        return result, False
 
     def _in_memory(self, value: SSAValue, user: Operation) -> Window | None:
         window = window_on(self._windows, value, user)
@@ -303,11 +311,8 @@ class ContractionReader:
 
     def read(self, op: Operation) -> Contraction:
         """Leaves `op` without uses. It is the caller's to erase."""
-        if isinstance(op, asc.ScaledMatmulOp):
-            return self._scaled(op)
         structure = structure_of(op)
         assert structure is not None
-        check_types(op, structure)
         loops, (init,) = loop_names(op, structure), structure.outputs
         left, right = (
             self._factor(op, *each) for each in zip(structure.inputs, loops, (M, N), strict=False)
@@ -329,25 +334,11 @@ class ContractionReader:
             raise InputError(op, f"can't lower {op.name}: {message}")
         return whole.transposed() if adjacent == M else whole
 
-    def _scaled(self, op: asc.ScaledMatmulOp) -> Contraction:
-        matrices = [
-            self._factor(op, value, (own, K), own, only_along=K)
-            for value, own in zip(op.operands, (M, M, N, N), strict=True)
-        ]
-        init = empty_tensor(self._shapes.shape(op.result), f32, op)
-        output, anchor, _, relu = self._place_result(op, init, matrices)
-        product = Matrix(name_of(op.result), self._windows.of_memref(output, op), (M, N))
-        return Contraction(
-            matrices[0], matrices[2], product, output, anchor, False, relu, matrices[1::2]
-        )
-
     def _place_result(
         self, op: Operation, init: SSAValue, factors: Sequence[Matrix]
     ) -> tuple[SSAValue, Operation, bool, bool]:
         adds = not _starts_from_zeros(init)
-        result, relu = op.results[0], False
-        if not adds and element_of(init) in (f32, i32):
-            result, relu = _epilogue(result) or (result, relu)
+        result, relu = (op.results[0], False) if adds else self._finished(op.results[0])
         if write := self._destination(result, op, factors):
             anchor, buffer = write.next_op, write.dest
             assert anchor is not None
@@ -364,3 +355,30 @@ class ContractionReader:
         if adds:
             store_tensor(init, buffer, anchor)
         return buffer, anchor, adds, relu
+
+
+class ContractionReader(ProductReader):
+    """For the cube: its types, its scaled products, and the epilogues of its Fixpipe."""
+
+    def _finished(self, result: SSAValue) -> tuple[SSAValue, bool]:
+        return (element_of(result) in (f32, i32) and _epilogue(result)) or (result, False)
+
+    def read(self, op: Operation) -> Contraction:
+        if isinstance(op, asc.ScaledMatmulOp):
+            return self._scaled(op)
+        structure = structure_of(op)
+        assert structure is not None
+        check_types(op, structure)
+        return super().read(op)
+
+    def _scaled(self, op: asc.ScaledMatmulOp) -> Contraction:
+        matrices = [
+            self._factor(op, value, (own, K), own, only_along=K)
+            for value, own in zip(op.operands, (M, M, N, N), strict=True)
+        ]
+        init = empty_tensor(self._shapes.shape(op.result), f32, op)
+        output, anchor, _, relu = self._place_result(op, init, matrices)
+        product = Matrix(name_of(op.result), self._windows.of_memref(output, op), (M, N))
+        return Contraction(
+            matrices[0], matrices[2], product, output, anchor, False, relu, matrices[1::2]
+        )

@@ -33,6 +33,8 @@ class Processor:
     multiply_add_cycles: int
     """Its latency, which is also that of a dot product."""
     load_pipes: int
+    dispatch_width: int
+    """Instructions decoded in a cycle."""
     l1: Cache
     l2: Cache
     usable_l2_bytes: int
@@ -55,6 +57,7 @@ A64FX = Processor(
     vector_pipes=2,  # MA 4
     multiply_add_cycles=9,  # MA 16.3
     load_pipes=2,  # MA 7.1
+    dispatch_width=4,  # MA 4
     l1=Cache(64 * KIB, ways=4, line_bytes=256, bytes_per_cycle=2 * VECTOR_BYTES),  # MA 9.2
     l2=Cache(8 * KIB * KIB, ways=16, line_bytes=256, bytes_per_cycle=64, cores=12),  # MA 9.1, 9.2
     usable_l2_bytes=7 * KIB * KIB,  # Assumed: the assistant cores take two ways, as users report.

@@ -1,0 +1,5 @@
+import gemm_oracle
+import numpy as np
+
+inputs = gemm_oracle.inputs_of(np.float64)
+shapes, reference = gemm_oracle.shapes, gemm_oracle.reference

@@ -1,0 +1,168 @@
+"""The loop along K that keeps a tile of a product in registers.
+
+One body serves the edges too. Predicates cut off columns. A row that is missing has the address of
+the last one, and rows are stored from the bottom up, so that the true one is written last.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from xdsl.dialects.builtin import f32
+from xdsl.ir import Attribute, SSAValue
+
+from ...analysis.expr import ZERO, Expr, ExprLike, call
+from ...analysis.structure import carried_by, counter_of
+from ...dialects import sve
+from ...dialects.memory import width_bytes
+from ...targets.a64fx import VECTOR_BYTES
+from .gemm_cursor import Address, Cursor
+from .gemm_types import Arithmetic, load_widened, store_narrowed
+from .microkernel_shape import Shape
+
+_WIDE = sve.VectorType(f32)
+
+
+@dataclass(frozen=True)
+class Stream:
+    """What the first step reads, and how far each further one lies past that."""
+
+    addresses: Sequence[Address]
+    step_bytes: Expr
+
+
+@dataclass(frozen=True)
+class Target:
+    """A part of the result."""
+
+    address: Address
+    element: Attribute
+    row_bytes: Expr
+    rows: Expr
+    columns: Expr
+    keeps: Expr
+    """It is added to if this is not negative, and else overwritten."""
+
+    def place(self, row: Expr, column: ExprLike) -> Address:
+        return self.address + row * self.row_bytes + Expr.of(column) * width_bytes(self.element)
+
+    def part(self, row: Expr, rows: Expr, column: Expr, columns: Expr) -> "Target":
+        return replace(self, address=self.place(row, column), rows=rows, columns=columns)
+
+    def kept_lanes(self, at: Cursor, column: int, vector: sve.VectorType) -> SSAValue:
+        return at.lanes_below(
+            column, call("select", self.keeps, self.columns, ZERO), vector, "kept"
+        )
+
+
+class Microkernel:
+    def __init__(
+        self,
+        at: Cursor,
+        arithmetic: Arithmetic,
+        shape: Shape,
+        left: Stream,
+        right: Stream,
+        to: Target,
+    ):
+        self._at, self._arithmetic, self._shape = at, arithmetic, shape
+        self._left, self._right, self._target = left, right, to
+        total = arithmetic.total
+        self._starts = range(0, shape.vectors * total.lanes, total.lanes)
+        self._all = at.all_lanes()
+        self._inside = [at.lanes_below(each, to.columns, total, "inside") for each in self._starts]
+
+    def _step(self, at: Cursor, step: Expr, sums: Sequence[SSAValue]) -> list[SSAValue]:
+        """With no `sums` it gives just the products."""
+        factor, total, new = self._arithmetic.factor, self._arithmetic.total, list[SSAValue]()
+        vectors = [
+            at.add(sve.LoadOp, [lanes, address + step * self._right.step_bytes], total, "b")
+            for lanes, address in zip(self._inside, self._right.addresses, strict=True)
+        ]
+        vectors = [at.viewed(each, factor) for each in vectors]
+        for address in self._left.addresses:
+            element = at.add(sve.BroadcastOp, [address + step * self._left.step_bytes], total, "a")
+            element = at.viewed(element, factor)
+            for vector in vectors:
+                if not sums:
+                    kind, given = sve.MulOp, [self._all]
+                elif factor == total:
+                    kind, given = sve.MultiplyAddOp, [self._all, sums[len(new)]]
+                else:
+                    kind, given = sve.DotOp, [sums[len(new)]]
+                new.append(at.add(kind, [*given, vector, element], total, "sum"))
+        return new
+
+    def _steps(
+        self, at: Cursor, first: Expr, count: Expr, sums: Sequence[SSAValue]
+    ) -> Sequence[SSAValue]:
+        loop = at.carrying(count, sums, "k")
+        inner = at.inside(loop)
+        inner.before.operands = self._step(
+            inner, first + Expr.of(counter_of(loop)), carried_by(loop)
+        )
+        return loop.results
+
+    def write(self, steps: Expr) -> None:
+        if self._arithmetic.flush:
+            self._write_flushed(steps)
+            return
+        at, target, total = self._at, self._target, self._arithmetic.total
+        rows = [at.clamped(Expr.of(row), target.rows) for row in range(self._shape.rows)]
+        places = [target.place(row, start) for row in rows for start in self._starts]
+        if (target.keeps.constant or 0) < 0:
+            sums = [at.zeros(total)] * len(places)
+        else:
+            kept = self._inside
+            if target.keeps.constant is None:
+                kept = [target.kept_lanes(at, start, total) for start in self._starts]
+            sums = [
+                load_widened(at, lanes, place, target.element, total, "sum")
+                for lanes, place in zip(kept * len(rows), places, strict=True)
+            ]
+        sums = self._steps(at, ZERO, steps, sums)
+        for lanes, place, value in reversed(
+            list(zip(self._inside * len(rows), places, sums, strict=True))
+        ):
+            store_narrowed(at, lanes, place, target.element, value)
+
+    def _write_flushed(self, steps: Expr) -> None:
+        """The wide sums lie in L1, even lanes apart from odd ones, since so a conversion takes them.
+
+        A chunk starts with products, which spares clearing the accumulators.
+        """
+        at, vectors, flush = self._at, 2 * self._shape.accumulators, self._arithmetic.flush
+        wide, zeros = at.scratch(f32, Expr.of(vectors * _WIDE.lanes), "wide_sums"), at.zeros(_WIDE)
+        inner, vector = at.loop(Expr.of(vectors), "vector")
+        inner.add(sve.StoreOp, [self._all, wide + vector * VECTOR_BYTES, zeros])
+        inner, chunk, count = at.pieces(steps, flush, ("chunk", "steps"))
+        sums = self._steps(
+            inner, chunk * flush + 1, count - 1, self._step(inner, chunk * flush, [])
+        )
+        for position, value in enumerate(sums):
+            odd = inner.add(sve.TransposeOp, [value, value], value.type, "odd", part="second")
+            for half, narrow in enumerate((value, odd)):
+                place = wide + (2 * position + half) * VECTOR_BYTES
+                old = inner.add(sve.LoadOp, [self._all, place], _WIDE, "wide")
+                term = inner.add(sve.ConvertOp, [self._all, narrow], _WIDE, "term")
+                new = inner.add(sve.AddOp, [self._all, old, term], _WIDE, "wide")
+                inner.add(sve.StoreOp, [self._all, place, new])
+        self._add_to_target(wide)
+
+    def _add_to_target(self, wide: Address) -> None:
+        target, lanes = self._target, self._arithmetic.total.lanes
+        at, row = self._at.loop(target.rows, "row")
+        for start in self._starts:
+            place = wide + (row * self._shape.vectors * lanes + start) * _WIDE.lane_bytes
+            halves = [
+                at.add(sve.LoadOp, [self._all, place + past], _WIDE, "wide")
+                for past in (0, VECTOR_BYTES)
+            ]
+            for column, part in ((start, "first"), (start + _WIDE.lanes, "second")):
+                value = at.add(sve.ZipOp, halves, _WIDE, "sum", part=part)
+                inside = at.lanes_below(column, target.columns, _WIDE, "inside")
+                place = target.place(row, column)
+                if (target.keeps.constant or 0) >= 0:
+                    kept = target.kept_lanes(at, column, _WIDE)
+                    old = load_widened(at, kept, place, target.element, _WIDE, "old")
+                    value = at.add(sve.AddOp, [self._all, old, value], _WIDE, "sum")
+                store_narrowed(at, inside, place, target.element, value)
