@@ -1,0 +1,81 @@
+"""The expansions of `sve.function`, run by the interpreter, against long double."""
+
+import numpy as np
+import pytest
+from math_harness import (
+    DTYPES,
+    LEVELS,
+    REFERENCES,
+    is_underflow,
+    kernel,
+    reference,
+    results,
+    sample,
+    ulps,
+)
+
+from support import ops_named
+
+pytestmark = pytest.mark.skipif(np.finfo(np.longdouble).nmant < 63, reason="no long double")
+
+DEFAULT_ULPS = {"reciprocal": 0.51, "sin": 2.5, "cos": 2.5}
+
+
+def most_ulps(function, element, accuracy):
+    digits = np.finfo(DTYPES[element]).nmant + 1
+    if accuracy == "rough":
+        return 2 ** (digits - 7)
+    if element == "f16":
+        return 0.63
+    return 2 ** (digits - 14) if accuracy == "fast" else DEFAULT_ULPS.get(function, 1.5)
+
+
+CASES = [
+    (element, accuracy)
+    for element in DTYPES
+    for accuracy in LEVELS
+    if element == "f32" or accuracy in ("default", "exact")
+]
+
+
+@pytest.mark.parametrize(("element", "accuracy"), CASES)
+@pytest.mark.parametrize("function", REFERENCES)
+def test_error_and_edges(function, element, accuracy):
+    module = kernel(f"sve.function {function} %p, %a", element, accuracy)
+    assert not ops_named(module, "sve.function")
+    x = sample(function, element, 600 if accuracy == "default" else 100)
+    y, exact = results(module, x), reference(function, element, x)
+    small = is_underflow(function, element, accuracy, exact)
+    assert ulps(y, exact)[~small].max() <= most_ulps(function, element, accuracy)
+    assert ((y[small] >= 0) & (y[small] <= np.finfo(y.dtype).tiny * 1.01)).all()
+    is_limit = (np.isinf(x) | (x == 0)) & ((exact == 0) | np.isinf(exact))
+    np.testing.assert_array_equal(y[is_limit], exact[is_limit])
+
+
+@pytest.mark.parametrize("element", DTYPES)
+def test_exact_values_and_overflow(element):
+    dtype, info = DTYPES[element], np.finfo(DTYPES[element])
+
+    def computed(function, x):
+        module = kernel(f"sve.function {function} %p, %a", element)
+        return list(results(module, np.array(x, dtype)))
+
+    powers = [info.minexp, -1, 0, 5, info.maxexp - 1]
+    assert computed("exp2", [*powers, info.maxexp]) == [*(2.0**n for n in powers), np.inf]
+    limit = np.log(np.longdouble(info.max))
+    last = dtype(limit) if dtype(limit) < limit else np.nextafter(dtype(limit), dtype(0))
+    one, greatest, beyond = computed("exp", [0, last, np.nextafter(last, dtype(np.inf))])
+    assert (one, np.isfinite(greatest), beyond) == (1, True, np.inf)
+    assert computed("log", [1]) == [0]
+    assert computed("sqrt", np.arange(40) ** 2) == list(range(40))
+
+
+@pytest.mark.parametrize("element", DTYPES)
+def test_division_by_reciprocal(element):
+    module = kernel("sve.div %p, %a, %b", element, options="divide-by-reciprocal=true")
+    assert not ops_named(module, "sve.div")
+    numbers = sample("reciprocal", element, 10)
+    a, b = (each.ravel() for each in np.meshgrid(numbers[::3], numbers))
+    with np.errstate(all="ignore"):
+        exact = a.astype(np.longdouble) / b
+    assert ulps(results(module, a, b), exact).max() <= 1.5
