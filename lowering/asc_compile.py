@@ -17,6 +17,7 @@ from ..passes.insert_sync import InsertSyncPass
 from ..passes.jam import MAX_WAYS
 from ..passes.multi_buffer import MultiBufferPass
 from ..passes.nest_loops import NestLoopsPass
+from ..passes.online_softmax import OnlineSoftmaxPass
 from ..passes.pack_stores import Packing, PackStoresPass
 from ..passes.pad_layout import PadLayoutPass
 from ..passes.pad_tail import PadTailPass
@@ -83,6 +84,8 @@ class CompilePass(Pipeline):
     extent: int = ChooseLayoutsPass.extent
     skip: bool = tunable(True)
     share: bool = tunable(True)
+    online: bool = tunable(True)
+    keys: int = OnlineSoftmaxPass.keys
 
     def __post_init__(self) -> None:
         check_range("ways", self.ways, 1, MAX_WAYS)
@@ -107,6 +110,11 @@ class CompilePass(Pipeline):
         return [
             SetChipPass(chip=self.chip),
             GeneralizePass(),
+            *(
+                [OnlineSoftmaxPass(self.keys, TileMixedPass.name)]
+                if self.online and self.mix
+                else []
+            ),
             ExpandMathPass(),
             FusePass(),
             *(self._mixing(on_cube) if self.mix else []),

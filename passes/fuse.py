@@ -55,7 +55,7 @@ def _cost(value: Formula) -> int:
     return max(sum(_COSTS.get(each.name, 1) for each in parts) - 1, 0)
 
 
-def _through_views(access: Access) -> Access:
+def through_views(access: Access) -> Access:
     """Look through casts, and through reshapes that only add or drop axes of extent 1."""
     source, index = access.source, access.index
     while isinstance(
@@ -100,7 +100,7 @@ def _normal_form(shapes: Shapes, nest: Nest) -> Nest:
             formula = replace(formula, name=READ, detail=Access(output.init, output.index))
         if formula.name != READ:
             return formula
-        access = _through_views(formula.access)
+        access = through_views(formula.access)
         return splat_of(access.source) or replace(formula, detail=access)
 
     def without_init(output: Output) -> Output:
