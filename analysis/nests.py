@@ -105,6 +105,17 @@ class Nest:
         return reads_in(self.values)
 
     @property
+    def accesses(self) -> list[Access]:
+        return [*self.reads, *(Access(each.init, each.index) for each in self.outputs)]
+
+    @property
+    def loop_order(self) -> list[int]:
+        """Outermost first, as in the operand with most axes."""
+        widest = max(self.accesses, key=lambda access: len(access.index))
+        its_loops = (digit.loop for each in widest.index for digit, _ in each.terms)
+        return list(dict.fromkeys([*its_loops, *range(self.rank)]))
+
+    @property
     def is_order_free(self) -> bool:
         """Whether each reduction is a fold, and no other output sees it on its way."""
         return all(

@@ -98,16 +98,10 @@ def choose_lanes(indices: Indices, nest: Nest, extents: Sequence[Expr]) -> Lanes
     """The loop that fills most lanes with the fewest gathers, of those that may run in parallel."""
     varying = [each for each in in_order(nest.values) if not each.is_uniform] + nest.values
     slot_bytes = max(2, *(width_bytes(lane_type(each)) for each in varying))
-    accesses = [*nest.reads, *(Access(each.init, each.index) for each in nest.outputs)]
+    accesses, order = nest.accesses, nest.loop_order
     reductions = [each for each in nest.outputs if nest.reduced_by(each)]
     reduced = nest.reduced_by(reductions[0]) if reductions else {}
     in_any_order = nest.is_order_free and all(each.value.type != i1 for each in reductions)
-    widest = max(accesses, key=lambda access: len(access.index))
-    order = list(
-        dict.fromkeys(
-            [*(d.loop for each in widest.index for d, _ in each.terms), *range(nest.rank)]
-        )
-    )
 
     def candidates(loop: int) -> Iterator[Lanes]:
         size = reduced.get(loop, 1)

@@ -4,7 +4,6 @@ All values of a nest share one width of *slot*, that of the widest. A narrower v
 bytes of its slot, where a cast leaves it, and the mask of the slots governs it there.
 """
 
-from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Protocol
@@ -12,8 +11,9 @@ from typing import Protocol
 from xdsl.dialects.builtin import IndexType, f16, f32, i1, i16, i32
 from xdsl.ir import Attribute, Operation, SSAValue
 
-from ..analysis.formulas import Formula, in_order
+from ..analysis.formulas import Formula
 from ..analysis.nests import Fold
+from ..analysis.uses import Uses
 from ..dialects import ascv
 from ..dialects.ascv.types import LANE_TYPES
 from ..dialects.diagnostics import InputError
@@ -91,13 +91,8 @@ def reduce_kind(fold: Fold) -> str | None:
 
 def contracted(roots: Sequence[Formula]) -> list[Formula]:
     """Use the instructions that do two ops, where that frees one and takes no extra move."""
-    uses = Counter([*roots, *(each for formula in in_order(roots) for each in formula.operands)])
-
-    def is_spare(part: Formula, whole: Formula) -> bool:
-        """Whether nothing else needs its register, in this trip or a later one."""
-        return (
-            uses[part] == 1 and not part.is_uniform and (part.recurs or part.loops == whole.loops)
-        )
+    uses = Uses(roots)
+    is_spare = uses.is_spare
 
     def multiply_add(formula: Formula, a: Formula, b: Formula, addend: Formula) -> Formula | None:
         if is_spare(addend, formula):
@@ -114,7 +109,7 @@ def contracted(roots: Sequence[Formula]) -> list[Formula]:
         if formula.name == "math.fma":
             return multiply_add(formula, *operands)
         if formula.name == "math.exp" and operands[0].name == "arith.subf" and formula.type == f32:
-            is_own = uses[operands[0]] == 1
+            is_own = uses.is_single(operands[0])
             return (
                 replace(formula, name=_EXP_SUB, operands=operands[0].operands) if is_own else None
             )
@@ -127,13 +122,7 @@ def contracted(roots: Sequence[Formula]) -> list[Formula]:
                 return found
         return None
 
-    # Counts of uses are those of the old formulas, so each new one inherits its count.
-    new: dict[Formula, Formula] = {}
-    for old in in_order(roots):
-        moved = replace(old, operands=tuple(new[each] for each in old.operands))
-        new[old] = choose(moved) or moved
-        uses[new[old]] = uses[old]
-    return [new[root] for root in roots]
+    return uses.rewritten(choose)
 
 
 class Registers(Protocol):

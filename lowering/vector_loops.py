@@ -25,8 +25,9 @@ from ..dialects import ascv
 from ..passes.emitter import Emitter
 from ..passes.saturation import fitted_to_lanes
 from .lanes import Lanes, whole_buffer
+from .scopes import Values, stem_of
 from .selection import contracted, is_unsigned, reduce_kind
-from .vector_writer import Values, VectorWriter, stem_of
+from .vector_writer import VectorWriter
 
 Step = Callable[[Values], Values]
 
@@ -102,14 +103,6 @@ class NestWriter:
 
         return self._writer.repeat(trips, carried, name, trip)
 
-    def _whole_and_rest(self, extent: Expr, size: int) -> tuple[Expr, Expr, Expr]:
-        """How many whole pieces there are, whether a shorter one follows, and its length."""
-        here = self._writer.here
-        if self._indices.at_most(extent, size, here) and extent != size:
-            return ZERO, ONE, extent
-        whole, rest = self._indices.divmod(extent, Expr.of(size), here)
-        return whole, ZERO if self._indices.at_most(rest, 0, here) else ceil_div(rest, size), rest
-
     def _along(self, loop: int, inside: Callable[[], None]) -> None:
         """A loop that is not reduced, or the groups of one that is reduced in groups."""
 
@@ -121,7 +114,7 @@ class NestWriter:
         if size == 1:
             self._repeat(self._extents[loop], "row", loop, ZERO, 1, (), body)
             return
-        whole, last, rest = self._whole_and_rest(self._extents[loop], size)
+        whole, last, rest = self._writer.whole_and_rest(self._extents[loop], size)
         for trips, first, count in ((whole, ZERO, Expr.of(size)), (last, whole * size, rest)):
             self._counts[loop] = count
             self._repeat(trips, "group", loop, first, size, (), body)
@@ -254,7 +247,7 @@ class NestWriter:
         """A masked op would zero an accumulator's other lanes, so the tail is apart."""
         writer = self._writer
         first, count = self._range(loop)
-        whole, last, rest = self._whole_and_rest(count, writer.lanes)
+        whole, last, rest = self._writer.whole_and_rest(count, writer.lanes)
         full = partial(self._point, count=Expr.of(writer.lanes))
         carried = self._repeat(whole, "i", loop, first, writer.lanes, carried, full)
 
@@ -342,7 +335,7 @@ class NestWriter:
                 writer.lane_step = 1
             return ()
 
-        whole, last, rest = self._whole_and_rest(self._extents[loop], span)
+        whole, last, rest = self._writer.whole_and_rest(self._extents[loop], span)
         self._repeat(whole, "i", loop, ZERO, span, (), partial(body, Expr.of(span)))
         self._repeat(last, "tail", loop, whole * span, 0, (), partial(body, rest))
 

@@ -1,118 +1,39 @@
-"""Writing formulas as instructions, each in the outermost loop where its operands exist."""
+"""Writing formulas as instructions on Ascend's registers."""
 
-from collections.abc import Callable, Generator, Mapping, Sequence
-from contextlib import contextmanager
-from dataclasses import dataclass, field
 from typing import cast
 
 from xdsl.dialects import arith
 from xdsl.dialects.builtin import IndexType, IntegerAttr, i1, i8, i32, i64
 from xdsl.ir import Operation, SSAValue
 
-from ..analysis.expr import ZERO, Expr, round_up
+from ..analysis.expr import Expr, round_up
 from ..analysis.formulas import COUNTER, READ, Access, Formula, in_order
 from ..analysis.layouts import SymbolicLayout
-from ..analysis.structure import carried_by, counter_of, terminator_of
 from ..dialects import ascv
-from ..dialects.memory import name_of
-from ..passes.emitter import Emitter, insert_before
+from ..passes.emitter import Emitter
 from ..passes.generics import name_of_formula, write_formulas
 from ..targets.chips import BLOCK_BYTES, REGISTER_BYTES
 from .lanes import Lanes, whole_buffer
+from .scopes import ScopedWriter, stem_of
 from .selection import Selector, register_of
 
 _MOST_KEPT_CONSTANTS = 16
 """Further ones are made again at each use, which leaves registers for unrolling."""
 
-Values = Sequence[SSAValue]
 
-
-def stem_of(buffer: SSAValue) -> str | None:
-    """A name for a register that holds part of the buffer."""
-    return name_of(buffer).removesuffix("_ub").lstrip("0123456789") or None
-
-
-@dataclass
-class _Scope:
-    anchor: Operation
-    """New ops go before it."""
-    positions: Mapping[int, Expr]
-    """The counters that it sets; for the loop along the lanes, that of the first lane."""
-    values: dict[object, SSAValue] = field(default_factory=dict[object, SSAValue])
-
-
-class VectorWriter:
+class VectorWriter(ScopedWriter):
     def __init__(self, emitter: Emitter, end: Operation, lanes: Lanes):
-        self.emitter, self.indices = emitter, emitter.indices
+        super().__init__(emitter, end)
         self.slot_bytes, self.lanes = lanes.slot_bytes, REGISTER_BYTES // lanes.slot_bytes
         self._lane_loop, self._span, self.lane_step = lanes.loop, lanes.span, lanes.step
-        self._scopes, self._scalars = [_Scope(end, {})], dict[Formula, SSAValue]()
         self._constants = 0
-        self._target, self._origin = self._scopes[0], end
         self.selector = Selector(self, self.insert)
         self.folds: set[Formula] = set()
-
-    @property
-    def here(self) -> Operation:
-        return self._scopes[-1].anchor
 
     @property
     def outside(self) -> Operation:
         """The vector function. Scalars go before it, since its own scalar unit is weak."""
         return cast(Operation, self._scopes[0].anchor.parent_op())
-
-    def insert(self, op: Operation, name: str | None = None) -> SSAValue:
-        insert_before(self._target.anchor, op, name).location = self._origin.location
-        return op.results[0] if op.results else op.operands[0]
-
-    @contextmanager
-    def _writing(self, scope: _Scope, origin: Operation | None = None) -> Generator[None]:
-        before = self._target, self._origin
-        self._target, self._origin = scope, origin or self._origin
-        yield
-        self._target, self._origin = before
-
-    @contextmanager
-    def at(self, positions: Mapping[int, Expr], anchor: Operation | None = None) -> Generator[None]:
-        self._scopes.append(scope := _Scope(anchor or self.here, positions))
-        with self._writing(scope):
-            yield
-        self._scopes.pop()
-
-    def repeat(
-        self, trips: Expr, carried: Values, name: str, body: Callable[[Expr, Values], Values]
-    ) -> Values:
-        """A loop, unless its trips are surely one or none. `body` gets the number of the trip."""
-        if trips.constant is not None and trips.constant < 2:
-            return body(ZERO, carried) if trips == 1 else carried
-        outer, anchor = self._scopes[-1], self.here
-        loop = self.emitter.loop(trips, carried, anchor, name)
-        # Scopes that share the anchor stand in the same block, so they all move before the loop.
-        moved = [scope for scope in self._scopes if scope.anchor is outer.anchor]
-        for scope in moved:
-            scope.anchor = loop
-        with self.at({}, end := terminator_of(loop.body.block)):
-            end.operands = body(Expr.of(counter_of(loop)), carried_by(loop))
-        for scope in moved:
-            scope.anchor = anchor
-        return loop.results
-
-    def bind(self, formula: Formula, value: SSAValue) -> None:
-        self._scopes[-1].values[formula] = value
-
-    def _home(self, formula: Formula) -> _Scope:
-        if formula.recurs:
-            return self._scopes[-1]
-        inner_first = reversed(self._scopes)
-        return next(
-            (s for s in inner_first if not formula.loops.isdisjoint(s.positions)), self._scopes[0]
-        )
-
-    def _position(self, loop: int) -> Expr:
-        return next(s.positions[loop] for s in reversed(self._scopes) if loop in s.positions)
-
-    def _index(self, expr: Expr) -> SSAValue:
-        return self.emitter.index(expr, self._target.anchor)
 
     def all_lanes(self) -> SSAValue:
         root = self._scopes[0]
@@ -148,15 +69,7 @@ class VectorWriter:
         return home.values[count]
 
     def scalar(self, formula: Formula) -> SSAValue:
-        if isinstance(formula.type, IndexType):
-            number = formula.number
-            formula = (
-                formula.convert("arith.index_cast", i32)
-                if number is None
-                else formula.constant((int(number) + 2**31) % 2**32 - 2**31, i32)
-            )
-        write_formulas([formula], self._scalars, self.outside)
-        return self._scalars[formula]
+        return self._scalar(formula, i32, self.outside)
 
     def _uniform(self, formula: Formula) -> SSAValue:
         key, root = (formula.name, formula.type, formula.detail, formula.operands), self._scopes[0]

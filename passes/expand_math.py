@@ -9,6 +9,8 @@ becomes
 Reductions change too. Sums and products of 16-bit floats accumulate in f32, those of conditions in
 i32, and `maxnumf` becomes a plain maximum of what is not NaN. Work on scalars alone stays as it is.
 A scalar that indices are compared with is saturated, if it may be huge.
+
+The A64FX lacks other things, which `sve_forms.py` lists.
 """
 
 from collections.abc import Callable
@@ -19,17 +21,31 @@ from xdsl.dialects.builtin import bf16, f16, f32, i1, i8, i16, i32
 from xdsl.dialects.linalg.ops import GenericOp
 from xdsl.ir import Operation, SSAValue
 
-from ..analysis.formulas import PREVIOUS, READ, Access, Formula, in_order, rewritten
+from ..analysis.formulas import PREVIOUS, READ, Access, Formula, in_order
 from ..analysis.nests import Fold, Nest, Output, splat_of, try_read_nest
 from ..analysis.structure import ops_in
 from ..analysis.subscripts import identity
+from ..dialects import sve
 from ..dialects.stock import element_of
 from .base import FunctionPass
 from .expansions import CONVERSIONS, IN_ANY_WIDTH, IN_F32, ON_BF16_BITS, expanded
 from .generics import drop_dead_tensors, erase_generic, write_generic, write_nest
-from .narrowing import INDEX_CASTS, narrowed
+from .legal_forms import (
+    KEEPS_BITS,
+    TO_FLOAT,
+    Step,
+    by_ordered_relations,
+    in_f32,
+    in_wider_integers,
+    is_narrow_float,
+    legal,
+    on_conditions,
+    widened,
+)
+from .narrowing import narrowed
 from .saturation import saturate_scalars
 from .shapes import Shapes, empty_tensor
+from .sve_forms import step_for_sve
 
 # The chip's f16 forms of these flush subnormals, which in f16 begin at 6e-5.
 _ONLY_IN_F32 = {"arith.divf", "math.exp", "math.log", "math.sqrt", *IN_F32}
@@ -38,17 +54,9 @@ _NOT_ON_BYTES = {
     "arith.divsi": "arith.extsi",
     "arith.divui": "arith.extui",
 }
-_KEEPS_BITS = ("arith.select", "arith.bitcast")
-_TO_FLOAT = {"arith.sitofp": "arith.extsi", "arith.uitofp": "arith.extui"}
 _IGNORING_NAN = {"arith.maxnumf": "arith.maximumf", "arith.minnumf": "arith.minimumf"}
 
 Convert = Callable[[Formula], Formula]
-
-
-def _widened(x: Formula) -> Formula:
-    if (number := x.number) is not None and x.is_float:
-        return x.constant(number, f32)
-    return x.convert("arith.extf", f32) if x.is_float else x
 
 
 def _conversion(formula: Formula) -> Formula | None:
@@ -56,52 +64,17 @@ def _conversion(formula: Formula) -> Formula | None:
     name, source, type_ = formula.name, formula.operands[0], formula.type
     if expansion := CONVERSIONS.get((name, str(source.type), str(type_))):
         return expanded(expansion, formula)
-    if name in _TO_FLOAT and source.type in (i8, i16):
-        return source.convert(_TO_FLOAT[name], i32).convert("arith.sitofp", type_)
-    if name in _TO_FLOAT and source.type == i32 and type_ in (f16, bf16):
+    if name in TO_FLOAT and source.type in (i8, i16):
+        return source.convert(TO_FLOAT[name], i32).convert("arith.sitofp", type_)
+    if name in TO_FLOAT and source.type == i32 and type_ in (f16, bf16):
         return source.convert(name, f32).convert("arith.truncf", type_)
     if name in ("arith.fptosi", "arith.fptoui") and type_ in (i8, i16):
         return source.convert("arith.fptosi", i32).convert("arith.trunci", type_)
     is_from_float = name in ("arith.fptosi", "arith.fptoui", "arith.extf", "arith.truncf")
-    if is_from_float and f32 not in (source.type, type_) and _is_narrow_float(source):
+    if is_from_float and f32 not in (source.type, type_) and is_narrow_float(source):
         is_float = formula.is_float
-        return _widened(source).convert("arith.truncf" if is_float else name, type_)
+        return widened(source).convert("arith.truncf" if is_float else name, type_)
     return None
-
-
-def _is_narrow_float(formula: Formula) -> bool:
-    return formula.is_float and getattr(formula.type, "bitwidth", 32) < 32
-
-
-def _on_conditions(formula: Formula) -> Formula | None:
-    name, (first, *others) = formula.name, formula.operands
-    if name == "arith.trunci" and formula.type == i1:
-        return (first & 1).compare("ne", 0)
-    if first.type != i1:
-        return None
-    if name in ("arith.extui", "arith.extsi", *_TO_FLOAT, *INDEX_CASTS):
-        is_signed = name in ("arith.extsi", "arith.sitofp", "arith.index_cast")
-        return formula.constant(-1 if is_signed else 1).where(first, 0)
-    if name == "arith.select" and formula.type == i1:
-        return first & others[0] | (first ^ -1) & others[1]
-    if name == "arith.cmpi" and formula.predicate in ("eq", "ne"):
-        return first ^ others[0] if formula.predicate == "ne" else first ^ others[0] ^ -1
-    return None
-
-
-def _comparison(formula: Formula) -> Formula | None:
-    """The chip has the ordered relations, and "unordered or not equal"."""
-    predicate, (a, b) = formula.predicate, formula.operands
-    opposite = {"ueq": "one", "ult": "oge", "ule": "ogt", "ugt": "ole", "uge": "olt"}
-    if predicate in opposite:
-        return a.compare(opposite[predicate], b) ^ -1
-    if predicate == "one":
-        return a.compare("olt", b) | a.compare("ogt", b)
-    if predicate == "ord":
-        return a.compare("oeq", a) & b.compare("oeq", b)
-    if predicate == "uno":
-        return a.compare("une", a) | b.compare("une", b)
-    return formula.constant(-(predicate == "true")) if predicate in ("true", "false") else None
 
 
 def _step(formula: Formula) -> Formula | None:
@@ -109,37 +82,27 @@ def _step(formula: Formula) -> Formula | None:
     if formula.is_uniform or not formula.operands:
         return None
     name, first = formula.name, formula.operands[0]
-    if (
-        simpler := narrowed(formula) or _on_conditions(formula) or _conversion(formula)
-    ) is not None:
+    if (simpler := narrowed(formula) or on_conditions(formula) or _conversion(formula)) is not None:
         return simpler
-    if name == "arith.cmpf" and (simpler := _comparison(formula)) is not None:
+    if name == "arith.cmpf" and (simpler := by_ordered_relations(formula)) is not None:
         return simpler
     if first.type == bf16 and name in ON_BF16_BITS:
         return expanded(ON_BF16_BITS[name], formula)
-    is_arithmetic = name not in _KEEPS_BITS and formula.type in (first.type, i1)
+    is_arithmetic = name not in KEEPS_BITS and formula.type in (first.type, i1)
     needs_f32 = name in _ONLY_IN_F32 or first.type not in (f16, bf16)
-    if _is_narrow_float(first) and is_arithmetic and needs_f32:
-        type_ = f32 if formula.is_float else formula.type
-        wide = replace(formula, type=type_, operands=tuple(map(_widened, formula.operands)))
-        return wide.convert("arith.truncf", formula.type)
+    if is_narrow_float(first) and is_arithmetic and needs_f32:
+        return in_f32(formula)
     if formula.type == i8 and name in _NOT_ON_BYTES:
-        operands = tuple(each.convert(_NOT_ON_BYTES[name], i16) for each in formula.operands)
-        return replace(formula, type=i16, operands=operands).convert("arith.trunci", i8)
+        return in_wider_integers(formula, _NOT_ON_BYTES[name], i16)
     expansion = IN_ANY_WIDTH.get(name) or (IN_F32.get(name) if formula.type == f32 else None)
     return expanded(expansion, formula) if expansion else None
 
 
-def _legal(values: list[Formula]) -> list[Formula]:
-    while any(_step(formula) for formula in in_order(values)):
-        values = rewritten(values, lambda formula: _step(formula) or formula)
-    return rewritten(values)
-
-
-def _better_fold(fold: Fold, is_grouped: bool) -> tuple[str, Convert, Convert] | None:
+def _better_fold(fold: Fold, is_grouped: bool, step: Step) -> tuple[str, Convert, Convert] | None:
     """Another op to fold with, and the conversions to and from its accumulator."""
     type_, start = fold.term.type, fold.identity
-    if fold.name in _IGNORING_NAN:
+    is_ascend = step is _step
+    if fold.name in _IGNORING_NAN and is_ascend:
 
         def without_nan(x: Formula) -> Formula:
             if (number := x.number) is not None:
@@ -147,8 +110,9 @@ def _better_fold(fold: Fold, is_grouped: bool) -> tuple[str, Convert, Convert] |
             return x.where(x.compare("oeq", x), start)
 
         return _IGNORING_NAN[fold.name], without_nan, lambda x: x
-    if type_ in (f16, bf16) and (is_grouped or not fold.is_idempotent):
-        return fold.name, _widened, lambda x: x.convert("arith.truncf", type_)
+    is_slow = is_grouped if is_ascend else type_ == bf16
+    if type_ in (f16, bf16) and (is_slow or not fold.is_idempotent):
+        return fold.name, widened, lambda x: x.convert("arith.truncf", type_)
     if type_ == i1 and fold.name in ("arith.andi", "arith.ori", "arith.xori"):
         name = {"arith.andi": "arith.minsi", "arith.ori": "arith.maxsi"}.get(
             fold.name, "arith.addi"
@@ -183,19 +147,23 @@ def _chosen_extreme(output: Output) -> Output:
     return replace(output, value=own.apply(fold.name, number))
 
 
-def _converted(shapes: Shapes, tensor: SSAValue, convert: Convert, before: Operation) -> SSAValue:
+def _converted(
+    shapes: Shapes, tensor: SSAValue, convert: Convert, step: Step, before: Operation
+) -> SSAValue:
     """A generic that converts each element."""
     shape = shapes.shape(tensor)
     access = Access(tensor, identity(len(shape)))
     element = splat_of(tensor) or Formula(READ, element_of(tensor), before, detail=access)
     if (value := convert(element)) is element:
         return tensor
-    output = Output(empty_tensor(shape, value.type, before), access.index, _legal([value])[0], None)
+    output = Output(
+        empty_tensor(shape, value.type, before), access.index, legal([value], step)[0], None
+    )
     inputs = [] if value.is_uniform else [access]
     return write_generic(len(shape), inputs, [output], before).results[0]
 
 
-def _expand(shapes: Shapes, nest: Nest) -> bool:
+def _expand(shapes: Shapes, nest: Nest, step: Step) -> bool:
     op, narrowings, written = nest.op, dict[int, Convert](), nest.outputs
     if len(written) == 1 and nest.reduced_by(written[0]):
         nest = replace(nest, outputs=(_chosen_extreme(written[0]),))
@@ -206,19 +174,19 @@ def _expand(shapes: Shapes, nest: Nest) -> bool:
         if (
             fold
             and not is_read
-            and (better := _better_fold(fold, any(nest.reduced_by(output).values())))
+            and (better := _better_fold(fold, any(nest.reduced_by(output).values()), step))
         ):
             name, widen, narrowings[position] = better
             term = widen(fold.term)
             total = replace(output.previous, type=term.type).apply(name, term)
-            init = _converted(shapes, output.init, widen, op)
+            init = _converted(shapes, output.init, widen, step, op)
             outputs[position] = replace(output, init=init, value=total, result=None)
-    if nest.outputs == written and not narrowings and not any(map(_step, in_order(nest.values))):
+    if nest.outputs == written and not narrowings and not any(map(step, in_order(nest.values))):
         return False
     nest_after = replace(nest, outputs=tuple(outputs))
-    new = write_nest(shapes, nest_after.with_values(_legal(nest_after.values)), op)
+    new = write_nest(shapes, nest_after.with_values(legal(nest_after.values, step)), op)
     for position, narrow in narrowings.items():
-        result = _converted(shapes, new.results[position], narrow, op)
+        result = _converted(shapes, new.results[position], narrow, step, op)
         result.name_hint = op.results[position].name_hint
         op.results[position].replace_all_uses_with(result)
     erase_generic(op)
@@ -232,7 +200,8 @@ class ExpandMathPass(FunctionPass):
     def rewrite(self, function: func.FuncOp) -> bool:
         saturate_scalars(function)
         shapes, generics = Shapes(), ops_in(function, GenericOp)
-        changes = [_expand(shapes, nest) for nest in map(try_read_nest, generics) if nest]
+        step = step_for_sve if sve.is_for_a64fx(function) else _step
+        changes = [_expand(shapes, nest, step) for nest in map(try_read_nest, generics) if nest]
         if any(changes):
             drop_dead_tensors(function)
         return False

@@ -1,6 +1,6 @@
 """Scalar ops that the vector unit lacks, in terms of those that it has.
 
-docs/linalg.md states the error of each. All take and give f32 unless they work on bits.
+docs/linalg.md states the error of each. All take f32 unless they work on bits, and some f64 too.
 """
 
 import math
@@ -51,7 +51,7 @@ def _odd_rational(limit: float, above: Sequence[float], below: Sequence[float]) 
     return expand
 
 
-def _bits(x: Formula) -> Formula:
+def bits_of(x: Formula) -> Formula:
     return x.convert("arith.bitcast", IntegerType(cast(FixedBitwidthType, x.type).bitwidth))
 
 
@@ -63,7 +63,7 @@ def _exp2(x: Formula) -> Formula:
     """Exact at integers. Two factors reach the subnormals and infinity."""
     x, magic = _clamped(x, 160), x.constant(1.5 * 2**_MANTISSA_BITS)
     shifted = x + magic  # Its low bits are now the nearest integer.
-    whole = _bits(shifted) - _bits(magic)
+    whole = bits_of(shifted) - bits_of(magic)
     half = whole.apply("arith.shrsi", 1)
     result = ((x - (shifted - magic)) * math.log(2)).apply("math.exp")
     for part in (half, whole - half):
@@ -74,12 +74,15 @@ def _exp2(x: Formula) -> Formula:
 
 def _log2(x: Formula) -> Formula:
     """Exact at powers of two, so that its floor is an exponent."""
-    exponent = (_bits(x) - _bits(x.constant(math.sqrt(0.5)))).apply("arith.shrsi", _MANTISSA_BITS)
-    is_normal = x.compare("oge", 2.0 ** (1 - _EXPONENT_BIAS)) & x.compare("olt", math.inf)
+    mantissa_bits, bias = (_MANTISSA_BITS, _EXPONENT_BIAS) if x.type == f32 else (52, 1023)
+    exponent = (bits_of(x) - bits_of(x.constant(math.sqrt(0.5)))).apply(
+        "arith.shrsi", mantissa_bits
+    )
+    is_normal = x.compare("oge", 2.0 ** (1 - bias)) & x.compare("olt", math.inf)
     exponent = exponent.where(is_normal, 0)
-    near_one = _bits(x) - exponent.apply("arith.shli", _MANTISSA_BITS)
-    fraction = near_one.convert("arith.bitcast", f32).apply("math.log")
-    return fraction.apply("math.fma", 1 / math.log(2), exponent.convert("arith.sitofp", f32))
+    near_one = bits_of(x) - exponent.apply("arith.shli", mantissa_bits)
+    fraction = near_one.convert("arith.bitcast", x.type).apply("math.log")
+    return fraction.apply("math.fma", 1 / math.log(2), exponent.convert("arith.sitofp", x.type))
 
 
 def _log1p(x: Formula) -> Formula:
@@ -90,7 +93,7 @@ def _log1p(x: Formula) -> Formula:
 
 
 def _expm1(x: Formula) -> Formula:
-    series = [1 / math.factorial(power) for power in range(8, 0, -1)]
+    series = [1 / math.factorial(power) for power in range(8 if x.type == f32 else 15, 0, -1)]
     near_zero = x * _horner(x * series[0] + series[1], x, series[2:])
     return near_zero.where(x.apply("math.absf").compare("olt", 0.5), x.apply("math.exp") - 1)
 
@@ -121,7 +124,7 @@ def _power(x: Formula, y: Formula) -> Formula:
 
 def _copy_sign(size: Formula, sign: Formula) -> Formula:
     bit = _sign_bit(size)
-    return (_bits(size) & ~bit | _bits(sign) & bit).convert("arith.bitcast", size.type)
+    return (bits_of(size) & ~bit | bits_of(sign) & bit).convert("arith.bitcast", size.type)
 
 
 def _ignoring_nan(name: str) -> Expansion:
@@ -187,7 +190,7 @@ def _to_unsigned(x: Formula) -> Formula:
 
 def _from_scale(x: Formula) -> Formula:
     """An e8m0 byte of 0 is the subnormal 2^-127, and one of 255 is NaN."""
-    code = _bits(x).convert("arith.extui", i32)
+    code = bits_of(x).convert("arith.extui", i32)
     bits = code.apply("arith.shli", _MANTISSA_BITS).apply("arith.maxsi", 1 << _MANTISSA_BITS - 1)
     return bits.convert("arith.bitcast", f32).where(code.compare("ne", 255), math.nan)
 
@@ -222,8 +225,8 @@ IN_ANY_WIDTH: dict[str, Expansion] = {
 }
 
 ON_BF16_BITS: dict[str, Expansion] = {
-    "math.absf": _unary(lambda x: (_bits(x) & ~_sign_bit(x)).convert("arith.bitcast", x.type)),
-    "arith.negf": _unary(lambda x: (_bits(x) ^ _sign_bit(x)).convert("arith.bitcast", x.type)),
+    "math.absf": _unary(lambda x: (bits_of(x) & ~_sign_bit(x)).convert("arith.bitcast", x.type)),
+    "arith.negf": _unary(lambda x: (bits_of(x) ^ _sign_bit(x)).convert("arith.bitcast", x.type)),
 }
 
 CONVERSIONS: dict[tuple[str, str, str], Expansion] = {

@@ -1,0 +1,120 @@
+"""From the formulas of a nest to those that are each one instruction, or one `sve.function`."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import Literal
+
+from xdsl.dialects.builtin import IndexType, IntegerType, f32, f64, i32, i64
+
+from ...analysis.formulas import COUNTER, Formula, in_order, rewritten
+from ...analysis.uses import Uses
+from ...dialects.memory import width_bytes
+from ...passes.legal_forms import legal
+from ...passes.narrowing import INDEX_CASTS
+from ...passes.saturation import fitted_to_lanes
+from ...passes.sve_forms import step_for_sve
+from .stored_floats import by_integer_ops
+
+RECIPROCAL, MULTIPLY_SUBTRACT = "reciprocal", "multiply_subtract"
+
+Divide = Literal["auto", "exact", "reciprocal"]
+
+_TO_WHOLE_NUMBERS = (
+    *(f"math.{each}" for each in ("floor", "ceil", "trunc", "round", "roundeven")),
+    *("arith.fptosi", "arith.fptoui"),
+)
+_SUMS = ("arith.addi", "arith.subi")
+_WRAPPING = (*_SUMS, COUNTER, "arith.muli", "arith.andi", "arith.ori", "arith.xori", "arith.select")
+"""The low bits of their results follow from those of their operands."""
+
+
+def in_instructions(values: Sequence[Formula]) -> list[Formula]:
+    return legal(values, lambda formula: step_for_sve(formula) or by_integer_ops(formula))
+
+
+def _is_sum_of_counters(value: Formula) -> bool:
+    parts = in_order([value], lambda each: each.is_uniform)
+    return all(each.name in (COUNTER, *_SUMS) for each in parts)
+
+
+def with_index_type(values: Sequence[Formula]) -> tuple[list[Formula], IntegerType]:
+    """32 bits do for indices that are cut to as many, and for comparisons of sums of counters."""
+
+    def is_narrow(formula: Formula) -> bool:
+        is_index = formula.type == IndexType()
+        if not is_index and width_bytes(formula.type) > 4:
+            return False
+        if formula.name == "arith.cmpi" and formula.operands[0].type == IndexType():
+            return formula.predicate[0] != "u" and all(map(_is_sum_of_counters, formula.operands))
+        return not is_index or formula.name in (*_WRAPPING, *INDEX_CASTS)
+
+    varying = [each for each in in_order(values) if not each.is_uniform]
+    if IndexType() in (each.type for each in values) or not all(map(is_narrow, varying)):
+        return list(values), i64
+    return rewritten(values, fitted_to_lanes), i32
+
+
+def _least(formula: Formula, known: dict[Formula, float | None]) -> float | None:
+    """A bound from below, if it is plain to see and not negative."""
+    name, bounds = formula.name, [known[each] for each in formula.operands]
+    found = [each for each in bounds if each is not None]
+    if (number := formula.number) is not None:
+        return number if number >= 0 else None
+    is_square = name == "arith.mulf" and formula.operands[0] is formula.operands[1]
+    if is_square or name in ("math.exp", "math.exp2", "math.absf"):
+        return 0
+    if name == "arith.maximumf":
+        return max(found, default=None)
+    if len(found) < len(bounds):
+        return None
+    if name in ("arith.addf", "arith.extf", "math.fma"):
+        return found[-1] if name == "math.fma" else sum(found)
+    return {"arith.mulf": 0, "math.sqrt": min(*found, 1, 1)}.get(name)
+
+
+def with_reciprocals(
+    values: Sequence[Formula], divide: Divide, is_hoisted: Callable[[Formula], bool]
+) -> list[Formula]:
+    """A quotient becomes a product if the reciprocal leaves the inner loop, or can't overflow.
+
+    One that is then rounded to a whole number stays, since its last bit may decide that.
+    """
+    formulas, least = in_order(values), dict[Formula, float | None]()
+    exact = set(in_order(each for each in formulas if each.name in _TO_WHOLE_NUMBERS))
+    new: dict[Formula, Formula] = {}
+    for old in formulas:
+        least[old] = _least(old, least)
+        new[old] = moved = replace(old, operands=tuple(new[each] for each in old.operands))
+        if old.name != "arith.divf" or old.is_uniform or old.type not in (f32, f64):
+            continue
+        (a, b), is_safe = moved.operands, (least[old.operands[1]] or 0) >= 2.0**-126
+        is_worthwhile = a.number == 1 or is_safe or (is_hoisted(b) and not is_hoisted(old))
+        if divide == "reciprocal" or (divide == "auto" and is_worthwhile and old not in exact):
+            inverse = replace(moved, name=RECIPROCAL, operands=(b,), detail=())
+            inverse = replace(moved, operands=(b.constant(1), b)) if b.is_uniform else inverse
+            new[old] = inverse if a.number == 1 else replace(a * inverse, origin=old.origin)
+    return rewritten([new[each] for each in values])
+
+
+def contracted(values: Sequence[Formula]) -> list[Formula]:
+    """Fuse each product into the sum or difference that is its only use.
+
+    Not in exp(a * b - c): if c is the greatest of the rounded products, that may overflow.
+    """
+    uses = Uses(values)
+    exponents = [each.operands[0] for each in in_order(values) if each.name.startswith("math.exp")]
+    kept = {each.origin for each in exponents if each.name == "arith.subf"}
+
+    def choose(formula: Formula) -> Formula | None:
+        is_sum = formula.name == "arith.addf"
+        if not is_sum and (formula.name != "arith.subf" or formula.origin in kept):
+            return None
+        for side in (1, 0):
+            product, other = formula.operands[side], formula.operands[1 - side]
+            if product.name == "arith.mulf" and uses.is_spare(product, formula):
+                name = "math.fma" if is_sum or side == 0 else MULTIPLY_SUBTRACT
+                other = other if is_sum or side else other.apply("arith.negf")
+                return replace(formula, name=name, operands=(*product.operands, other))
+        return None
+
+    return uses.rewritten(choose)

@@ -1,0 +1,128 @@
+"""Which loop of a box runs along the lanes, how the loops nest, and how many trips go together."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from math import prod
+from typing import cast
+
+from xdsl.dialects.builtin import i1
+
+from ...analysis.formulas import PREVIOUS, READ, Formula, in_order
+from ...targets.a64fx import A64FX, VECTOR_BYTES
+from .vector_boxes import Box, Place
+from .vector_selection import SHIFTS, function_of, register_of
+
+# Rough cycles, which only have to rank the loops.
+_GATHER_CYCLES_PER_LANE, _SCATTER_CYCLES_PER_LANE, _CROSSING_CYCLES = 0.7, 2, 4
+_USUAL_EXTENT = 256
+
+_MOST_IN_FLIGHT, _MOST_GATHERED = 8, 4
+_FUNCTION_CONSTANTS, _FUNCTION_TEMPORARIES = 6, 2
+_SPARE_REGISTERS = 2
+"""For the moves that the C compiler adds."""
+
+Bounds = Mapping[int, int | None]
+"""The most trips of each loop, if that is known."""
+
+
+@dataclass(frozen=True)
+class Plan:
+    slot_bytes: int
+    """Of a lane. A narrower value lies in its low bytes."""
+    lane_loop: int | None
+    """With None, one lane does all."""
+    order: Sequence[int]
+    """Outermost first, with the reduced loops last."""
+    most_in_flight: int
+
+    @property
+    def lanes(self) -> int:
+        return VECTOR_BYTES // self.slot_bytes
+
+    def is_hoisted(self, formula: Formula) -> bool:
+        """Whether it stays the same in the innermost loop."""
+        return bool(self.order) and not formula.recurs and self.order[-1] not in formula.loops
+
+
+def choose_plan(box: Box, bounds: Bounds) -> Plan:
+    """The lanes take the loop with the fewest cycles for an element."""
+    varying = [each for each in in_order(box.values) if not each.is_uniform]
+    reads = [cast(Place, each.access.source) for each in varying if each.name == READ]
+    writes = [each.place for each in box.writes]
+    held = [each for each in (*varying, *box.values) if each.type != i1]
+    slot_bytes = max((register_of(each, box.index_type).lane_bytes for each in held), default=1)
+    parallel = [loop for loop in box.extents if loop not in box.reduced]
+
+    def strided(places: Sequence[Place], loop: int) -> list[Place]:
+        return [each for each in places if each.stride(loop) not in (0, 1)]
+
+    def plan_for(loop: int) -> Plan:
+        apart = strided([*reads, *writes], loop)
+        lane_bytes = max(slot_bytes, 4) if apart else slot_bytes
+        most, outer = (
+            _MOST_GATHERED if apart else _MOST_IN_FLIGHT,
+            [x for x in parallel if x != loop],
+        )
+        if loop in box.reduced:
+            return Plan(
+                lane_bytes, loop, [*outer, *(x for x in box.reduced if x != loop), loop], most
+            )
+        # The loop that goes on through the lines of a gather runs inside that of the lanes. So do
+        # all, if a row is a few vectors: its masks, and what rows share, then stay in registers.
+        inside = [x for x in outer if any(each.stride(x) == 1 for each in apart)]
+        if (bounds[loop] or _USUAL_EXTENT * 8) * lane_bytes <= most * VECTOR_BYTES and not apart:
+            inside = outer
+        order = [*(x for x in outer if x not in inside), loop, *inside, *box.reduced]
+        return Plan(lane_bytes, loop, order, most)
+
+    def cycles(plan: Plan) -> float:
+        loop = cast(int, plan.lane_loop)
+        extent = max(bounds[loop] or _USUAL_EXTENT, 1)
+        per_lane = _GATHER_CYCLES_PER_LANE * len(strided(reads, loop))
+        per_lane += _SCATTER_CYCLES_PER_LANE * len(strided(writes, loop))
+        total = (len(varying) + len(writes)) / A64FX.vector_pipes / min(
+            plan.lanes, extent
+        ) + per_lane
+        if loop not in box.reduced:
+            return total
+        return total + _CROSSING_CYCLES / prod(bounds[x] or _USUAL_EXTENT for x in box.reduced)
+
+    plans = [
+        plan_for(loop)
+        for loop in reversed(list(box.extents))
+        if loop not in box.reduced or box.is_order_free
+        if all(each.stride(loop) is not None for each in (*reads, *writes))
+    ]
+    return min(plans, key=cycles, default=Plan(slot_bytes, None, [*parallel, *box.reduced], 1))
+
+
+def _registers(box: Box, plan: Plan, copies: Mapping[int, int]) -> int:
+    """How many are live at most in the inner loop, if the copies take each step together."""
+
+    def count(formula: Formula) -> int:
+        own = (n for loop, n in copies.items() if formula.recurs or loop in formula.loops)
+        return 0 if formula.type == i1 else prod(own)
+
+    def is_outside(formula: Formula) -> bool:
+        return formula.is_uniform or formula.name == PREVIOUS or plan.is_hoisted(formula)
+
+    body = in_order(box.values, is_outside)
+    # A constant count is part of the shift.
+    used = [x for each in body for x in each.operands[: 1 if each.name in SHIFTS else None]]
+    held = {each for each in (*used, *box.values) if is_outside(each) and not each.recurs}
+    functions = {(function_of(each), each.type) for each in body if function_of(each)}
+    totals = sum(bool(each.start) for each in box.writes) * prod(copies.values())
+    live, peak = {each for each in box.values if not is_outside(each)}, 0
+    for formula in reversed(body):
+        extra = _FUNCTION_TEMPORARIES * count(formula) if function_of(formula) else 0
+        peak = max(peak, sum(map(count, live)) + extra)
+        live = live - {formula} | {each for each in formula.operands if not is_outside(each)}
+    return sum(map(count, held)) + _FUNCTION_CONSTANTS * len(functions) + totals + peak
+
+
+def fits(box: Box, plan: Plan, copies: Mapping[int, int], interleave: int) -> bool:
+    """Whether so many trips of these loops may be in flight together."""
+    if prod(copies.values()) > (interleave or plan.most_in_flight):
+        return False
+    room = A64FX.vector_registers - _SPARE_REGISTERS
+    return interleave > 0 or _registers(box, plan, copies) <= room
