@@ -1,7 +1,7 @@
 """How the axes of a mixed kernel are shared out: between launches' cores, and within one."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from ..dialects.memory import width_bytes
 from ..passes.base import DeclinedError
@@ -58,15 +58,14 @@ def _tiled_axes(products: Sequence[Product], parallel: Sequence[int]) -> list[in
     return tiled
 
 
-def assign_roles(
-    steps: Sequence[Step],
-    outputs: Sequence[Array],
-    most: Mapping[int, int | None],
-    sums: Sequence[Product] = (),
+def share_axes(
+    steps: Sequence[Step], outputs: Sequence[Array], sums: Sequence[Product] = ()
 ) -> Roles:
-    """`outputs` are in GM, and `sums` may sum across tiles. Raises `DeclinedError`."""
+    """What holds on any chip. The columns are what the first of `outputs` is dense along.
+
+    `outputs` are in GM, and `sums` may sum across tiles. Raises `DeclinedError`.
+    """
     every, products = list(all_steps(steps)), products_in(steps)
-    made = [array for step in every for array in step.writes]
     spanned = [
         (*array.axes, step.summed) if isinstance(step, Product) and step in sums else array.axes
         for step in every
@@ -79,18 +78,11 @@ def assign_roles(
             "which only one factor of each product has"
         )
     tiled.sort(key=lambda axis: axis in map(dense_axis, outputs[:1]))
-    computes = [step for step in every if isinstance(step, Compute)]
-    reduced = {
-        axis for each in computes for result in each.results for axis in each.reduces(result)
-    }
-    if most[tiled[0]] == 1:  # A single row would leave all other lanes idle.
-        reduced.clear()
-    in_gm = [*outputs, *(array for step in computes for array in step.reads)]
     roles = Roles(
         [axis for axis in parallel if axis not in tiled],
         tiled[0],
         tiled[1] if tiled[1:] else None,
-        frozenset(reduced - {dense_axis(a) for a in in_gm if tiled[0] in a.axes}),
+        frozenset(),
     )
     for product in products:
         product.adds = product.summed in tiled
@@ -101,10 +93,30 @@ def assign_roles(
             raise DeclinedError(
                 message + "; only its rows may have a static extent of 1" * has_vector
             )
+    return roles
+
+
+def assign_roles(
+    steps: Sequence[Step],
+    outputs: Sequence[Array],
+    most: Mapping[int, int | None],
+    sums: Sequence[Product] = (),
+) -> Roles:
+    """`share_axes` for Ascend, whose buffers limit a tile. Raises `DeclinedError`."""
+    roles, every = share_axes(steps, outputs, sums), list(all_steps(steps))
+    made, tiled = [array for step in every for array in step.writes], roles.tiled
+    computes = [step for step in every if isinstance(step, Compute)]
+    reduced = {
+        axis for each in computes for result in each.results for axis in each.reduces(result)
+    }
+    if most[tiled[0]] == 1:  # A single row would leave all other lanes idle.
+        reduced.clear()
+    in_gm = [*outputs, *(array for step in computes for array in step.reads)]
     for array in (*made, *in_gm):
         if len(axes := roles.visible(array.axes)) > 2:
             raise DeclinedError(f"a tile of %{array.name} has more than two axes")
         if any(most[axis] is None for axis in axes if axis not in tiled):
             message = f"%{array.name} must fit on the chip, and one of its extents has no bound"
             raise DeclinedError(f"{message}; make that static, or give it an asc.bound")
-    return roles
+    along_lanes = {dense_axis(array) for array in in_gm if roles.rows in array.axes}
+    return replace(roles, across_rows=frozenset(reduced - along_lanes))

@@ -2,6 +2,7 @@
 
 from collections.abc import Container, Iterator, Sequence
 from contextlib import suppress
+from typing import Generic
 
 from xdsl.dialects import bufferization, func, scf
 from xdsl.dialects.linalg.attrs import IteratorType
@@ -10,6 +11,8 @@ from xdsl.ir import Operation, SSAValue
 
 from ..analysis.conflicts import root_behind
 from ..analysis.nests import splat_of
+from ..analysis.structure import ancestors
+from ..dialects.diagnostics import remark
 from ..dialects.linalg_named import ContractionOperation
 from ..dialects.memory import is_buffer, name_of
 from ..dialects.stock import captured_by, is_tensor
@@ -17,8 +20,8 @@ from ..passes.base import DeclinedError
 from ..passes.emitter import move_before
 from ..passes.generics import drop_dead_tensors, touches_no_memory
 from ..passes.shapes import Cast, Collapse, Expand, Shapes, Slice
-from .contractions import MatrixProduct, fixpipe_can_finish, permuted_by
-from .mixed_plan import MixedPlan, MixedPlanner, is_final_write
+from .contractions import MatrixProduct, permuted_by
+from .mixed_outline import Outline, Planner, PlanT, is_final_write
 from .mixed_reader import where
 from .mixed_steps import all_steps
 from .signature import bufferize_signature, leave_the_stack
@@ -122,30 +125,29 @@ def _move_behind(last: Operation, ops: Sequence[Operation]) -> None:
         move_before(next(_after(last)), op)
 
 
-def _makers(plan: MixedPlan) -> list[Operation]:
+def _makers(plan: Outline) -> list[Operation]:
     """The generics that would have to write an input of the kernel to GM."""
     windows = (array.window for step in all_steps(plan.steps) for array in step.reads)
     roots = (each.root for each in windows if each and not splat_of(each.root))
     return list(dict.fromkeys(x.owner for x in roots if isinstance(x.owner, GenericOp)))
 
 
-def _tile_of(plan: MixedPlan) -> tuple[int, int, bool]:
-    roles = plan.roles
-    return len(roles.batch), plan.sizes.steps[roles.rows], roles.columns is None
-
-
-class Group:
+class Group(Generic[PlanT]):
     """The largest around `seed` that has a plan. Raises `DeclinedError` for a loop with none."""
 
-    def __init__(self, planner: MixedPlanner, seed: Operation):
-        self._planner, self._seed = planner, seed
+    def __init__(self, planner: Planner[PlanT], seed: Operation):
+        self._planner, self._seed, self._memory = planner, seed, planner.reader.memory
         self.plan = planner.plan([seed]) if isinstance(seed, scf.ForOp) else None
         self.left_out: dict[Operation, str] = {}
         """The neighbours that meet it in GM, each with a remark."""
         if isinstance(seed, MatrixProduct) and self._take_sums():
             return
         self._take_readers()
-        if len(self._ops) <= 2 and isinstance(seed, MatrixProduct) and fixpipe_can_finish(seed):
+        if (
+            len(self._ops) <= 2
+            and isinstance(seed, MatrixProduct)
+            and planner.is_better_alone(seed)
+        ):
             self.plan = None
             self.left_out.pop(next(_readers(seed.results[0])), None)
         elif self.plan is None and isinstance(seed, ContractionOperation):
@@ -160,7 +162,13 @@ class Group:
     def _ops(self) -> Sequence[Operation]:
         return self.plan.ops if self.plan else [self._seed]
 
-    def _planned(self, ops: Sequence[Operation]) -> MixedPlan:
+    def remark_on_neighbours(self, pass_name: str) -> None:
+        # A loop around it that still carries tensors has had its remark, which is the one to heed.
+        if not any(map(is_seed, ancestors(self._seed))):
+            for op, message in self.left_out.items():
+                remark(op, pass_name, message)
+
+    def _planned(self, ops: Sequence[Operation]) -> PlanT:
         try:
             return self._planner.plan(ops)
         except DeclinedError as reason:
@@ -172,12 +180,16 @@ class Group:
         if not ends:
             return False
         _move_behind(ops[-1], late)
+        fits_whole = False
         with suppress(DeclinedError):
-            self._planner.plan(ops)
-            return False
+            if self._planner.has_small_tiles(self._planner.plan(ops)):
+                return False
+            fits_whole = True
         with suppress(DeclinedError):
             self.plan = self._planner.plan(ops, ends)
-        return self.plan is not None or self._take_sums_without(_side_reductions(ops, ends))
+        if self.plan is not None or fits_whole:
+            return self.plan is not None
+        return self._take_sums_without(_side_reductions(ops, ends))
 
     def _take_sums_without(self, reductions: Sequence[Operation]) -> bool:
         """Only products add up across blocks, so these read the blocks from GM afterwards."""
@@ -193,8 +205,8 @@ class Group:
         for op in reductions:
             for block in (x for x in op.operands if x.owner in ops):
                 self.left_out[op] = (
-                    f"this reads %{name_of(block)} through GM: it reduces across the blocks of "
-                    "the kernel that makes it, and only a product can do that on the chip"
+                    f"this reads %{name_of(block)} through {self._memory}: it reduces across the "
+                    "blocks of the kernel that makes it, and only a product can do that on the chip"
                 )
         return True
 
@@ -213,7 +225,7 @@ class Group:
             if not (is_reader and _computes(op)):
                 is_view = isinstance(op, _View)
                 what = "can't be taken of a tile on the chip" if is_view else "stands between them"
-                return self._leave_readers(op, f"{where(op)} {what}")
+                return self._leave_readers(op, f"{where(op, self._memory)} {what}")
             try:
                 self._take_reader(op)
             except DeclinedError as reason:
@@ -231,7 +243,9 @@ class Group:
         ]
         if pairs:
             reader, result = min(pairs, key=lambda pair: not stop.is_ancestor(pair[0]))
-            self.left_out[reader] = f"this reads %{name_of(result)} through GM: {reason}"
+            self.left_out[reader] = (
+                f"this reads %{name_of(result)} through {self._memory}: {reason}"
+            )
 
     def _with_maker(self, maker: Operation) -> list[Operation]:
         ops = self._ops
@@ -241,22 +255,25 @@ class Group:
             if isinstance(user, _View):
                 raise DeclinedError(f"{where(user)} can't be taken of a tile on the chip")
             if not any(op.is_ancestor(user) for op in ops):
-                raise DeclinedError(f"{where(user)} needs it too")
+                raise DeclinedError(f"{where(user, self._memory)} needs it too")
         read = set(_memory_behind(maker))
         for op in (op for op in _after(maker) if op.is_before_in_block(ops[0])):
             users = (x for x in op.walk() if not touches_no_memory(x))
             buffers = {root_behind(v) for x in users for v in x.operands if is_buffer(v)}
             if buffers & read or (buffers and read and None in buffers | read):
-                raise DeclinedError(f"{where(op)} may overwrite what it is made from")
+                raise DeclinedError(f"{where(op, self._memory)} may overwrite what it is made from")
         earlier = [op for op in ops if op.is_before_in_block(maker)]
         return [*earlier, maker, *ops[len(earlier) :]]
 
     def _take_maker(self, maker: Operation) -> None:
         try:
             larger = self._planned(self._with_maker(maker))
-            if self.plan and _tile_of(larger) != _tile_of(self.plan):
+            tiling_of = self._planner.tiling_of
+            if self.plan and tiling_of(larger) != tiling_of(self.plan):
                 raise DeclinedError("in one kernel, the tiles would be smaller or fewer")
             self.plan = larger
         except DeclinedError as reason:
-            what = f"%{name_of(maker.results[0])} goes through GM to {where(self._seed)}"
+            what = (
+                f"%{name_of(maker.results[0])} goes through {self._memory} to {where(self._seed)}"
+            )
             self.left_out[maker] = f"{what}: {reason}"

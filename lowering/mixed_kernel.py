@@ -11,16 +11,14 @@ from xdsl.dialects.builtin import DYNAMIC_INDEX, MemRefType, NoneAttr, StridedLa
 from xdsl.ir import Operation, SSAValue
 
 from ..analysis.expr import ONE, ZERO, Expr, call, ceil_div, round_up
-from ..analysis.formulas import COUNTER, READ, Access, Formula, counter, reads_in, rewritten, scalar
+from ..analysis.formulas import Access, counter
 from ..analysis.indices import varies_in
-from ..analysis.nests import Output
 from ..analysis.structure import terminator_of
 from ..analysis.subscripts import Subscript
 from ..dialects import asc
 from ..dialects.layout import Layout, LayoutAttr
 from ..dialects.memory import L1Attr, UnifiedBufferAttr, width_bytes
 from ..passes.emitter import Emitter, insert_before, move_before
-from ..passes.generics import write_generic
 from ..targets.chips import BLOCK_BYTES, VECTOR_CORES_PER_CUBE
 from .contractions import Factors, K, M, Matrix, N
 from .grids import MOST_TILES, Grid, Span
@@ -191,25 +189,12 @@ class MixedKernel:
         for array, tile in tiles.items():
             index = tuple(Subscript.of(loops.index(axis)) for axis in tile.axes) or (Subscript(),)
             parts[tile] = parts.get(tile) or Access(self._part(array, sizes, end), index)
-
-        def rule(formula: Formula) -> Formula:
-            if formula.name == READ:
-                return replace(formula, detail=parts[tiles[formula.access.source]])
-            if formula.name != COUNTER:
-                return formula
-            axis, origin = cast(int, formula.detail), formula.origin
-            first = scalar(self._emitter.index(spans[axis].start, end, "first"), origin)
-            if axis not in loops:
-                return first
-            own = counter(loops.index(axis), origin)
-            return own if first.number == 0 else own + first
-
-        values = rewritten([result.value for result in step.results], rule)
-        outputs = [
-            Output((own := parts[tiles[result.array]]).source, own.index, value, result.key)
-            for result, value in zip(step.results, values, strict=True)
-        ]
-        write_generic(len(loops), reads_in(values), outputs, end)
+        step.write(
+            loops,
+            {array: parts[tile] for array, tile in tiles.items()},
+            lambda axis: self._emitter.index(spans[axis].start, end, "first"),
+            end,
+        )
 
     def _vector_phase(self, steps: Sequence[Step], before: Operation) -> None:
         with self._on_vector_cores(before) as (spans, end):

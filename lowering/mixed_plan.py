@@ -1,75 +1,38 @@
-"""All that is decided about a mixed kernel before any of it is written."""
+"""All that is decided about a mixed kernel for Ascend before any of it is written."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass
 
-from xdsl.dialects import bufferization, func, memref
-from xdsl.ir import Operation, SSAValue
+from xdsl.dialects import func
+from xdsl.ir import Operation
 
-from ..analysis.expr import Expr
 from ..analysis.indices import Indices
 from ..dialects import asc
 from ..passes.base import DeclinedError
-from ..passes.generics import is_tensor_value_op, touches_no_memory
-from ..passes.shapes import Cast, Collapse, Expand, Shapes
+from ..passes.shapes import Shapes
+from .contractions import fixpipe_can_finish
 from .matmul_sizes import BaseTiles
 from .mixed_axes import Roles, assign_roles
-from .mixed_reader import GroupReader, in_global_memory
+from .mixed_outline import Outline, Planner
+from .mixed_outline import is_final_write as is_final_write
+from .mixed_reader import GroupReader
 from .mixed_schedule import Scheduler
 from .mixed_sizes import Sizer, Sizes
-from .mixed_steps import Array, Move, Product, Step, all_steps, products_in, vector_side
+from .mixed_steps import Array, products_in
 from .mixed_tiles import Tile, TileAssigner, lives_of
-from .windows import Window, Windows
-
-_Write = bufferization.MaterializeInDestinationOp
-_Reshape = Collapse | Expand | Cast
+from .windows import Windows
 
 
 @dataclass(frozen=True)
-class MixedPlan:
-    ops: Sequence[Operation]
-    anchor: Operation
-    """The launch goes before it."""
-    results: Mapping[SSAValue, Operation | None]
-    """The tensors that others need, each with any write to a memref that the launch stands for."""
-    steps: Sequence[Step]
-    extents: Mapping[int, Expr]
-    ranges: Mapping[int, tuple[int, int | None]]
+class MixedPlan(Outline):
     roles: Roles
     tiles: Mapping[Array, Tile]
     sizes: Sizes
     sizer: Sizer
 
-    @property
-    def sums(self) -> list[Product]:
-        return [each for each in products_in(self.steps) if each.adds]
-
-
-def is_final_write(op: Operation) -> bool:
-    """Whether it fills a new memref that is only returned, so that it can wait."""
-    if not isinstance(op, _Write) or not isinstance(op.dest.owner, memref.AllocOp):
-        return False
-    users = (use.operation for use in op.dest.uses)
-    return all(user is op or isinstance(user, func.ReturnOp) for user in users)
-
-
-def _other_users(value: SSAValue, ops: Sequence[Operation]) -> list[Operation]:
-    users = (use.operation for use in value.uses)
-    return [user for user in users if not any(op.is_ancestor(user) for op in ops)]
-
-
-def _only_write(value: SSAValue, ops: Sequence[Operation]) -> _Write | None:
-    """The write to a memref that is all that others do with `value`, reshaped or not."""
-    while len(users := _other_users(value, ops)) == 1 and isinstance(users[0], _Reshape):
-        value = users[0].results[0]
-    user = users[0] if len(users) == 1 else None
-    return user if isinstance(user, _Write) and not user.results else None
-
 
 @dataclass(frozen=True)
-class MixedPlanner:
-    indices: Indices
-    windows: Windows
+class MixedPlanner(Planner[MixedPlan]):
     asked: BaseTiles
     depth: int
     cores: int
@@ -85,77 +48,17 @@ class MixedPlanner:
             indices, Windows(indices, shapes), asked, depth, min(cores or most, most)
         )
 
-    def _destination(self, result: SSAValue, write: _Write, taken: set[SSAValue]) -> Window | None:
-        window = self.windows.of_memref(write.dest, write)
-        if window.root in taken or any(axis.period for axis in window.axes):
-            return None
-        if write.source is result:
-            return window
-        dense = Window.dense(window.root, self.windows.shape(result), window.offset_bytes)
-        return dense if window.is_dense else None
+    def is_better_alone(self, product: Operation) -> bool:
+        return fixpipe_can_finish(product)
 
-    def _place(
-        self, ops: Sequence[Operation], results: Sequence[SSAValue], taken: set[SSAValue]
-    ) -> tuple[Operation, dict[SSAValue, tuple[_Write, Window]]]:
-        """The launch waits for the writes that follow, so as to go straight to their memrefs."""
-        writes = {write: each for each in results if (write := _only_write(each, ops))}
-        last, passed = ops[-1], dict[SSAValue, tuple[_Write, Window]]()
-        for write, result in writes.items():
-            if write.is_before_in_block(last):
-                passed[result] = write, self.windows.of_memref(write.dest, write)
-        direct, anchor = dict[SSAValue, tuple[_Write, Window]](), last.next_op
-        while anchor is not None:
-            if isinstance(anchor, _Write) and (result := writes.get(anchor)):
-                if (window := self._destination(result, anchor, taken)) is None:
-                    break
-                direct[result], taken = (anchor, window), taken | {window.root}
-            elif (
-                not touches_no_memory(anchor)
-                or (direct and is_tensor_value_op(anchor))
-                or any(each in results and each not in writes.values() for each in anchor.operands)
-            ):
-                break
-            anchor = anchor.next_op
-        assert anchor is not None
-        # A reshape on the way to a write that stays needs its tensor.
-        for result in (each for each in writes.values() if each not in passed | direct):
-            (user,) = _other_users(result, ops)
-            if user.parent is anchor.parent and user.is_before_in_block(anchor):
-                return last.next_op or anchor, passed
-        return anchor, passed | direct
-
-    def plan(self, ops: Sequence[Operation], sums: Sequence[Operation] = ()) -> MixedPlan:
-        """`ops` stand in one block, in order, and those in `sums` may sum across tiles.
-
-        Raises `DeclinedError`, and changes nothing.
-        """
-        reader = GroupReader(self.indices, self.windows, ops)
-        try:
-            return self._plan(ops, reader, sums)
-        except DeclinedError:
-            if sums or all(vector_side(x.factors) is None for x in products_in(reader.steps)):
-                raise
-        return self._plan(ops, GroupReader(self.indices, self.windows, ops, one_row=True))
+    def tiling_of(self, plan: MixedPlan) -> Hashable:
+        roles = plan.roles
+        return len(roles.batch), plan.sizes.steps[roles.rows], roles.columns is None
 
     def _plan(
         self, ops: Sequence[Operation], reader: GroupReader, sums: Sequence[Operation] = ()
     ) -> MixedPlan:
-        results: list[SSAValue] = [x for op in ops for x in op.results if _other_users(x, ops)]
-        inputs = (array.window for step in all_steps(reader.steps) for array in step.reads)
-        anchor, direct = self._place(ops, results, {each.root for each in inputs if each})
-        stores: list[Move] = []
-        for result in results:
-            own = (
-                direct[result][1]
-                if result in direct
-                else Window.dense(result, self.windows.shape(result))
-            )
-            target = in_global_memory(result, own, reader.index_of(result))
-            target = target.with_axes(reader.added_axes)
-            assert isinstance(result.owner, Operation)
-            stores.append(Move(result.owner, reader.arrays[result], target))
-        if not stores:
-            raise DeclinedError("nothing needs its results")
+        anchor, written, stores = self._stores(ops, reader)
         most = {axis: greatest for axis, (_, greatest) in reader.ranges.items()}
         last = [x for x in products_in(reader.steps) if x.op in sums]
         if any(reader.arrays[each.op.results[0]] is not each.result for each in last):
@@ -165,7 +68,6 @@ class MixedPlanner:
         tiles = TileAssigner(schedule.steps, roles, schedule.orders, chip.has_registers).tiles
         lives = dict.fromkeys(tiles.values()) | lives_of(schedule.steps, tiles)
         sizer = Sizer(chip, schedule.steps, roles, lives, most, self.asked, self.depth, self.cores)
-        written = {each: direct[each][0] if each in direct else None for each in results}
         return MixedPlan(
             ops,
             anchor,

@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from typing import ClassVar
 
 from xdsl.dialects import bufferization, scf, tensor
 from xdsl.dialects.builtin import AnyFloat
@@ -16,13 +17,13 @@ from ..analysis.structure import ancestors, body_ops, carried_by, is_defined_in,
 from ..analysis.subscripts import Index, Subscript
 from ..dialects import asc
 from ..dialects.diagnostics import Position
-from ..dialects.linalg_structure import plain_loops, structure_of
+from ..dialects.linalg_structure import Structure, plain_loops, structure_of
 from ..dialects.memory import name_of
 from ..dialects.stock import element_of, is_tensor, shape_of
 from ..passes.base import DeclinedError
 from ..passes.generics import touches_no_memory
 from ..passes.shapes import keeps_extent
-from .contractions import FactorType, MatrixProduct, check_types, permuted_by, window_on
+from .contractions import MatrixProduct, check_types, permuted_by, window_on
 from .mixed_steps import Array, Compute, Product, Repeat, Result, Step, vector_side
 from .windows import Window, Windows
 
@@ -30,11 +31,11 @@ _SCALED_LOOPS = (0, 2), (0, 3), (1, 2), (1, 3), (0, 1)
 """Of the operands and the result of `asc.scaled_matmul`."""
 
 
-def where(op: Operation) -> str:
+def where(op: Operation, memory: str = "GM") -> str:
     is_write = isinstance(
         op, bufferization.MaterializeInDestinationOp
     )  # Earlier passes make these.
-    name = "a write to GM, such as tensor.insert_slice," if is_write else op.name
+    name = f"a write to {memory}, such as tensor.insert_slice," if is_write else op.name
     return f"{name} on line {Position.of(op).line}"
 
 
@@ -42,12 +43,11 @@ def _loops_of_product(op: Operation) -> Sequence[tuple[SSAValue, Sequence[int]]]
     """The factors, any scales, any init and the result, each with the loops of its axes."""
     if (structure := structure_of(op)) is None:
         return list(zip((*op.operands, *op.results), _SCALED_LOOPS, strict=True))
-    check_types(op, structure)
     loops = [plain_loops(each) or [] for each in structure.maps]
     return list(zip((*op.operands, *op.results), (*loops, loops[-1]), strict=True))
 
 
-def _converted(value: Formula, element: Attribute) -> Formula:
+def converted(value: Formula, element: Attribute) -> Formula:
     if not isinstance(value.type, AnyFloat) or not isinstance(element, AnyFloat):
         return value
     is_wider = element.bitwidth > value.type.bitwidth
@@ -58,8 +58,11 @@ class GroupReader:
     """Loops that run over one tensor in step become one *axis*. Raises `DeclinedError`.
 
     An extent of 1 is no axis. With `one_row`, all that the group makes gets one such all the same,
-    and so does a factor that is a vector.
+    and so does a factor that is a vector. Products are read as Ascend's cube computes them.
     """
+
+    memory: ClassVar[str] = "GM"
+    """What remarks call it."""
 
     def __init__(
         self, indices: Indices, windows: Windows, ops: Sequence[Operation], one_row: bool = False
@@ -102,7 +105,7 @@ class GroupReader:
             return True
         is_quiet = touches_no_memory(op) or isinstance(op, tensor.ExtractOp)
         if not is_quiet or not self._inside.isdisjoint(op.operands):
-            raise DeclinedError(f"it holds {where(op)}")
+            raise DeclinedError(f"it holds {where(op, self.memory)}")
         return False
 
     def _link(self, op: Operation) -> None:
@@ -113,6 +116,7 @@ class GroupReader:
             return
         indexed: list[tuple[SSAValue, Index]]
         if nest is None:
+            self._check_types(op, structure_of(op))
             indexed = [(v, tuple(map(Subscript.of, loops))) for v, loops in _loops_of_product(op)]
         else:
             indexed = [(access.source, access.index) for access in nest.reads]
@@ -127,6 +131,10 @@ class GroupReader:
                     raise DeclinedError(f"{where(op)} takes %{name_of(value)} in groups or in part")
                 elif value in self._inside:
                     self._join((value, axis), value, axis, op)
+
+    def _check_types(self, op: Operation, structure: Structure | None) -> None:
+        if structure is not None:
+            check_types(op, structure)
 
     def _link_loop(self, loop: scf.ForOp) -> None:
         self._inside.update(carried_by(loop))
@@ -244,7 +252,6 @@ class GroupReader:
         return Compute(op, (*self.added_axes, *axes), results)
 
     def _product(self, op: Operation) -> list[Step]:
-        """The cube starts from zeros, in its own type; the vector cores do the rest."""
         *given, _ = (
             (value, tuple(self._axis((op, loop)) for loop in loops))
             for value, loops in _loops_of_product(op)
@@ -261,14 +268,17 @@ class GroupReader:
         summed = [{*each.axes} - {*whole.axes} for each in factors]
         if len(summed[0]) != 1 or summed[0] != summed[1]:
             raise DeclinedError(f"{where(op)} does not sum along one loop of several trips")
-        total = replace(whole, element=FactorType(factors[0].element, is_scaled).accumulator)
+        return self._product_steps(Product(op, factors, whole, min(summed[0]), scales), start)
+
+    def _product_steps(self, product: Product, start: Formula | None) -> list[Step]:
+        """The cube starts from zeros, in its own type; the vector cores do the rest."""
+        op, whole = product.op, product.result
+        total = replace(whole, element=product.type.accumulator)
         value = total.read(op)
         if start is not None and start.number != 0:
-            value += _converted(start, total.element)
-        value = _converted(value, whole.element)
-        product = Product(
-            op, factors, whole if value.name == READ else total, min(summed[0]), scales
-        )
+            value += converted(start, total.element)
+        value = converted(value, whole.element)
+        product.result = whole if value.name == READ else total
         return [product] if value.name == READ else [product, Compute.of(op, whole, value)]
 
     def _repeat(self, loop: scf.ForOp) -> list[Step]:

@@ -1,15 +1,18 @@
 """The steps of a mixed kernel, on arrays whose axes are numbered across the whole kernel."""
 
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import TypeAlias
+from typing import TypeAlias, cast
 
 from xdsl.dialects import scf
-from xdsl.ir import Attribute, Operation
+from xdsl.ir import Attribute, Operation, SSAValue
 
 from ..analysis.expr import ONE, ZERO
-from ..analysis.formulas import READ, Access, Formula, reads_in, rewritten
+from ..analysis.formulas import COUNTER, READ, Access, Formula, counter, reads_in, rewritten, scalar
+from ..analysis.nests import Output
 from ..analysis.subscripts import Subscript
+from ..passes.base import DeclinedError
+from ..passes.generics import write_generic
 from .contractions import FactorType
 from .windows import Axis, Window
 
@@ -39,6 +42,10 @@ class Array:
         return replace(self, axes=(*units, *self.axes), window=window)
 
 
+def _arrays_in(value: Formula | None) -> list[Array]:
+    return [access.source for access in reads_in([value] if value else [])]
+
+
 @dataclass(frozen=True)
 class Result:
     array: Array
@@ -50,7 +57,7 @@ class Result:
 
     @property
     def starts_from(self) -> list[Array]:
-        return [access.source for access in reads_in([self.start] if self.start else [])]
+        return _arrays_in(self.start)
 
 
 @dataclass(eq=False)
@@ -80,6 +87,46 @@ class Compute:
     def reduces(self, result: Result) -> set[int]:
         return {*self.axes} - {*result.array.axes}
 
+    def check_extents(self) -> None:
+        if not {axis for a in (*self.operands, *self.writes) for axis in a.axes} >= {*self.axes}:
+            raise DeclinedError(f"a loop of %{self.writes[0].name} runs over no tensor")
+
+    def may_overwrite(self, old: Array, result: Result, later: Sequence["Step"]) -> bool:
+        """Whether nothing reads `old` once `result` has begun to take its place."""
+        is_in_step = old not in self.operands or (
+            {*old.axes} == {*self.axes} and not self.reduces(result)
+        )
+        is_needed = any(old in each.starts_from for each in self.results if each is not result)
+        return is_in_step and not is_needed and not any(old in each.reads for each in later)
+
+    def write(
+        self,
+        loops: Sequence[int],
+        parts: Mapping[Array, Access],
+        first_index: Callable[[int], SSAValue],
+        before: Operation,
+    ) -> None:
+        """A generic over the axes `loops` of a tile. `parts` are that tile's operands."""
+
+        def rule(formula: Formula) -> Formula:
+            if formula.name == READ:
+                return replace(formula, detail=parts[formula.access.source])
+            if formula.name != COUNTER:
+                return formula
+            axis, origin = cast(int, formula.detail), formula.origin
+            first = scalar(first_index(axis), origin)
+            if axis not in loops:
+                return first
+            own = counter(loops.index(axis), origin)
+            return own if first.number == 0 else own + first
+
+        values = rewritten([result.value for result in self.results], rule)
+        outputs = [
+            Output((own := parts[result.array]).source, own.index, value, result.key)
+            for result, value in zip(self.results, values, strict=True)
+        ]
+        write_generic(len(loops), reads_in(values), outputs, before)
+
     def substitute(self, array: Array, value: Formula) -> None:
         def rule(formula: Formula) -> Formula:
             return value if formula.name == READ and formula.access.source is array else formula
@@ -100,14 +147,20 @@ class Product:
     scales: Sequence[Array] = ()
     adds: bool = False
     """Whether it sums along an axis that is cut into tiles, so that each adds its part in GM."""
+    start: Formula | None = None
+    """What it adds to, on a chip that can."""
 
     @property
     def type(self) -> FactorType:
         return FactorType(self.factors[0].element, bool(self.scales))
 
     @property
+    def starts_from(self) -> list[Array]:
+        return _arrays_in(self.start)
+
+    @property
     def reads(self) -> list[Array]:
-        return [*self.factors, *self.scales]
+        return [*self.factors, *self.scales, *self.starts_from]
 
     @property
     def writes(self) -> list[Array]:

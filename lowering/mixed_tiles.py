@@ -7,7 +7,6 @@ from itertools import groupby
 from xdsl.ir import Attribute
 
 from ..analysis.formulas import READ
-from ..passes.base import DeclinedError
 from .mixed_axes import Roles, dense_axis
 from .mixed_steps import (
     Array,
@@ -91,14 +90,6 @@ class TileAssigner:
             return replace(tile, inner=tile.axes[-1], is_sparse=dense_axis(far) != tile.axes[-1])
         return replace(tile, is_open=self._packs and tile.inner == roles.rows)
 
-    def _may_overwrite(self, old: Array, step: Compute, result: Result, later: list[Step]) -> bool:
-        """Whether nothing reads `old` once `result` has begun to take its place."""
-        is_in_step = old not in step.operands or (
-            {*old.axes} == {*step.axes} and not step.reduces(result)
-        )
-        is_needed = any(old in each.starts_from for each in step.results if each is not result)
-        return is_in_step and not is_needed and not any(old in each.reads for each in later)
-
     def _tile_for(
         self, step: Compute, result: Result, block: list[Step], carried: Mapping[Array, Array]
     ) -> Tile:
@@ -110,9 +101,7 @@ class TileAssigner:
         for state in (state for state, new in carried.items() if new is array):
             is_local = not any(array in each.reads for each in later if each not in phase)
             return (
-                self.tiles[state]
-                if is_local and self._may_overwrite(state, step, result, later)
-                else own
+                self.tiles[state] if is_local and step.may_overwrite(state, result, later) else own
             )
         # A product comes just before the phase, and nothing else of the block outlives one.
         start = block.index(phase[0])
@@ -125,7 +114,7 @@ class TileAssigner:
                 and old not in {*earlier, *self._moves, *self._states, *carried.values()}
                 and (tile.element, tile.axes, tile.inner) == (own.element, own.axes, own.inner)
                 and tile not in taken
-                and self._may_overwrite(old, step, result, later)
+                and step.may_overwrite(old, result, later)
             ):
                 return tile
         return own
@@ -141,8 +130,7 @@ class TileAssigner:
             if isinstance(step, Repeat):
                 self._assign(step.steps, step.carried)
             elif isinstance(step, Compute):
-                if not {n for a in (*step.operands, *step.writes) for n in a.axes} >= {*step.axes}:
-                    raise DeclinedError(f"a loop of %{step.writes[0].name} runs over no tensor")
+                step.check_extents()
                 for result in step.results:
                     self.tiles[result.array] = self._tile_for(step, result, block, carried)
                 self._start_reductions(step, block)

@@ -19,6 +19,7 @@ from ..analysis.contents import Box, Contents, Value, computed
 from ..analysis.expr import ZERO, Expr, Leaf, Symbol
 from ..analysis.formulas import CONSTANT, COUNTER, PREVIOUS, READ, SCALAR, Formula, in_order
 from ..analysis.indices import Indices, integer_constant
+from ..analysis.layouts import SymbolicLayout
 from ..analysis.nests import Nest, Output, covers, try_read_nest
 from ..analysis.ranges import ZERO as ZERO_RANGE
 from ..analysis.ranges import Range, scalar_range
@@ -26,8 +27,10 @@ from ..analysis.slices import sources_within, unpinned
 from ..analysis.stages import is_recomputable
 from ..analysis.structure import ancestors, blocks_of, counter_of, is_defined_in
 from ..analysis.subscripts import Index
-from ..dialects import asc
+from ..dialects import asc, sve
 from ..dialects.diagnostics import Position
+from ..dialects.linalg_named import ContractionOperation
+from ..dialects.linalg_structure import plain_loops
 from ..dialects.memory import GLOBAL_MEMORY, name_of, space_of
 from ..dialects.stock import element_of, shape_of
 from .base import DeclinedError
@@ -39,7 +42,7 @@ _MOST_RANK = 16
 _AXES = [Symbol(f"axis{number}") for number in range(_MOST_RANK)]
 _LOOPS = [Symbol(f"loop{number}") for number in range(_MOST_RANK)]
 _HALF = Symbol("half")
-_PASSIVE = asc.AllocOp | memref.SubviewOp | scf.YieldOp
+_PASSIVE = memref.SubviewOp | scf.YieldOp
 
 _State: TypeAlias = dict[SSAValue, Contents]
 _Site: TypeAlias = tuple[SSAValue, Box, Block]
@@ -65,11 +68,6 @@ def _initial(root: SSAValue) -> Value:
     return Value(buffer=root, index=tuple(map(Expr.of, _AXES[: len(shape_of(root))])))
 
 
-def _is_shared(root: SSAValue) -> bool:
-    """Whether other cores can see it."""
-    return space_of(root) == GLOBAL_MEMORY and not isinstance(root.owner, asc.AllocOp)
-
-
 class Trip:
     """`fills` gives the operand that each of some selects takes. `known` is from `lasting`."""
 
@@ -87,6 +85,8 @@ class Trip:
             if isinstance(op, asc.VectorCoresOp)
         }
         self._plain, self._nest = cache(self._plain_form), cache(try_read_nest)
+        self._own = asc.AllocOp | memref.AllocOp if sve.is_for_a64fx(loop) else asc.AllocOp
+        """The buffers that no other core touches meanwhile."""
         self._state: _State = {}
         self._written: dict[SSAValue, Range] = {}
         self._sites: list[_Site] = []
@@ -101,7 +101,7 @@ class Trip:
         """In words, if it may have one."""
         for root, contents in self._state.items():
             is_scratch = (
-                isinstance(root.owner, asc.AllocOp)
+                isinstance(root.owner, self._own)
                 and root not in self._inherited
                 and all(self._loop.is_ancestor(use.operation) for use in root.uses)
             )
@@ -121,6 +121,9 @@ class Trip:
             if counter_of(self._loop) not in sources_within(inputs, self._loop):
                 found[site] = self._written[root]
         return found
+
+    def _is_shared(self, root: SSAValue) -> bool:
+        return space_of(root) == GLOBAL_MEMORY and not isinstance(root.owner, self._own)
 
     def _plain_form(self, expr: Expr) -> Expr:
         """The same in every region of the vector cores."""
@@ -148,7 +151,19 @@ class Trip:
             if whole.box is not None and {*op.static_strides.get_values()} <= {1}:
                 axes = [whole.axes[axis] for axis in kept_axes(op)]
                 return replace(self._within(whole, starts, sizes), axes=axes)
+        if isinstance(op, asc.ViewOp) and not self._is_shared(root):
+            return self._corner(view, root) or _Part(root)
         return _Part(root, is_retyped=element_of(view) != element_of(root))
+
+    def _corner(self, view: SSAValue, root: SSAValue) -> _Part | None:
+        """A view that starts where its root does, with the same strides."""
+        own, whole = (SymbolicLayout(self._indices, each) for each in (view, root))
+        strides = [[[stride for _, stride in axis] for axis in x.axes] for x in (own, whole)]
+        if own.base_bytes != 0 or strides[0] != strides[1]:
+            return None
+        part, box = self._part(root), tuple((ZERO, extent) for extent in own.shape)
+        fits = self._contains(part.box, box, cast(Operation, view.owner))
+        return replace(part, box=box) if fits else None
 
     @staticmethod
     def _within(whole: _Part, starts: Sequence[Expr], sizes: Sequence[Expr]) -> _Part:
@@ -177,7 +192,7 @@ class Trip:
 
     def _read(self, part: _Part, loops: Sequence[int | None], op: Operation) -> Value:
         """`loops` gives the loop that runs along each axis of the part."""
-        if _is_shared(part.root):
+        if self._is_shared(part.root):
             return Value()
         contents = self._contents(part.root, self._state)
         if self._contains(contents.box, part.box, op):
@@ -199,7 +214,7 @@ class Trip:
 
     def _write(self, part: _Part, loops: Sequence[int | None], value: Value, op: Operation) -> None:
         root, box = part.root, part.box
-        if _is_shared(root):
+        if self._is_shared(root):
             self._effects.append(f"{_line(op)} stores to %{name_of(root)}")
             return
         contents, value = self._contents(root, self._state), Value() if part.is_retyped else value
@@ -237,7 +252,7 @@ class Trip:
         if op.atomic:
             if value.range == ZERO_RANGE:
                 return
-            if _is_shared(target.root):
+            if self._is_shared(target.root):
                 self._effects.append(f"{_line(op)} adds {value.range} to %{name_of(target.root)}")
                 return
             value = computed("arith.addf", [self._read(target, loops, op), value], element)
@@ -255,6 +270,13 @@ class Trip:
             added = computed("arith.addf", [before, value], element_of(op.product))
             value = added if integer_constant(op.accumulate) else added | value
         self._write(total, range(2), value, op)
+
+    def _contract(self, op: ContractionOperation) -> None:
+        *factors, total = map(self._part, op.operands)
+        loops = [plain_loops(each.data) or [] for each in op.get_indexing_maps()]
+        values = [self._read(*each, op) for each in zip((*factors, total), loops, strict=True)]
+        if ZERO_RANGE not in (values[0].range, values[1].range):
+            self._write(total, loops[2], Value(), op)
 
     def _indexed(self, view: SSAValue, index: Index, op: Operation) -> Value:
         return self._read(self._part(view), [each.loop for each in index], op)
@@ -339,6 +361,8 @@ class Trip:
                 self._copy(op)
             elif isinstance(op, asc.MatmulOp):
                 self._multiply(op)
+            elif isinstance(op, ContractionOperation) and not op.results:
+                self._contract(op)
             elif (nest := self._nest(op)) and nest.rank <= _MOST_RANK and not op.results:
                 self._generic(nest)
             elif isinstance(op, asc.VectorCoresOp):
@@ -349,8 +373,8 @@ class Trip:
                 before = self._state
                 arms = [self._run_region(op, arm, before) for arm in blocks_of(op)]
                 self._state = self._joined(*(*arms, before)[:2])
-            elif not (is_recomputable(op) or isinstance(op, _PASSIVE)):
+            elif not (is_recomputable(op) or isinstance(op, _PASSIVE | self._own)):
                 raise DeclinedError(f"it holds {_line(op)}")
         for op in block.ops:
-            if isinstance(op, asc.AllocOp):
-                self._state.pop(op.buffer, None)
+            if isinstance(op, self._own):
+                self._state.pop(op.results[0], None)
