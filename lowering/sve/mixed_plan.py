@@ -19,6 +19,7 @@ from ..mixed_axes import Roles, share_axes
 from ..mixed_outline import Outline, Planner
 from ..mixed_reader import GroupReader, converted, where
 from ..mixed_steps import Array, Compute, Move, Product, Repeat, Step, all_steps, products_in
+from .microkernel_shape import preferred_tile
 
 SUM_TYPES: Mapping[Attribute, Attribute] = {f16: f32, bf16: f32, f32: f32, f64: f64}
 """For each type of factor: the one that it is widened to, and summed in."""
@@ -27,7 +28,7 @@ SHORT_AXIS = 512
 _FEW_ROWS = 2
 """So many are quicker one by one, with the lanes along another axis."""
 _COLUMNS = 96
-"""Most microkernels' rows divide it, and two tiles of so many columns fit L1."""
+"""Two tiles of so many columns fit L1, as the scores and their gradients must."""
 
 
 class _Reader(GroupReader):
@@ -126,10 +127,12 @@ class CachePlanner(Planner[CachePlan]):
     def _sizes(self, reader: GroupReader, roles: Roles) -> dict[int, int]:
         wide = max((x.result.element for x in products_in(reader.steps)), key=width_bytes)
         lanes = VECTOR_BYTES // width_bytes(wide)
-        rows, most = 4 * lanes, reader.ranges[roles.rows][1]
+        (height, rows), most = preferred_tile(wide), reader.ranges[roles.rows][1]
         rows = 1 if self._has_few(reader, roles.rows) else min(rows, align_up(most or rows, lanes))
         sizes = {roles.rows: self.rows or rows}
-        return sizes if roles.columns is None else sizes | {roles.columns: self.columns or _COLUMNS}
+        if roles.columns is not None:
+            sizes[roles.columns] = self.columns or _COLUMNS // height * height
+        return sizes
 
     def _levels(
         self, roles: Roles, sizes: Mapping[int, int], summed: set[int]
