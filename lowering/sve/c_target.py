@@ -10,12 +10,13 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation
 from xdsl.utils.target import Target
 
-from ...dialects.diagnostics import Position
+from ...dialects.diagnostics import InputError, Position
 from ..c_code import comment
 from ..c_functions import chosen_functions
 from .c_function import LOOP_MARK, FunctionCode, FunctionWriter
 from .c_names import helpers_for
 from .c_program import CFile, Program
+from .c_timing import timing_main
 from .toolchain import CHIP_FLAGS, GCC, OPENMP, OPTIONS_IN_SOURCE
 
 _SETTINGS = f"""\
@@ -81,6 +82,7 @@ class Unit:
         functions = [each.text for each in self.codes]
         parts = [
             "\n".join(header),
+            "#define _DEFAULT_SOURCE 1  // For POSIX's clock." * bool(main),
             _SETTINGS,
             "\n".join(f"#include <{name}>" for name in _HEADERS),
             *helpers_for("\n".join([*functions, main])),
@@ -92,20 +94,28 @@ class Unit:
         return CSource(*_without_marks("\n\n".join(filter(None, parts)), loops), self.extra_flags)
 
 
-def c_source(module: ModuleOp, entry: str | None = None) -> CSource:
-    """All functions, or only `entry`."""
-    return Unit(module, entry).source()
+def c_source(module: ModuleOp, entry: str | None = None, main: bool = False) -> CSource:
+    """All functions, or only `entry`. With `main`, the file is a program that times one."""
+    unit = Unit(module, entry)
+    if not main:
+        return unit.source()
+    if len(unit.programs) > 1:
+        message = "main can run one function; choose it with sve-c{entry=...}"
+        raise InputError(unit.programs[1].function, message)
+    text, usage = timing_main(unit.programs[0])
+    return unit.source(text, (f"Run:   {usage}",))
 
 
-def sve_c(module: ModuleOp, entry: str | None = None) -> str:
-    return c_source(module, entry).text
+def sve_c(module: ModuleOp, entry: str | None = None, main: bool = False) -> str:
+    return c_source(module, entry, main).text
 
 
 @dataclass(frozen=True)
 class SveCTarget(Target):
     name = "sve-c"
 
+    main: bool = False
     entry: str | None = None
 
     def emit(self, ctx: Context, module: ModuleOp, output: IO[str]) -> None:
-        output.write(sve_c(module, self.entry))
+        output.write(sve_c(module, self.entry, self.main))
