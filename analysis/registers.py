@@ -4,38 +4,42 @@ from collections.abc import Iterable
 
 from xdsl.ir import Attribute, Block, BlockArgument, Operation, OpResult, SSAValue
 
-from ..dialects import ascv
+from ..dialects import ascv, sve
 from ..dialects.asc import VectorFunctionOp
 from .structure import Loop, blocks_of, carried_by, is_defined_in, terminator_of
 
 
 def _storage(value: SSAValue) -> SSAValue:
     """A bitcast takes no register of its own."""
-    while isinstance(value.owner, ascv.BitcastOp):
-        value = value.owner.source
+    while isinstance(value.owner, ascv.BitcastOp | sve.ReinterpretOp):
+        value = value.owner.operands[0]
     return value
 
 
 class Pressure:
-    """How many values of one register file are live in a vector function, in program order."""
+    """How many values of one register file are live in a vector function, in program order.
 
-    def __init__(self, vf: VectorFunctionOp, kind: type[Attribute]):
+    Of a loop, it counts only the values that the loop uses.
+    """
+
+    def __init__(self, vf: VectorFunctionOp | Loop, kind: type[Attribute]):
         self._vf, self._kind = vf, kind
         self.live_at: dict[Operation, int] = {}
         """The count just after each op. For an op with regions: what stays live throughout."""
-        self._walk(vf.body.block, set())
+        self._walk(vf.body.block, self._taken_in(vf))
 
     def _held(self, values: Iterable[SSAValue]) -> set[SSAValue]:
         return {_storage(value) for value in values if isinstance(value.type, self._kind)}
+
+    def _taken_in(self, op: Operation) -> set[SSAValue]:
+        used = (v for region in op.regions for inner in region.walk() for v in inner.operands)
+        return {value for value in self._held(used) if not is_defined_in(value, op)}
 
     def _walk(self, block: Block, live: set[SSAValue]) -> None:
         for op in reversed(block.ops):
             live.difference_update(op.results)
             if op.regions:
-                used = (
-                    v for region in op.regions for inner in region.walk() for v in inner.operands
-                )
-                live |= {value for value in self._held(used) if not is_defined_in(value, op)}
+                live |= self._taken_in(op)
                 for body in blocks_of(op):
                     self._walk(body, set(live))
             made = self._held((*op.results, *(op.operands if op is block.last_op else ())))

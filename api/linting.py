@@ -10,9 +10,11 @@ from ..analysis.indices import Indices
 from ..analysis.lint import lint_functions
 from ..analysis.rows import RowFootprints
 from ..analysis.structure import accesses_in, functions_in, vector_functions_in
+from ..analysis.sve_lint import lint_sve_functions
 from ..dialects.asc import BarrierOp
 from ..dialects.ascv import SOURCE_LOOP_ATTR, ByteAccessOperation
 from ..dialects.diagnostics import Diagnostic
+from ..dialects.sve import is_for_a64fx
 from ..frontend.mlir import entry_function
 from ..passes.insert_barriers import insert_barriers
 from .compiling import Passes, Source, compile, load_entry, module_around
@@ -56,7 +58,10 @@ def lint(source: Source, passes: Passes = "", entry: str | None = None) -> LintR
     compiled = compile(source if function is None else module_around(function), passes)
     module = compiled.module
     root = module if function is None else entry_function(module, function.sym_name.data)
-    findings = [*lint_functions(root), *_source_loops(root), *_missing_barriers(root)]
+    if is_for_a64fx(module):
+        findings = list(lint_sve_functions(root))
+    else:
+        findings = [*lint_functions(root), *_source_loops(root), *_missing_barriers(root)]
     # Copies of one source op are reported once.
     return LintReport(
         sorted(dict.fromkeys(findings), key=lambda each: each.position.line), compiled.remarks

@@ -12,12 +12,14 @@ from ..analysis.buffers import Placement, used_bytes
 from ..dialects.diagnostics import Diagnostic
 from ..dialects.layout import align_up
 from ..dialects.memory import name_of
+from ..dialects.sve import is_for_a64fx
 from ..frontend.mlir import entry_function
 from ..interpreter.arguments import Signature
 from ..targets.chips import BLOCK_BYTES
 from ..timing.kernel import KernelModel, Workload
 from ..timing.results import Timing
 from ..timing.runs import MissingArgumentError, MissingShapeError
+from ..timing.sve_kernel import SveModel, SveWorkload
 from .compiling import Passes, Source, compile, load_entry, module_around
 from .extents import check_extents
 from .inputs import Inputs, Params
@@ -27,6 +29,7 @@ from .oracle import Oracle, find_oracle
 @dataclass(frozen=True)
 class ProfileReport:
     timing: Timing
+    """For the A64FX, an `SveTiming`."""
     function: func.FuncOp
     """As compiled."""
     params: Params
@@ -47,13 +50,18 @@ class Profiler:
         source: func.FuncOp | None = None,
     ):
         self._source = source
-        self._model, self.signature = KernelModel(function), Signature(function, {})
+        self._model = (
+            SveModel(function, source) if is_for_a64fx(function) else KernelModel(function)
+        )
+        self.signature = Signature(function, {})
         self._inputs = Inputs(oracle, arguments or {}, shapes or {}, seed=0)
 
     def time(self, params: Params, timeline: bool = False) -> Timing:
         return self.workload(params).time(timeline=timeline)
 
-    def pointers(self, workload: Workload) -> list[Placement]:
+    def pointers(self, workload: Workload | SveWorkload) -> list[Placement]:
+        if isinstance(workload, SveWorkload) or isinstance(self._model, SveModel):
+            return []
         sizes = self.signature.pointer_bytes({name_of(k): v for k, v in workload.shapes.items()})
         placed, end = list[Placement](), used_bytes(self._model.placements.values(), "ub")
         for name, size_bytes in sizes.items():
@@ -62,7 +70,7 @@ class Profiler:
             end = placed[-1].end_bytes
         return placed
 
-    def workload(self, params: Params) -> Workload:
+    def workload(self, params: Params) -> Workload | SveWorkload:
         try:
             with np.errstate(all="ignore"):  # Masked elements hold any bits.
                 return self._workload_for(params)
@@ -70,7 +78,7 @@ class Profiler:
             advice = self._inputs.shape_advice(self.signature, params, name_of(error.buffer))
             raise MissingShapeError(error.buffer, advice) from None
 
-    def _workload_for(self, params: Params) -> Workload:
+    def _workload_for(self, params: Params) -> Workload | SveWorkload:
         """The oracle's `inputs` allocate, so they are asked for only if nothing else will do."""
         inputs, signature = self._inputs, self.signature
         shapes = inputs.shapes_for(self, params)
@@ -83,7 +91,9 @@ class Profiler:
         values = inputs.from_oracle(signature, params)
         return self._workload({k: v for k, v in values.items() if k in signature.names}, shapes)
 
-    def _workload(self, values: Mapping[str, Any], shapes: Mapping[str, Sequence[int]]) -> Workload:
+    def _workload(
+        self, values: Mapping[str, Any], shapes: Mapping[str, Sequence[int]]
+    ) -> Workload | SveWorkload:
         signature = self.signature
         arguments = dict(zip(signature.names, self._model.function.args, strict=True))
         arrays = {name: np.ma.getdata(signature.convert(name, v)) for name, v in values.items()}

@@ -5,7 +5,9 @@ from typing import Any
 
 from ..api.profiling import ProfileReport
 from ..timing.results import Timing
+from ..timing.sve_results import SveTiming
 from .figures import figure, share, size, table
+from .profile_sve import sve_json, sve_text
 from .render import params_json
 from .source_lines import Sources, line_costs
 from .timeline import pipe_order, pipe_work
@@ -34,6 +36,8 @@ def _cut(text: str) -> str:
 
 def profile_text(report: ProfileReport, sources: Sources) -> str:
     timing, clock = report.timing, report.timing.clock_mhz
+    if isinstance(timing, SveTiming):
+        return sve_text(timing, sources)
     lines = [
         f"modelled time: {figure(timing.time_us)} us, {timing.cycles:,.0f} cycles at {clock:g} MHz",
         timing.bound,
@@ -69,7 +73,8 @@ def profile_text(report: ProfileReport, sources: Sources) -> str:
 
 
 def profile_json(report: ProfileReport, sources: Sources) -> dict[str, Any]:
-    timing = report.timing
+    if isinstance(timing := report.timing, SveTiming):
+        return sve_json(timing, report.params)
     return {
         "modelled": True,
         "params": params_json(report.params),

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from xdsl.dialects import arith, memref, scf
+from xdsl.dialects import arith, memref, scf, tensor
 from xdsl.ir import Block, BlockArgument, Operation, OpResult, SSAValue
 
 from ..analysis.buffers import Placement
@@ -220,7 +220,7 @@ class Runs:
             case asc.BoundOp():
                 check_limits(op, op.result, found := self[op.operands[0]])
                 return found
-            case memref.DimOp():
+            case memref.DimOp() | tensor.DimOp():
                 return self._extent(op, op.source, int(np.max(self[op.index])))
             case memref.LoadOp():
                 return self._element(op)

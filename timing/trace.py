@@ -100,7 +100,7 @@ def node_counts(root: Node) -> Counter[Node]:
     return counts
 
 
-def _distinct(columns: Sequence[Any], count: int) -> tuple[Array, Array]:
+def distinct_rows(columns: Sequence[Any], count: int) -> tuple[Array, Array]:
     """The first of each set of equal rows, and the set that each row is in."""
     key, size = np.zeros(count, np.int64), 1
     for column in columns:
@@ -191,7 +191,7 @@ class Tracer:
         arithmetic = sum(_is_scalar(op) and not isinstance(op, _FREE) for op in runs.block.ops)
         # A trip also counts and jumps, and a branch jumps.
         scalar_ops = arithmetic + isinstance(owner, scf.ForOp) * 2 + isinstance(owner, scf.IfOp)
-        firsts, sets = _distinct(columns, runs.count)
+        firsts, sets = distinct_rows(columns, runs.count)
         rows = ([int(each[row]) for each in columns if each[row] >= 0] for row in firsts)
         return np.array([self._id("block", owner, [scalar_ops], row) for row in rows])[sets]
 
@@ -211,12 +211,14 @@ class Tracer:
         columns = self._numbers(op, runs.__getitem__)
         if not any(map(np.ndim, columns)):
             return self._id("step", op, list(map(int, columns)), ())
-        firsts, sets = _distinct(columns, runs.count)
+        firsts, sets = distinct_rows(columns, runs.count)
         rows = zip(*(runs.each(column)[firsts].tolist() for column in columns), strict=True)
         return np.array([self._id("step", op, list(map(int, row)), ()) for row in rows])[sets]
 
     def _loop(self, runs: Runs, loop: scf.ForOp) -> Array:
-        firsts, sets = _distinct([runs[value] for value in self._outer_values(loop)], runs.count)
+        firsts, sets = distinct_rows(
+            [runs[value] for value in self._outer_values(loop)], runs.count
+        )
         counts = np.zeros(runs.count, np.int64)
         counts[firsts] = runs.trip_counts(loop)[firsts]
         self._trips += sum(counts[firsts].tolist())
