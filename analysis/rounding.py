@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 
 from xdsl.dialects import func, memref, scf
-from xdsl.dialects.builtin import StringAttr, bf16, f16, f32, f64
+from xdsl.dialects.builtin import IntegerAttr, StringAttr, bf16, f16, f32, f64
 from xdsl.ir import Attribute, Block, Operation, SSAValue
 from xdsl.traits import SymbolTable
 from xdsl.utils.type import get_element_type_or_self
@@ -19,6 +19,10 @@ from ..targets.chips import BLOCK_BYTES
 from .structure import Loop, ancestors, blocks_of, carried_by, counter_of, terminator_of
 
 EPSILONS: dict[Attribute, float] = {bf16: 2**-7, f16: 2**-10, f32: 2**-23, f64: 2**-52}
+
+F16_SUMS_ATTR = "sve.f16_sums"
+"""On a function that sums matrix products in f16: for how many steps before it adds them to sums
+in f32. With 0 it never does, and only products with a result in f16 are meant."""
 
 _WIDE_ROUNDINGS = 16
 """The least allowance for arithmetic in f32 or f64, which can afford a generous one."""
@@ -240,6 +244,11 @@ def _settled(function: func.FuncOp) -> tuple[_Walk, Sequence[SSAValue]]:
     # Once more, now that each loop's first ops know what its later ones hand to the next trip.
     walk.errors = {value: error for value, error in walk.errors.items() if not is_buffer(value)}
     return walk, walk.function(function)
+
+
+def f16_run_of(function: func.FuncOp) -> int | None:
+    run = function.attributes.get(F16_SUMS_ATTR)
+    return max(run.value.data, 0) if isinstance(run, IntegerAttr) else None
 
 
 def value_roundings(function: func.FuncOp) -> Callable[[SSAValue], Rounding]:

@@ -7,11 +7,12 @@ from xdsl.dialects import arith, func, memref, tensor
 from xdsl.dialects.builtin import AnyFloat
 from xdsl.ir import Operation, SSAValue
 
-from ..analysis.rounding import value_roundings
+from ..analysis.rounding import f16_run_of, value_roundings
 from ..analysis.structure import ancestors
 from ..dialects import asc
 from ..dialects.stock import is_on_tensors, is_shaped
 from ..interpreter.engine import Engine
+from ..interpreter.error_bounds import F16_RUN
 from ..interpreter.numerics import Array
 from ..interpreter.tensors import BOUNDING, Bounding
 
@@ -52,12 +53,20 @@ class Bounder:
         return rounding.arithmetic + rounding.last_cast + rounding.accumulation
 
     def run(
-        self, arguments: Mapping[str, Any], shapes: Mapping[str, Sequence[int]]
+        self,
+        arguments: Mapping[str, Any],
+        shapes: Mapping[str, Sequence[int]],
+        compiled: func.FuncOp | None = None,
     ) -> dict[str, Array]:
-        """The bounds of each output that an op on arrays has computed."""
+        """The bounds of each output that an op on arrays has computed.
+
+        They allow for sums in f16 only if the `compiled` function says that it has such.
+        """
+        run_token = F16_RUN.set(None if compiled is None else f16_run_of(compiled))
         token = BOUNDING.set(Bounding(self._scalar_error))
         try:
             outputs = self._engine.run(arguments, shapes).outputs
         finally:
             BOUNDING.reset(token)
+            F16_RUN.reset(run_token)
         return {name: each.error for name, each in outputs.items() if each.error is not None}

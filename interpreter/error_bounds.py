@@ -5,6 +5,7 @@ adds its own. So the bound grows just where a computation cancels, or decides on
 """
 
 from collections.abc import Callable, Sequence
+from contextvars import ContextVar
 from functools import partial, reduce
 from typing import Any
 
@@ -15,7 +16,9 @@ from .numerics import Array, DType, float_info, is_float, round_once
 from .scalar_semantics import Function, UndefinedError
 from .tensors import Tensor
 
-SINGLE = np.dtype(np.float32)
+HALF, SINGLE = np.dtype(np.float16), np.dtype(np.float32)
+F16_RUN: ContextVar[int | None] = ContextVar("f16_run", default=None)
+"""What the compiled function says of its sums in f16; see `F16_SUMS_ATTR`."""
 _EXACT = {
     *("maximumf", "minimumf", "maxnumf", "minnumf", "absf", "negf", "copysign", "remf"),
     *("floor", "ceil", "round", "roundeven", "trunc", "bitcast", "extf"),
@@ -203,6 +206,34 @@ def after_fold(
     return greatest * (1 + counts * unit_error(dtype, 1)) - size + float(float_info(dtype).tiny)
 
 
+def _along_sum(factor: Array, total_of: Callable[[Array], Array]) -> list[Array]:
+    """Its slices, along the first axis that `total_of` sums over."""
+    probes = (np.ones(row) for row in 1 + np.eye(factor.ndim, dtype=int))
+    axis = next((axis for axis, probe in enumerate(probes) if total_of(probe).size == 1), None)
+    return [] if axis is None or not factor.size else np.split(factor, factor.shape[axis], axis)
+
+
+def _of_f16_sums(
+    multiply: Callable[[Array, Array], Array], left: Array, right: Array, start: Array, run: int
+) -> Array:
+    """Of sums that are rounded to f16 after each term, and begin anew after `run` terms.
+
+    Each rounding errs by half a step of its partial sum at most. In a long sum they partly cancel,
+    but for a drift, as when small terms are lost on a great sum. Summing in that way shows it.
+    """
+    lefts = _along_sum(_wide(left), lambda each: multiply(each, np.ones((1,) * right.ndim)))
+    rights = _along_sum(_wide(right), lambda each: multiply(np.ones((1,) * left.ndim), each))
+    total, greatest = _wide(start), float(float_info(HALF).max)
+    drift = worst = squares = np.zeros(start.shape)
+    for step, (a, b) in enumerate(zip(lefts, rights, strict=False), 1):
+        # An overflow is no rounding error, and should show as a mismatch.
+        exact = np.clip(np.nan_to_num(total + multiply(a, b)), -greatest, greatest)
+        total, half_step = _wide(exact.astype(HALF)), _half_step(np.abs(exact), HALF)
+        drift, worst, squares = drift + (total - exact), worst + half_step, squares + half_step**2
+        total = total * (step % run > 0)
+    return np.minimum(worst, np.abs(drift) + 4 * np.sqrt(squares))
+
+
 def after_product(
     multiply: Callable[[Array, Array], Array],
     left: Tensor,
@@ -218,6 +249,12 @@ def after_product(
     if not is_float(dtype):
         return error
     size = multiply(a, b) + _size(initial.values)
+    if (run := F16_RUN.get()) is not None:
+        is_flushed = run > 0 and left.values.dtype == right.values.dtype == HALF
+        if dtype == HALF or (is_flushed and dtype == SINGLE):
+            start = np.zeros(initial.shape) if is_flushed else initial.values
+            factors = left.values, right.values
+            error = error + _of_f16_sums(multiply, *factors, start, run if is_flushed else terms)
     if dtype.itemsize >= 4:
         return error + size * summing_error(dtype, terms + 1) + float(float_info(dtype).tiny)
     own = of_narrow_product(

@@ -25,7 +25,7 @@ _PANEL_BYTES = A64FX.l1.size_bytes // 2
 _BLOCK_BYTES = A64FX.usable_l2_bytes // 2
 """The other halves are for what streams past."""
 _NARROW_BYTES = 4 * A64FX.l1.line_bytes
-"""Rows this short leave a panel too little reuse to repay a copy, and lie nearly as dense as one."""
+"""Rows this short leave a panel too little reuse to repay a copy, and lie nearly as densely."""
 
 
 @dataclass(frozen=True)
@@ -85,7 +85,7 @@ class GemmWriter:
         return N if is_flat else M
 
     def _choose_block_k(self) -> int | None:
-        """None is all of K. Between blocks the sums lie in the result, which must not round them."""
+        """None is all of K. Between blocks the sums lie in the result, which would round them."""
         arithmetic = self._arithmetic
         if arithmetic.rounds_into(self._matmul.product.element):
             return None

@@ -1,7 +1,7 @@
 """A contraction as matrices whose result has the lanes along its rows."""
 
 from xdsl.dialects import arith
-from xdsl.dialects.builtin import FloatAttr, IntegerAttr
+from xdsl.dialects.builtin import FloatAttr, IntegerAttr, bf16, f16
 from xdsl.ir import Operation, SSAValue
 
 from ...analysis.expr import Expr
@@ -57,7 +57,8 @@ class GemmReader(ProductReader):
         if product.axis(lanes).extent == 1 and product.axis(rows).extent != 1:
             raise DeclinedError(f"the elements of %{product.name} are not adjacent")
         is_across = product.axis(lanes).extent == 1 or loaded.adjacent(lanes, lanes) is None
-        if product.axis(rows).extent == 1 and is_across:
+        is_narrow = product.element in (f16, bf16)  # A generic would round each product too.
+        if product.axis(rows).extent == 1 and is_across and not is_narrow:
             raise DeclinedError(f"each element of %{loaded.name} is used once, and K runs along it")
 
     def _zeroing(self, buffer: SSAValue, op: Operation) -> Operation | None:

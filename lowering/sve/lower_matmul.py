@@ -11,11 +11,12 @@ What no microkernel suits becomes a `linalg.generic`. The signature becomes one 
 from dataclasses import dataclass
 
 from xdsl.dialects import func
-from xdsl.dialects.builtin import AffineMapAttr
+from xdsl.dialects.builtin import AffineMapAttr, IntegerAttr, f16, i64
 from xdsl.dialects.linalg.ops import GenericOp
 from xdsl.ir import Operation
 
 from ...analysis.indices import Indices
+from ...analysis.rounding import F16_SUMS_ATTR
 from ...analysis.structure import ancestors, ops_in
 from ...dialects import sve
 from ...dialects.diagnostics import remark
@@ -29,6 +30,7 @@ from ...passes.shapes import Shapes
 from ...targets.a64fx import A64FX
 from ..contractions import BATCH, M, N, casts_unsigned
 from ..signature import bufferize_signature, leave_the_stack
+from ..storage import VIEWS
 from .gemm_cursor import Cursor
 from .gemm_loops import Choices, GemmWriter, Packing
 from .gemm_reader import GemmReader
@@ -91,6 +93,9 @@ class LowerMatmulPass(FunctionPass):
         left, right, result = map(element_of, structure.operands)
         arithmetic = arithmetic_for(left, right, result, casts_unsigned(structure), self.flush)
         reader.check(op, structure)
+        if arithmetic.total.element == f16:
+            function = emitter.indices.function
+            function.attributes[F16_SUMS_ATTR] = IntegerAttr(self.flush, i64)
         matmul = reader.read(op)
         if all(matmul.extent(loop) != 0 for loop in (BATCH, M, N)):
             is_shared = any(sve.THREADS_ATTR in each.attributes for each in ancestors(op))
@@ -121,4 +126,7 @@ class LowerMatmulPass(FunctionPass):
                 remark(op, self.name, f"{op.name} becomes a linalg.generic: {reason}")
                 _to_generic(op)
         drop_dead_tensors(function)
+        for op in list(function.body.walk(reverse=True)):
+            if isinstance(op, VIEWS) and op.results[0].first_use is None:
+                erase_generic(op)
         return True

@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 from xdsl.dialects.builtin import f32
 from xdsl.ir import Attribute, SSAValue
 
-from ...analysis.expr import ZERO, Expr, ExprLike, call
+from ...analysis.expr import ZERO, Expr, ExprLike, call, ceil_div
 from ...analysis.structure import carried_by, counter_of
 from ...dialects import sve
 from ...dialects.memory import width_bytes
@@ -126,27 +126,38 @@ class Microkernel:
             store_narrowed(at, lanes, place, target.element, value)
 
     def _write_flushed(self, steps: Expr) -> None:
-        """The wide sums lie in L1, even lanes apart from odd ones, since so a conversion takes them.
+        """The wide sums lie in L1, even lanes apart from odd ones, as conversions take them.
 
-        A chunk starts with products, which spares clearing the accumulators.
+        Each chunk moves them to the other of two places. In one place, GCC would try to hold them
+        in registers, and spill. A chunk starts with products, which spares clearing accumulators.
         """
         at, vectors, flush = self._at, 2 * self._shape.accumulators, self._arithmetic.flush
-        wide, zeros = at.scratch(f32, Expr.of(vectors * _WIDE.lanes), "wide_sums"), at.zeros(_WIDE)
+        room = at.scratch(f32, Expr.of(2 * vectors * _WIDE.lanes), "wide_sums")
+
+        def before(chunk: Expr) -> Address:
+            return room + chunk % 2 * (vectors * VECTOR_BYTES)
+
+        zeros = at.zeros(_WIDE)
         inner, vector = at.loop(Expr.of(vectors), "vector")
-        inner.add(sve.StoreOp, [self._all, wide + vector * VECTOR_BYTES, zeros])
+        inner.add(sve.StoreOp, [self._all, room + vector * VECTOR_BYTES, zeros])
         inner, chunk, count = at.pieces(steps, flush, ("chunk", "steps"))
-        sums = self._steps(
-            inner, chunk * flush + 1, count - 1, self._step(inner, chunk * flush, [])
-        )
-        for position, value in enumerate(sums):
-            odd = inner.add(sve.TransposeOp, [value, value], value.type, "odd", part="second")
-            for half, narrow in enumerate((value, odd)):
-                place = wide + (2 * position + half) * VECTOR_BYTES
-                old = inner.add(sve.LoadOp, [self._all, place], _WIDE, "wide")
-                term = inner.add(sve.ConvertOp, [self._all, narrow], _WIDE, "term")
-                new = inner.add(sve.AddOp, [self._all, old, term], _WIDE, "wide")
-                inner.add(sve.StoreOp, [self._all, place, new])
-        self._add_to_target(wide)
+        products = self._step(inner, chunk * flush, [])
+        sums = self._steps(inner, chunk * flush + 1, count - 1, products)
+        self._flush(inner, sums, before(chunk), before(chunk + 1))
+        self._add_to_target(before(ceil_div(steps, flush)))
+
+    def _flush(self, at: Cursor, sums: Sequence[SSAValue], old: Address, new: Address) -> None:
+        """The odd lanes come first, so that the even ones can be converted in their register."""
+        pairs = sve.integer_vector(_WIDE.lane_bytes, False)
+        shift = at.splat(8 * self._arithmetic.total.lane_bytes, pairs)
+        for position, even in enumerate(sums):
+            odd = at.add(sve.ShiftRightOp, [self._all, at.viewed(even, pairs), shift], pairs, "odd")
+            for half, narrow in ((1, at.viewed(odd, self._arithmetic.total)), (0, even)):
+                past_bytes = (2 * position + half) * VECTOR_BYTES
+                term = at.add(sve.ConvertOp, [self._all, narrow], _WIDE, "term")
+                total = at.add(sve.LoadOp, [self._all, old + past_bytes], _WIDE, "wide")
+                total = at.add(sve.AddOp, [self._all, total, term], _WIDE, "wide")
+                at.add(sve.StoreOp, [self._all, new + past_bytes, total])
 
     def _add_to_target(self, wide: Address) -> None:
         target, lanes = self._target, self._arithmetic.total.lanes

@@ -16,7 +16,7 @@ MOST_VECTORS = 7
 """Each has a predicate, all lanes need one more, and only p0 to p7 can govern an instruction."""
 SPARE_REGISTERS = 3
 """Two broadcasts under way, and one register that a compiler may move values through."""
-_LOOP_INSTRUCTIONS = 3
+LOOP_INSTRUCTIONS = 3
 """It advances the vectors' address, compares and branches."""
 
 
@@ -37,7 +37,7 @@ class Shape:
     def step_cycles(self, is_packed: bool = True, chip: Processor = A64FX) -> float:
         """A broadcast has no indexed address, so each row that is read in place has a pointer."""
         loads = self.rows + self.vectors
-        scalars = _LOOP_INSTRUCTIONS + (1 if is_packed else self.rows)
+        scalars = LOOP_INSTRUCTIONS + (1 if is_packed else self.rows)
         return max(
             self.accumulators / chip.vector_pipes,
             chip.multiply_add_cycles,
