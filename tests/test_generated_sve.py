@@ -8,10 +8,22 @@ from support import assert_equivalent
 from xasc import api
 
 
+def some_pipeline(random):
+    tiling = f"tile={random.choice([0, 0, 1, 256])} threads={random.choice(['true', 'false'])}"
+    interleave = random.choice([0, 0, 0, 1, 2, 3, 16])
+    passes = [
+        "sve-set-chip,asc-generalize,asc-expand-math",
+        *["asc-fuse"] * (random.random() < 0.85),
+        f"asc-bufferize,sve-tile{{{tiling}}}",
+        f"sve-vectorize{{interleave={interleave}}}",
+        "sve-expand-math",
+    ]
+    return ",".join(passes[: None if random.random() < 0.8 else -random.randint(1, 2)])
+
+
 @given(st.randoms(use_true_random=True))
 def test_any_program_shape_and_pipeline(random):
     text, sweep, shapes = linalg_program(random)
-    options = f"tile={random.choice([0, 0, 1, 256])} threads={random.choice(['true', 'false'])}"
-    pipeline = f"sve-set-chip,asc-generalize,asc-fuse,asc-bufferize,sve-tile{{{options}}}"
+    pipeline = some_pipeline(random)
     note(f"-p '{pipeline}' {sweep} {shapes}\n{text}")
     assert_equivalent(api.parse_module(text), pipeline, sweep, shapes=shapes)
