@@ -13,6 +13,7 @@ from xdsl.dialects import func
 from xdsl.dialects.builtin import ModuleOp
 
 from ..dialects.diagnostics import Diagnostic, InputError
+from ..dialects.sve import is_for_a64fx
 from ..frontend.mlir import entry_function
 from ..interpreter.engine import Statistics
 from ..timing.core import DeadlockError
@@ -214,6 +215,9 @@ def compare(
     for name, passes in zip(names, parsed, strict=True):
         with _naming(name):
             compiled.append(run_passes(module_around(function).clone(), passes))
+        if is_for_a64fx(compiled[-1].module) != is_for_a64fx(compiled[0].module):
+            message = "one core of the A64FX and a whole Ascend chip can't be compared"
+            raise InputError(None, f"with -p {name!r}: {message}")
         try:
             timer = Timer(function, inputs, compiled[-1].module)
             timings.append(_timed(timer, cases, workers, progress))

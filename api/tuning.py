@@ -15,6 +15,7 @@ from xdsl.dialects.builtin import ModuleOp
 
 from ..dialects.diagnostics import InputError
 from ..timing.results import Timing
+from ..timing.sve_results import BLOCKING_CAVEAT, SveTiming
 from .checking import Checker, CheckReport, sweep_cases
 from .comparing_pipelines import TIE, Timer
 from .compiling import Passes, Source, load_entry, module_around, run_passes
@@ -82,6 +83,8 @@ class TuneReport:
     idle_options: list[str]
     """No value of these that was tried changed the kernel."""
     stop: Stop
+    caveat: str = ""
+    """What the model leaves out, if that bears on the ranking."""
 
     @property
     def ok(self) -> bool:
@@ -110,6 +113,7 @@ class _Tuning:
     trials: Trials
     search: Search
     params: Params
+    caveat: str
     wrong: list[Wrong] = field(default_factory=list[Wrong])
 
     def __post_init__(self) -> None:
@@ -207,6 +211,7 @@ class _Tuning:
             options={space.label(at): each.values for at, each in enumerate(space.options)},
             idle_options=list(map(space.label, self.search.idle_options)),
             stop=stop,
+            caveat=self.caveat,
         )
 
 
@@ -269,7 +274,9 @@ def tune(
         raise InputError(error.position, message) from None
     started(budget := budget or _default_budget(compiled))
     timing = default.time(params)
-    tuning = _Tuning(space, trials, Search(space, trials.time(DEFAULTS, timing), seed), params)
+    search = Search(space, trials.time(DEFAULTS, timing), seed)
+    caveat = BLOCKING_CAVEAT if isinstance(timing, SveTiming) else ""
+    tuning = _Tuning(space, trials, search, params, caveat)
     if isinstance(check, bool):
         cases = [affordable(params, timing, default.time)] if check else []
     else:

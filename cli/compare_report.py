@@ -7,7 +7,8 @@ from typing import Any
 
 from ..api.comparing_pipelines import CompareReport, Contender
 from ..api.inputs import Params
-from .figures import counted, figure, table
+from ..timing.sve_results import BLOCKING_CAVEAT, MOST_DOUBT, SveTiming
+from .figures import counted, figure, share, table
 from .plots import COLOURS, Plot, Series
 from .render import against_text, case_label, case_list, finding_json, params_json
 from .source_lines import printable
@@ -69,8 +70,24 @@ class Comparison:
             return f"{verdict} where checked" if self._unchecked() else verdict
         return f"FAILED at {case_list(failed)}" if failed[0] else "FAILED"
 
+    def caveats(self) -> list[str]:
+        """Of the model of the A64FX."""
+        doubts = {
+            at: max(own)
+            for at, each in self.report.timed.items()
+            if (own := [timing.doubt for timing in each.timings if isinstance(timing, SveTiming)])
+        }
+        return [BLOCKING_CAVEAT] * bool(doubts) + [
+            f"NOT certain: can't tell how often {share(doubt)} of the code of {letter(at)} runs"
+            for at, doubt in doubts.items()
+            if doubt > MOST_DOUBT
+        ]
+
     def coverage(self) -> list[str]:
-        """What was checked, and what was only timed."""
+        """What was checked, what was only timed, and what the times leave out."""
+        return [*self._checks(), *self.caveats()]
+
+    def _checks(self) -> list[str]:
         report = self.report
         checks = [each.check for each in report.contenders if each.check is not None]
         if not report.checked:

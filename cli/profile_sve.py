@@ -4,12 +4,11 @@ from typing import Any
 
 from ..api.inputs import Params
 from ..timing.sve_mca import PIPES
-from ..timing.sve_results import MOST_DOUBT, LoopTime, SveTiming
+from ..timing.sve_results import ASSUMPTIONS, MOST_DOUBT, LoopTime, SveTiming
 from .figures import counted, figure, share, size, table
 from .render import params_json
 from .source_lines import Line, Sources
 
-ASSUMPTIONS = "Modelled by llvm-mca for one core; it assumes that every load hits L1."
 _LOOPS_SHOWN = 12
 _LEAST_SHARE_SHOWN = 0.002
 

@@ -49,7 +49,7 @@ def _search_lines(report: TuneReport) -> list[str]:
     for each in report.wrong:
         causes = f"; so is each with that {' or '.join(each.causes)}" if each.causes else ""
         lines.append(f"WRONG, and not ranked: {each.pipeline}{causes}")
-    return lines
+    return lines + [report.caveat] * bool(report.caveat)
 
 
 def _check_line(report: TuneReport) -> str:
@@ -101,6 +101,7 @@ def tune_json(report: TuneReport) -> dict[str, Any]:
         "options": report.options,
         "idle_options": report.idle_options,
         "stop": report.stop,
+        **({"caveat": report.caveat} if report.caveat else {}),
     }
 
 

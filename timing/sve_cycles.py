@@ -1,12 +1,12 @@
 """The cycles of a function's assembly, given how often each of its blocks runs."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 from .sve_assembly import Block, Code, Loop
 from .sve_flow import Flow
-from .sve_mca import Price, price
+from .sve_mca import Price, Prices
 
 _WINDOW_INSTRUCTIONS = 400
 """Well over what the chip has in flight, so that more trips of an inner loop only add their own."""
@@ -17,7 +17,7 @@ _LEAST_SHARE = 0.0002
 
 @dataclass(frozen=True)
 class LoopCycles:
-    """Of all runs of a loop's own blocks, and of the waits between its inner loops."""
+    """Of some blocks and waits. Those of a loop leave out the loops within it."""
 
     cycles: float
     eco_cycles: float
@@ -25,20 +25,27 @@ class LoopCycles:
     decode_cycles: float
 
     @staticmethod
-    def sum(parts: Sequence["LoopCycles"]) -> "LoopCycles":
-        return LoopCycles(
-            sum(each.cycles for each in parts),
-            sum(each.eco_cycles for each in parts),
-            sum((each.busy_cycles for each in parts), Counter[str]()),
-            sum(each.decode_cycles for each in parts),
-        )
+    def of(price: Price) -> "LoopCycles":
+        busy = Counter(price.busy_cycles)
+        return LoopCycles(price.cycles, price.eco_cycles, busy, price.decode_cycles)
+
+    @staticmethod
+    def sum(parts: Iterable[tuple["LoopCycles", float]]) -> "LoopCycles":
+        """Of each part, so many times."""
+        cycles, eco_cycles, busy, decode_cycles = 0.0, 0.0, Counter[str](), 0.0
+        for each, times in parts:
+            cycles += each.cycles * times
+            eco_cycles += each.eco_cycles * times
+            busy.update({pipe: own * times for pipe, own in each.busy_cycles.items()})
+            decode_cycles += each.decode_cycles * times
+        return LoopCycles(cycles, eco_cycles, busy, decode_cycles)
 
     @property
     def price(self) -> Price:
         return Price(self.cycles, self.busy_cycles, self.decode_cycles)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class _Trip:
     """The usual way through a loop, with few trips of the loops within."""
 
@@ -58,50 +65,38 @@ def _usual_trip(loop: Loop, flow: Flow, trips: dict[Loop, _Trip]) -> _Trip:
     return _Trip(parts, tuple(each for part in parts for each in part.code))
 
 
-def loop_cycles(function: Loop, flow: Flow) -> dict[Loop, LoopCycles]:
+def _is_simulated(loop: Loop, trip: _Trip, flow: Flow) -> bool:
+    def executed(blocks: Iterable[Block]) -> float:
+        return sum(flow.runs[block] * len(block.code) for block in blocks)
+
+    matters = executed(loop.own_blocks) >= executed(flow.runs) * _LEAST_SHARE
+    return not loop.inner or (matters and len(trip.code) <= _LONGEST_TRIP_INSTRUCTIONS)
+
+
+def loop_cycles(function: Loop, flow: Flow, prices: Prices) -> dict[Loop, LoopCycles]:
     """Blocks are priced at the pace of their busiest unit. What a loop's usual trip takes beyond
     the price of its parts is spent waiting, and each of its trips is charged that too."""
-    loops = [loop for loop in function.walk() if flow.runs[loop.head]]
-    executed = {block: flow.runs[block] * len(block.code) for block in function.blocks}
-    least, trips, simulated = (
-        sum(executed.values()) * _LEAST_SHARE,
-        dict[Loop, _Trip](),
-        set[Loop](),
-    )
-    for loop in loops:
-        trips[loop] = _usual_trip(loop, flow, trips)
-        matters = not loop.inner or sum(executed[block] for block in loop.own_blocks) >= least
-        if matters and (not loop.inner or len(trips[loop].code) <= _LONGEST_TRIP_INSTRUCTIONS):
-            simulated |= {loop} - {function}
-    settled, unhindered = price(
-        (trips[loop].code for loop in loops if loop in simulated),
-        (block.code for block in function.blocks if flow.runs[block]),
-    )
+    trips: dict[Loop, _Trip] = {}
+    for loop in function.walk():
+        if flow.runs[loop.head]:
+            trips[loop] = _usual_trip(loop, flow, trips)
+    simulated = [x for x in trips if x is not function and _is_simulated(x, trips[x], flow)]
+    blocks = {block: runs for block, runs in flow.runs.items() if runs}
+    prices.add((trips[loop].code for loop in simulated), (block.code for block in blocks))
 
-    found, trip_cycles = dict[Loop, LoopCycles](), dict[int, tuple[float, float]]()
-    for loop in loops:
-        trip, busy = trips[loop], Counter[str]()
-        own = [(unhindered[b.code], flow.runs[b]) for b in loop.own_blocks if flow.runs[b]]
-        for each, runs in own:
-            busy.update({pipe: cycles * runs for pipe, cycles in each.busy_cycles.items()})
-        parts = [
-            trip_cycles.get(id(part))
-            or (unhindered[part.code].cycles, unhindered[part.code].eco_cycles)
-            for part in trip.parts
-        ]
-        normal, eco = (sum(part[mode] for part in parts) for mode in (0, 1))
-        waits, eco_waits = 0.0, 0.0
+    single: dict[Block | _Trip, LoopCycles] = {
+        block: LoopCycles.of(prices.unhindered[block.code]) for block in blocks
+    }
+    found: dict[Loop, LoopCycles] = {}
+    for loop, trip in trips.items():
+        parts = LoopCycles.sum((single[part], 1) for part in trip.parts)
+        waits = LoopCycles(0, 0, Counter(), 0)
         if loop in simulated:
-            whole = settled[trip.code]
-            waits = whole.cycles - normal
+            whole = prices.settled[trip.code]
+            cycles, eco = whole.cycles - parts.cycles, whole.eco_cycles - parts.eco_cycles
             # Waits between loops last as long in eco mode. Those within one hide behind its work.
-            eco_waits = max(whole.eco_cycles - eco, waits) if loop.inner else whole.eco_cycles - eco
-        trip_cycles[id(trip)] = normal + waits, eco + eco_waits
-        count = flow.runs[loop.head]
-        found[loop] = LoopCycles(
-            sum(each.cycles * runs for each, runs in own) + waits * count,
-            sum(each.eco_cycles * runs for each, runs in own) + eco_waits * count,
-            busy,
-            sum(each.decode_cycles * runs for each, runs in own),
-        )
+            waits = LoopCycles(cycles, max(eco, cycles) if loop.inner else eco, Counter(), 0)
+        single[trip] = LoopCycles.sum([(parts, 1), (waits, 1)])
+        own = [(single[block], blocks[block]) for block in loop.own_blocks if block in blocks]
+        found[loop] = LoopCycles.sum([*own, (waits, flow.runs[loop.head])])
     return found

@@ -22,6 +22,7 @@ from .runs import Given, Runs, check_limits
 from .sve_assembly import DEBUG_FLAGS, Block, Loop, read_function
 from .sve_cycles import LoopCycles, loop_cycles
 from .sve_flow import Flow, solve_flow
+from .sve_mca import Prices
 from .sve_results import LoopTime, SveTiming
 from .sve_statements import NEVER, Statements
 from .sve_trips import Counts
@@ -50,7 +51,7 @@ class SveModel:
         self.code = read_function(self.assembly, self.statements.function_name)
         products = products_in(function)
         self.products = {op: live_share(op) for op in all_ops(function) if op in products}
-        self.source_products = SourceProducts(source or function)
+        self.source_products, self.prices = SourceProducts(source or function), Prices()
 
     @cached_property
     def places(self) -> dict[Operation, dict[tuple[int, int], list[Block]]]:
@@ -126,7 +127,7 @@ class SveWorkload:
         blocks = {block for loop in loops for block in loop.own_blocks}
         share = self._share_in(op, {block for loop in loops for block in loop.blocks})
         trips = round(self.counts.runs[op.regions[0].block] * share) or 1
-        total, spills = LoopCycles.sum([priced[loop] for loop in loops]), Counter[str | None]()
+        total, spills = LoopCycles.sum((priced[x], 1) for x in loops), Counter[str | None]()
         for block in blocks:
             for each in block.code:
                 spills.update({each.spilled: self.flow.runs[block]})
@@ -165,10 +166,10 @@ class SveWorkload:
         if timeline:
             message = "there is no timeline for the A64FX, so no --trace or --html; use --json"
             raise InputError(None, message)
-        priced = loop_cycles(model.code, flow)
+        priced = loop_cycles(model.code, flow, model.prices)
         run = (op for op, loops in model.copies.items() if not priced.keys().isdisjoint(loops))
         loops = sorted((self._loop_time(op, priced) for op in run), key=lambda each: -each.cycles)
-        total, calls = LoopCycles.sum(list(priced.values())), Counter[str]()
+        total, calls = LoopCycles.sum((x, 1) for x in priced.values()), Counter[str]()
         for block in model.code.blocks:
             calls.update({each.callee: flow.runs[block] for each in block.code if each.callee})
         multiply_adds, peak_cycles, types = self._useful_products()

@@ -15,8 +15,8 @@ DECODED_PER_CYCLE = 4
 """By the Microarchitecture Manual (6.2). LLVM's own figure is 6."""
 PIPES = ("fla", "flb", "eaga", "eagb", "exa", "exb", "pr", "br")
 """Two each for vectors, addresses and scalars, and one each for predicates and branches."""
-_ITERATIONS = 10
-_LEAST_INSTRUCTIONS = 240
+_ITERATIONS = 4
+_LEAST_INSTRUCTIONS = 320
 """In one iteration. A short loop is copied until it has so many, which makes rounding small."""
 _BOUND_SHARE = 0.93
 
@@ -93,23 +93,37 @@ def _simulate(regions: Sequence[Sequence[str]]) -> list[tuple[float, Price]]:
     return list(map(read, report["CodeRegions"]))
 
 
+class Prices:
+    """It simulates nothing twice."""
+
+    def __init__(self) -> None:
+        self.settled: dict[Code, Price] = {}
+        """A trip of a loop, once it has settled."""
+        self.unhindered: dict[Code, Price] = {}
+        """Straight code, as if nothing in it waited."""
+
+    def add(self, loops: Iterable[Code], straight: Iterable[Code] = ()) -> None:
+        """A loop is run twice, once for twice as long. The difference has no start and no end."""
+        free = Price(0, {}, 0)
+        settled = {code: free for code in loops if code not in self.settled}
+        unhindered = {code: free for code in straight if code not in self.unhindered}
+        copies = {code: -(-_LEAST_INSTRUCTIONS // len(code)) for code in settled if _lines(code)}
+        others = list(filter(_lines, unhindered))
+        regions = [_lines(code) * n * times for code, n in copies.items() for times in (1, 2)]
+        results = iter(_simulate([*regions, *map(_lines, others)]))
+        for code, count in copies.items():
+            (shorter, _), (longer, floor) = next(results), next(results)
+            busy = {pipe: cycles / 2 / count for pipe, cycles in floor.busy_cycles.items()}
+            cycles = max(longer - shorter, floor.cycles / 2) / count
+            settled[code] = Price(cycles, busy, floor.decode_cycles / 2 / count)
+        unhindered.update((code, floor) for code, (_, floor) in zip(others, results, strict=True))
+        self.settled |= settled
+        self.unhindered |= unhindered
+
+
 def price(
     loops: Iterable[Code], straight: Iterable[Code] = ()
 ) -> tuple[dict[Code, Price], dict[Code, Price]]:
-    """A trip of each loop once it has settled, and straight code as if nothing in it waited.
-
-    A loop is run twice, the second time for twice as long. The difference has no start and no end.
-    """
-    free = Price(0, {}, 0)
-    settled, unhindered = dict.fromkeys(loops, free), dict.fromkeys(straight, free)
-    copies = {code: -(-_LEAST_INSTRUCTIONS // len(code)) for code in settled if _lines(code)}
-    others = list(filter(_lines, unhindered))
-    regions = [_lines(code) * count * times for code, count in copies.items() for times in (1, 2)]
-    results = iter(_simulate([*regions, *map(_lines, others)]))
-    for code, count in copies.items():
-        (shorter, _), (longer, floor) = next(results), next(results)
-        busy = {pipe: cycles / 2 / count for pipe, cycles in floor.busy_cycles.items()}
-        cycles = max(longer - shorter, floor.cycles / 2) / count
-        settled[code] = Price(cycles, busy, floor.decode_cycles / 2 / count)
-    unhindered.update((code, floor) for code, (_, floor) in zip(others, results, strict=True))
-    return settled, unhindered
+    """The `settled` and the `unhindered` prices, in one call of the simulator."""
+    (prices := Prices()).add(loops, straight)
+    return prices.settled, prices.unhindered

@@ -8,6 +8,8 @@ from .results import Timing
 
 MOST_DOUBT = 0.01
 """With more, a report says that it can't tell how often the code runs."""
+ASSUMPTIONS = "Modelled by llvm-mca for one core; it assumes that every load hits L1."
+BLOCKING_CAVEAT = f"{ASSUMPTIONS} So it can't judge the sizes of cache blocks and tiles."
 
 
 @dataclass(frozen=True)
