@@ -51,6 +51,12 @@ def _odd_rational(limit: float, above: Sequence[float], below: Sequence[float]) 
     return expand
 
 
+def _saturating(limit: float, above: Sequence[float], below: Sequence[float]) -> Expansion:
+    """For a quotient that is not correctly rounded. A little further on, the fit is well past 1."""
+    rational = _odd_rational(1.2 * limit, above, below)
+    return lambda x: _clamped(cast(Formula, rational(x)), 1)
+
+
 def bits_of(x: Formula) -> Formula:
     return x.convert("arith.bitcast", IntegerType(cast(FixedBitwidthType, x.type).bitwidth))
 
@@ -211,6 +217,8 @@ IN_F32: dict[str, Expansion] = {
     "math.powf": _power,
     "math.fpowi": _whole_power,
 }
+
+SATURATING = {"math.tanh": _saturating(*_TANH), "math.erf": _saturating(*_ERF)}
 
 IN_ANY_WIDTH: dict[str, Expansion] = {
     "math.copysign": _copy_sign,

@@ -7,7 +7,7 @@ products and packing can still tell them.
 from xdsl.dialects.builtin import bf16, f16, f32, f64, i1, i8, i16, i32
 
 from ..analysis.formulas import Formula
-from .expansions import IN_ANY_WIDTH, IN_F32, ON_BF16_BITS, Expansion, expanded
+from .expansions import IN_ANY_WIDTH, IN_F32, ON_BF16_BITS, SATURATING, Expansion, expanded
 from .legal_forms import (
     KEEPS_BITS,
     TO_FLOAT,
@@ -18,6 +18,7 @@ from .legal_forms import (
     on_conditions,
     widened,
 )
+from .narrowing import narrowed
 
 FUNCTIONS = ("math.exp", "math.exp2", "math.log", "math.sin", "math.cos", "math.rsqrt", "math.sqrt")
 """Those that `sve.function` has."""
@@ -35,6 +36,7 @@ def _tanh_by_expm1(x: Formula) -> Formula:
     return (grown / (grown + 2)).apply("math.copysign", x)
 
 
+_IN_F32 = IN_F32 | SATURATING
 _IN_F64: dict[str, Expansion] = {
     **{name: each for name, each in IN_F32.items() if name != "math.erf"},
     "math.tanh": _tanh_by_expm1,
@@ -70,6 +72,8 @@ def step_for_sve(formula: Formula) -> Formula | None:
         return simpler
     if name in _CONVERSIONS:
         return _conversion(formula)
+    if name == "arith.cmpf" and (simpler := narrowed(formula)) is not None:
+        return simpler
     if name == "arith.cmpf" and formula.predicate == "ord":
         return first.compare("uno", formula.operands[1]) ^ -1
     is_comparison = name == "arith.cmpf" and formula.predicate != "uno"
@@ -80,7 +84,7 @@ def step_for_sve(formula: Formula) -> Formula | None:
     is_arithmetic = name not in KEEPS_BITS and formula.type in (first.type, i1)
     if is_arithmetic and (is_only_stored(first) or (first.type == f16 and name in _NOT_IN_F16)):
         return in_f32(formula)
-    by_type = IN_F32 if formula.type == f32 else _IN_F64 if formula.type == f64 else {}
+    by_type = _IN_F32 if formula.type == f32 else _IN_F64 if formula.type == f64 else {}
     expansion = None if name in _NATIVE else IN_ANY_WIDTH.get(name) or by_type.get(name)
     if expansion and (simpler := expanded(expansion, formula)) is not None:
         return simpler

@@ -12,12 +12,12 @@ from ...analysis.formulas import Formula
 from ...passes.expansions import CONVERSIONS, Expansion, bits_of, expanded
 
 _MANTISSA_BITS, _BIAS = 23, 127
+_QUIETING = ("arith.addf", "arith.subf", "arith.mulf", "arith.divf", "math.fma")
 
 
 def _rounded(bits: Formula, dropped: int, added: int = 0) -> Formula:
-    """(bits + added) / 2^dropped."""
-    is_odd = bits.apply("arith.shrui", dropped) & 1
-    return (bits + (2 ** (dropped - 1) - 1 + added) + is_odd).apply("arith.shrui", dropped)
+    """bits + added, rounded but for the low bits, which are yet to be dropped."""
+    return bits + ((bits.apply("arith.shrui", dropped) & 1) + (2 ** (dropped - 1) - 1 + added))
 
 
 def _from_bf16(x: Formula) -> Formula:
@@ -26,7 +26,10 @@ def _from_bf16(x: Formula) -> Formula:
 
 
 def _to_bf16(x: Formula) -> Formula:
-    code = _rounded(bits_of(x), 16).where(x.compare("oeq", x), 0x7FC0)
+    """A NaN that arithmetic made is quiet, so that its high half is a NaN too."""
+    bits, is_number = bits_of(x), x.compare("oeq", x)
+    nan = bits if x.name in _QUIETING else bits | 1 << _MANTISSA_BITS - 1
+    code = _rounded(bits, 16).where(is_number, nan).apply("arith.shrui", 16)
     return code.convert("arith.trunci", i16)
 
 
@@ -48,7 +51,8 @@ def _from_e4m3(x: Formula) -> Formula:
 def _to_byte(mantissa_bits: int, bias: int, overflow: int, x: Formula) -> Formula:
     """`overflow` is the code of what is too large: infinity, or NaN if there is none."""
     size = x.apply("math.absf")
-    code = _rounded(bits_of(size), _MANTISSA_BITS - mantissa_bits, bias - _BIAS << _MANTISSA_BITS)
+    dropped, rebias = _MANTISSA_BITS - mantissa_bits, bias - _BIAS << _MANTISSA_BITS
+    code = _rounded(bits_of(size), dropped, rebias).apply("arith.shrui", dropped)
     # The sum's last place is that of a subnormal, so its low byte is the code.
     subnormal = bits_of(size + 2.0 ** (_MANTISSA_BITS + 1 - bias - mantissa_bits))
     code = subnormal.where(

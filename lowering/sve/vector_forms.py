@@ -2,9 +2,8 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import Literal
 
-from xdsl.dialects.builtin import IndexType, IntegerType, f32, f64, i32, i64
+from xdsl.dialects.builtin import IndexType, IntegerType, f16, i32, i64
 
 from ...analysis.formulas import COUNTER, Formula, in_order, rewritten
 from ...analysis.uses import Uses
@@ -17,12 +16,11 @@ from .stored_floats import by_integer_ops
 
 RECIPROCAL, MULTIPLY_SUBTRACT = "reciprocal", "multiply_subtract"
 
-Divide = Literal["auto", "exact", "reciprocal"]
-
 _TO_WHOLE_NUMBERS = (
     *(f"math.{each}" for each in ("floor", "ceil", "trunc", "round", "roundeven")),
     *("arith.fptosi", "arith.fptoui"),
 )
+_LEAST_DIVISOR = 2.0**-126
 _SUMS = ("arith.addi", "arith.subi")
 _WRAPPING = (*_SUMS, COUNTER, "arith.muli", "arith.andi", "arith.ori", "arith.xori", "arith.select")
 """The low bits of their results follow from those of their operands."""
@@ -67,13 +65,21 @@ def _least(formula: Formula, known: dict[Formula, float | None]) -> float | None
         return max(found, default=None)
     if len(found) < len(bounds):
         return None
+    if name == "arith.truncf":
+        return float(found[0] >= 1)
     if name in ("arith.addf", "arith.extf", "math.fma"):
         return found[-1] if name == "math.fma" else sum(found)
     return {"arith.mulf": 0, "math.sqrt": min(*found, 1, 1)}.get(name)
 
 
+def _has_reciprocal(divisor: Formula, least: float | None) -> bool:
+    """Whether that surely does not overflow, unless the divisor is 0."""
+    is_half = divisor.name == "arith.extf" and divisor.operands[0].type == f16
+    return is_half or (least or 0) >= _LEAST_DIVISOR
+
+
 def with_reciprocals(
-    values: Sequence[Formula], divide: Divide, is_hoisted: Callable[[Formula], bool]
+    values: Sequence[Formula], is_hoisted: Callable[[Formula], bool]
 ) -> list[Formula]:
     """A quotient becomes a product if the reciprocal leaves the inner loop, or can't overflow.
 
@@ -81,15 +87,20 @@ def with_reciprocals(
     """
     formulas, least = in_order(values), dict[Formula, float | None]()
     exact = set(in_order(each for each in formulas if each.name in _TO_WHOLE_NUMBERS))
+
+    def gains(quotient: Formula) -> bool:
+        a, b = quotient.operands
+        if b.number is not None:
+            return _LEAST_DIVISOR <= abs(b.number) <= 1 / _LEAST_DIVISOR
+        is_shared = is_hoisted(b) and not is_hoisted(quotient)
+        return a.number == 1 or is_shared or _has_reciprocal(b, least[b])
+
     new: dict[Formula, Formula] = {}
     for old in formulas:
         least[old] = _least(old, least)
         new[old] = moved = replace(old, operands=tuple(new[each] for each in old.operands))
-        if old.name != "arith.divf" or old.is_uniform or old.type not in (f32, f64):
-            continue
-        (a, b), is_safe = moved.operands, (least[old.operands[1]] or 0) >= 2.0**-126
-        is_worthwhile = a.number == 1 or is_safe or (is_hoisted(b) and not is_hoisted(old))
-        if divide == "reciprocal" or (divide == "auto" and is_worthwhile and old not in exact):
+        if old.name == "arith.divf" and not old.is_uniform and old not in exact and gains(old):
+            a, b = moved.operands
             inverse = replace(moved, name=RECIPROCAL, operands=(b,), detail=())
             inverse = replace(moved, operands=(b.constant(1), b)) if b.is_uniform else inverse
             new[old] = inverse if a.number == 1 else replace(a * inverse, origin=old.origin)

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 
 from xdsl.ir import BlockArgument, Operation, SSAValue
@@ -25,6 +26,8 @@ _REDUCTIONS = {
     **{"arith.andi": "and", "arith.ori": "orr", "arith.xori": "eor"},
 }
 _ROWS_TOGETHER = 4
+_MOST_MASKS = 4
+"""Only 8 registers can govern an access, and comparisons need some. It is also a line of L1."""
 _LONG_ROW_VECTORS = 64
 """Beside so many, one step across the lanes hardly counts."""
 
@@ -131,7 +134,7 @@ class BoxWriter:
     def _counter_name(self, loop: int) -> str:
         return "i" if loop == self._plan.lane_loop else "k" if loop in self._box.reduced else "row"
 
-    def _enter(self, loop: int, piece: _Piece, number: Expr):
+    def _enter(self, loop: int, piece: _Piece, number: Expr) -> AbstractContextManager[None]:
         step = self._plan.lanes if loop == self._plan.lane_loop else 1
         origin, whole = self._box.firsts.get(loop, ZERO), piece.whole_copies
         end = origin + self._box.extents[loop]
@@ -165,27 +168,38 @@ class BoxWriter:
         return self._most_copies(loop, min(limit or _ROWS_TOGETHER, _ROWS_TOGETHER))
 
     def _pieces(self, loop: int) -> Iterator[_Piece]:
-        extent, here = self._box.extents[loop], self._writer.here
+        extent = self._box.extents[loop]
         if extent == 0:
             return
-        is_lanes = loop == self._plan.lane_loop
-        step, most = self._plan.lanes if is_lanes else 1, self._bounds[loop]
-        vectors = None if most is None else max(-(-most // step), 1)
-        if is_lanes and vectors and self._fits(loop, vectors):
-            least = self._indices.bounds(extent, here)[0] or 0
-            yield _Piece(ONE, vectors, whole_copies=least // step)
+        if loop == self._plan.lane_loop:
+            yield from self._lane_pieces(loop, extent)
             return
-        copies = self._most_copies(loop, vectors) if is_lanes else self._row_copies(loop)
-        if step * copies == 1:
-            yield _Piece(extent, 1)
-            return
-        whole, rest = self._indices.divmod(extent, Expr.of(step * copies), here)
+        copies = self._row_copies(loop)
+        whole, rest = self._indices.divmod(extent, Expr.of(copies), self._writer.here)
         yield _Piece(whole, copies)
-        first = whole * (step * copies)
-        if rest.constant and is_lanes:
-            yield _Piece(ONE, -(-rest.constant // step), first, rest.constant // step)
-        elif not self._indices.at_most(rest, 0, here):
-            yield _Piece(ceil_div(rest, step), 1, first, 0)
+        if not self._indices.at_most(rest, 0, self._writer.here):
+            yield _Piece(rest, 1, whole * copies)
+
+    def _lane_pieces(self, loop: int, extent: Expr) -> Iterator[_Piece]:
+        indices, here, lanes = self._indices, self._writer.here, self._plan.lanes
+        least, most = indices.bounds(extent, here)[0] or 0, self._bounds[loop]
+        vectors = None if most is None else max(-(-most // lanes), 1)
+        if vectors and vectors - least // lanes <= _MOST_MASKS and self._fits(loop, vectors):
+            yield _Piece(ONE, vectors, whole_copies=least // lanes)
+            return
+        if extent.constant is None and loop != self._plan.order[-1]:
+            # The loops inside share the masks, which so cost less than a tail would.
+            copies = self._most_copies(loop, min(vectors or _MOST_MASKS, _MOST_MASKS))
+            yield _Piece(ceil_div(extent, copies * lanes), copies, whole_copies=0)
+            return
+        copies = self._most_copies(loop, vectors)
+        whole, rest = indices.divmod(extent, Expr.of(copies * lanes), here)
+        yield _Piece(whole, copies)
+        first = whole * (copies * lanes)
+        if rest.constant:
+            yield _Piece(ONE, -(-rest.constant // lanes), first, rest.constant // lanes)
+        elif not indices.at_most(rest, 0, here):
+            yield _Piece(ceil_div(rest, lanes), 1, first, 0)
 
     def _held(self, write: Write, total: SSAValue | None) -> SSAValue:
         return total or self._writer.uniform(_identity(write))

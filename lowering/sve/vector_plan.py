@@ -1,14 +1,21 @@
 """Which loop of a box runs along the lanes, how the loops nest, and how many trips go together."""
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cache
 from math import prod
 from typing import cast
 
+from xdsl.dialects import scf
 from xdsl.dialects.builtin import i1
+from xdsl.ir import Attribute, Block
 
 from ...analysis.formulas import PREVIOUS, READ, Formula, in_order
+from ...dialects import sve
 from ...targets.a64fx import A64FX, VECTOR_BYTES
+from .math_recipes import RECIPES
+from .math_terms import Constants, Terms
 from .vector_boxes import Box, Place
 from .vector_selection import SHIFTS, function_of, register_of
 
@@ -17,7 +24,7 @@ _GATHER_CYCLES_PER_LANE, _SCATTER_CYCLES_PER_LANE, _CROSSING_CYCLES = 0.7, 2, 4
 _USUAL_EXTENT = 256
 
 _MOST_IN_FLIGHT, _MOST_GATHERED = 8, 4
-_FUNCTION_CONSTANTS, _FUNCTION_TEMPORARIES = 6, 2
+_FUNCTION_TEMPORARIES = 2
 _SPARE_REGISTERS = 2
 """For the moves that the C compiler adds."""
 
@@ -70,7 +77,7 @@ def choose_plan(box: Box, bounds: Bounds) -> Plan:
         # The loop that goes on through the lines of a gather runs inside that of the lanes. So do
         # all, if a row is a few vectors: its masks, and what rows share, then stay in registers.
         inside = [x for x in outer if any(each.stride(x) == 1 for each in apart)]
-        if (bounds[loop] or _USUAL_EXTENT * 8) * lane_bytes <= most * VECTOR_BYTES and not apart:
+        if (bounds[loop] or math.inf) * lane_bytes <= _MOST_IN_FLIGHT * VECTOR_BYTES and not apart:
             inside = outer
         order = [*(x for x in outer if x not in inside), loop, *inside, *box.reduced]
         return Plan(lane_bytes, loop, order, most)
@@ -96,6 +103,15 @@ def choose_plan(box: Box, bounds: Bounds) -> Plan:
     return min(plans, key=cycles, default=Plan(slot_bytes, None, [*parallel, *box.reduced], 1))
 
 
+@cache
+def _constants_of(function: str, element: Attribute) -> int:
+    """How many registers its expansion holds throughout."""
+    floats = sve.VectorType(element)
+    block = Block([end := scf.YieldOp()], arg_types=[sve.PredicateType(), floats])
+    RECIPES[function](Terms(Constants(end), block.args[0], floats), block.args[1], "default")
+    return sum(isinstance(op, sve.DuplicateOp) for op in block.ops)
+
+
 def _registers(box: Box, plan: Plan, copies: Mapping[int, int]) -> int:
     """How many are live at most in the inner loop, if the copies take each step together."""
 
@@ -110,14 +126,15 @@ def _registers(box: Box, plan: Plan, copies: Mapping[int, int]) -> int:
     # A constant count is part of the shift.
     used = [x for each in body for x in each.operands[: 1 if each.name in SHIFTS else None]]
     held = {each for each in (*used, *box.values) if is_outside(each) and not each.recurs}
-    functions = {(function_of(each), each.type) for each in body if function_of(each)}
+    functions = {(name, each.type) for each in body if (name := function_of(each))}
+    constants = sum(_constants_of(*each) for each in functions)
     totals = sum(bool(each.start) for each in box.writes) * prod(copies.values())
     live, peak = {each for each in box.values if not is_outside(each)}, 0
     for formula in reversed(body):
         extra = _FUNCTION_TEMPORARIES * count(formula) if function_of(formula) else 0
         peak = max(peak, sum(map(count, live)) + extra)
         live = live - {formula} | {each for each in formula.operands if not is_outside(each)}
-    return sum(map(count, held)) + _FUNCTION_CONSTANTS * len(functions) + totals + peak
+    return sum(map(count, held)) + constants + totals + peak
 
 
 def fits(box: Box, plan: Plan, copies: Mapping[int, int], interleave: int) -> bool:
