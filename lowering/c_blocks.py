@@ -19,7 +19,7 @@ from ..dialects.diagnostics import InputError
 from ..dialects.memory import function_of, name_of
 from ..dialects.stock import is_tensor
 from .c_code import Binding, Braces, Declarations, Line, Statement, Text, Variables, marks_in
-from .c_scalars import ScalarSpeller, binary, compare, integer, repeats_operands, type_name
+from .c_scalars import ScalarSpeller, binary, compare, integer, type_name
 
 _RING = arith.AddiOp | arith.SubiOp | arith.MuliOp
 _SAYS_WHAT_IT_TAKES = (
@@ -202,7 +202,7 @@ class BlockWriter(ABC):
         is_field = is_local and isinstance(users[0], _SAYS_WHAT_IT_TAKES)
         is_short = (result.name_hint is None or is_field) and len(text.text) < _MOST_INLINED_LENGTH
         is_cheap = isinstance(op, _RING) and self.polynomial(result) != Expr.of(result)
-        is_repeated = any(map(repeats_operands, users))
+        is_repeated = any(map(self.speller.repeats_operands, users))
         is_alias = marks_in(text.text) == {text.text}
         if not (is_alias or (is_short and (is_local or is_cheap) and not is_repeated)):
             # A bound only gives its operand a name.

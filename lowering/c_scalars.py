@@ -172,6 +172,9 @@ class ScalarSpeller:
     def cast_to(self, type_: str, value: Text) -> Text:
         return cast_to(type_, value)
 
+    def repeats_operands(self, op: Operation) -> bool:
+        return repeats_operands(op)
+
     def literal(self, op: arith.ConstantOp) -> Text:
         return literal(op)
 

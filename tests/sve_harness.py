@@ -33,8 +33,8 @@ def assert_engines_agree(module, arguments, shapes=None, entry=None):
     function = entry_function(module, entry)
     interpreted = Engine(function, engine="reference").run(arguments, shapes)
     emulated = Emulator(function).run(arguments, shapes)
-    assert list(map(str, interpreted.findings())) == []
-    assert list(map(str, emulated.findings())) == []
+    for execution in (interpreted, emulated):
+        assert not (findings := execution.findings()), str(findings[0])
     assert emulated.outputs.keys() == interpreted.outputs.keys()
     for name, want in interpreted.outputs.items():
         got, compared = emulated.outputs[name], ~want.undefined

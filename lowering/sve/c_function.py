@@ -2,13 +2,14 @@
 
 import math
 from dataclasses import dataclass, field
+from itertools import chain
 
 from xdsl.dialects import arith, cf, memref, scf
 from xdsl.dialects.builtin import DYNAMIC_INDEX, NoneAttr
 from xdsl.ir import Block, Operation, SSAValue
 
 from ...analysis.indices import integer_constant
-from ...analysis.structure import Loop
+from ...analysis.structure import Loop, ops_after
 from ...dialects import asc, sve
 from ...dialects.memory import element_bytes, is_buffer, memref_type, name_of
 from ...dialects.stock import element_of, shape_of
@@ -50,6 +51,12 @@ class FunctionCode:
     """By what the function returns when one fails: the op, and what is wrong."""
     loops: list[Loop] = field(default_factory=list[Loop])
     """By the number that follows `LOOP_MARK`."""
+
+
+def _leads_to_scratch(op: Operation) -> bool:
+    """Whether only sizes are computed from here to the next allocation."""
+    onward = (x for x in chain([op], ops_after(op)) if not is_pure_scalar(x))
+    return isinstance(next(x for x in onward if not isinstance(x, memref.DimOp)), memref.AllocOp)
 
 
 class FunctionWriter(VectorWriter):
@@ -152,8 +159,7 @@ class FunctionWriter(VectorWriter):
                 raise refusal(op, f"it has no form on {', '.join(map(str, op.result_types))}")
 
     def write_op(self, op: Operation) -> None:
-        is_harmless = is_pure_scalar(op) or isinstance(op, memref.AllocOp | memref.DimOp)
-        if self._unchecked and not is_harmless:
+        if self._unchecked and not _leads_to_scratch(op):
             self._fail_if(" || ".join(f"!{each}" for each in self._unchecked), OUT_OF_MEMORY)
             self._unchecked.clear()
         # Other bounds are what a pass has derived.

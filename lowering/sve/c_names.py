@@ -23,6 +23,8 @@ HELPERS = {
     "TAGGED": """\
 // The top byte of an address is a hint to the caches, and changes no result.
 #define TAGGED(pointer, tag) ((void *)((uintptr_t)(pointer) | (uintptr_t)(tag) << 56))""",
+    "min64": "static inline int64_t min64(int64_t a, int64_t b) { return a < b ? a : b; }",
+    "max64": "static inline int64_t max64(int64_t a, int64_t b) { return a > b ? a : b; }",
     "new_scratch": f"""\
 // Whole cache lines, and at least one.
 static inline void *new_scratch(int64_t bytes)

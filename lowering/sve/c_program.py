@@ -13,7 +13,7 @@ from ...dialects import asc, sve
 from ...dialects.diagnostics import InputError
 from ...dialects.memory import GLOBAL_MEMORY, is_buffer, name_of, space_of
 from ...dialects.stock import is_tensor
-from ...passes.emitter import clone_before, insert_before, replace_op
+from ...passes.emitter import clone_before, insert_before, move_before, replace_op
 from ..c_code import Variables, identifier, wrapped
 from ..c_functions import LaidOutFunction
 from .c_names import LINE_BYTES, function_name, variable_name
@@ -91,6 +91,18 @@ def _recompute_in_threads(loop: scf.ForOp) -> None:
             value.replace_uses_with_if(twin, lambda use: loop.is_ancestor(use.operation))
 
 
+def _share_full_predicates(function: func.FuncOp) -> None:
+    """One of each width, at the start."""
+    ops, start = ops_in(function, sve.TrueOp), next(iter(function.body.block.ops))
+    firsts = {op.lane_bytes: op for op in reversed(ops)}
+    for width, first in sorted(firsts.items()):
+        move_before(start, first)
+        start = first.next_op or start
+        first.result.name_hint = "all" if len(firsts) == 1 else f"all_b{8 * width}"
+    for op in (op for op in ops if op is not firsts[op.lane_bytes]):
+        replace_op(op, firsts[op.lane_bytes].results)
+
+
 @dataclass(frozen=True)
 class Parameter:
     kind: Literal["buffer", "scalar", "extent", "result"]
@@ -140,6 +152,7 @@ class Program(LaidOutFunction):
         for op in all_ops(function):
             if not isinstance(op, sve.AddressOperation):  # A scalar access can do without a hint.
                 op.operands = list(map(untagged, op.operands))
+        _share_full_predicates(function)
         for loop in filter(is_threaded, loops := ops_in(function, scf.ForOp)):
             if loop.iter_args or any(map(is_threaded, loop.body.walk())):
                 cause = f"with {sve.THREADS_ATTR} it must carry nothing, and hold no such loop"

@@ -51,6 +51,10 @@ def _may_be_int(value: Text) -> bool:
     return not marks_in(value.text) or value.binding == Binding.CHOICE
 
 
+def _is_extreme_of_64_bits(op: Operation) -> bool:
+    return isinstance(op, arith.MinSIOp | arith.MaxSIOp) and op.result.type in (i64, IndexType())
+
+
 class CSpeller(ScalarSpeller):
     LANGUAGE = "C"
 
@@ -76,6 +80,9 @@ class CSpeller(ScalarSpeller):
         value = op.value.value.data
         return call("to_bf16", float_literal(value)) if type_ == bf16 else number(value, type_)
 
+    def repeats_operands(self, op: Operation) -> bool:
+        return not _is_extreme_of_64_bits(op) and super().repeats_operands(op)
+
     def _rounded(self, wide: Text, op: Operation) -> Text:
         """From f64 to the type of the result."""
         if (type_ := op.result_types[0]) == bf16:
@@ -87,6 +94,8 @@ class CSpeller(ScalarSpeller):
         name, binding = self.type_of(own, op), Binding.SUM
         if own == i1 and mnemonic in _WRAPPING:
             return logical(a, "&&", b) if mnemonic == "muli" else compare(a, "ne", b)
+        if _is_extreme_of_64_bits(op):
+            return call(f"{mnemonic[:3]}64", a, b)
         if mnemonic == "ctpop":
             return self.cast_to(name, call("__builtin_popcountll", self.cast_to(f"u{name}", a)))
         if mnemonic == "absi":  # The least integer stays as it is.

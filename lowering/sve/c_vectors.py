@@ -3,15 +3,16 @@
 from abc import ABC
 
 from xdsl.dialects import arith, memref, scf
-from xdsl.ir import Operation, SSAValue
+from xdsl.ir import Block, Operation, SSAValue
 
+from ...analysis.expr import ZERO, Expr
 from ...analysis.indices import integer_constant
 from ...analysis.structure import Loop, carried_by, defining_block, terminator_of
 from ...dialects import sve
 from ...dialects.memory import element_bytes
 from ...dialects.stock import element_of
 from ..c_blocks import BlockWriter, stem_of
-from ..c_code import Binding, Text
+from ..c_code import Binding, Text, marks_in
 from .c_intrinsics import access, intrinsic, memory_type, prefetch
 from .c_program import Program, is_register, untagged
 from .c_scalars import CSpeller, call
@@ -55,6 +56,7 @@ class VectorWriter(BlockWriter, ABC):
         """Results that live in the variable of a carried register, and whom they got it from."""
         self._changing = set[Text]()
         """The variables that loops carry."""
+        self._bases: dict[tuple[SSAValue, Block | None], tuple[Text, Expr]] = {}
 
     def pointer_type(self, buffer: SSAValue, element: str | None = None) -> str:
         """What it points to, with `const` if nothing writes there."""
@@ -65,15 +67,48 @@ class VectorWriter(BlockWriter, ABC):
         )
         return f"{'const ' * is_read_only}{element}"
 
-    def address(self, buffer: SSAValue, offset: SSAValue, element: str, width: int) -> Text:
-        pointer, type_ = self.value(buffer), self.pointer_type(buffer, element)
-        is_own = type_ == self.pointer_type(buffer)
-        if (count := self.in_units(offset, element_bytes(buffer))) is not None:
-            own = pointer if count.text == "0" else Text(f"&{pointer}[{count}]", Binding.UNARY)
-            return own if is_own else self.speller.cast_to(f"{type_} *", own)
-        if (count := self.in_units(offset, width)) is not None:
-            return Text(f"({type_} *){pointer} + {count.within(Binding.PRODUCT)}", Binding.SUM)
-        return call("AT", type_, pointer, self.sum_of(self.polynomial(offset)))
+    def _base(self, op: sve.AddressOperation) -> tuple[Text, Expr]:
+        """A pointer to what the accesses of this block to its buffer share, and their offset."""
+        buffer, block = op.buffer, op.parent
+        if (key := (buffer, block)) not in self._bases:
+            users = (use.operation for use in buffer.uses if use.operation.parent is block)
+            own, *others = offsets = [
+                self.polynomial(each.offset_bytes)
+                for each in (op, *users)
+                if isinstance(each, sve.AddressOperation)
+            ]
+            shared = Expr(
+                (factors, count)
+                for factors, count in own.terms.items()
+                if factors and all(each.terms.get(factors) == count for each in others)
+            )
+            shared = shared.split_multiples(element_bytes(buffer))[0]
+            if len(offsets) > 2 and sum(map(len, shared.terms)) > 1:
+                type_, name = self.pointer_type(buffer), f"{stem_of(untagged(buffer))}_at"
+                variable = self.variables.new(name)
+                start = f"&{self.value(buffer)}[{self.sum_of(shared)}]"
+                self.line(f"{type_} *{variable} = {start};", variable)
+                self._bases[key] = Text(variable), shared * element_bytes(buffer)
+            else:
+                self._bases[key] = self.value(buffer), ZERO
+        return self._bases[key]
+
+    def _address(self, op: sve.AddressOperation) -> Text:
+        pointer, start_bytes = self._base(op)
+        offset, own = self.polynomial(op.offset_bytes) - start_bytes, self.pointer_type(op.buffer)
+        type_, width = own, element_bytes(op.buffer)
+        if isinstance(op, sve.AccessOperation):
+            type_, width = self.pointer_type(op.buffer, memory_type(op)), op.element_bytes
+        count, rest = offset.split_multiples(element_bytes(op.buffer))
+        if rest == 0:
+            element = Text(f"&{pointer}[{self.sum_of(count)}]", Binding.UNARY)
+            element = pointer if count == 0 and not isinstance(op, sve.BroadcastOp) else element
+            return element if type_ == own else self.speller.cast_to(f"{type_} *", element)
+        count, rest = offset.split_multiples(width)
+        if rest == 0:
+            steps = self.sum_of(count).within(Binding.PRODUCT)
+            return Text(f"({type_} *){pointer} + {steps}", Binding.SUM)
+        return call("AT", type_, pointer, self.sum_of(offset))
 
     def _operand(self, op: sve.Instruction, letter: str, value: SSAValue) -> Text:
         constant = integer_constant(value)
@@ -83,35 +118,30 @@ class VectorWriter(BlockWriter, ABC):
         return self.value(value)
 
     def _expression(self, op: sve.Instruction) -> Text:
-        if isinstance(op, sve.PrefetchOp):
-            own = self.program.element_name(element_of(op.buffer), op)
-            return prefetch(
-                op, self.address(op.buffer, op.offset_bytes, own, element_bytes(op.buffer))
-            )
         operands = [
-            self.address(value, op.offset_bytes, memory_type(op), op.element_bytes)
-            if letter == "m" and isinstance(op, sve.AccessOperation)
+            self._address(op)
+            if letter == "m" and isinstance(op, sve.AddressOperation)
             else self._operand(op, letter, value)
             for letter, value in zip(op.SIGNATURE, op.operands, strict=True)
             if letter != "o"
         ]
-        return (
-            access(op, operands) if isinstance(op, sve.AccessOperation) else intrinsic(op, operands)
-        )
+        if isinstance(op, sve.PrefetchOp):
+            return prefetch(op, *operands)
+        if isinstance(op, sve.AccessOperation):
+            return access(op, operands)
+        return intrinsic(op, operands)
 
     def _reads_well_inline(self, op: sve.Instruction, text: Text) -> bool:
         (result,) = op.results
-        is_free = isinstance(op, sve.ReinterpretOp) or (
-            isinstance(op, sve.DuplicateOp) and isinstance(op.operands[0].owner, arith.ConstantOp)
-        )
+        if isinstance(op, sve.DuplicateOp) and not marks_in(text.text):
+            return result.name_hint in (None, "constant")  # The number says more than that.
         user = result.get_user_of_unique_use()
         return (
-            is_free
-            and result.name_hint is None
+            isinstance(op, sve.ReinterpretOp)
             and user is not None
             and user.parent is op.parent
             and len(text.text) < _MOST_INLINED_LENGTH
-            and self._changing.isdisjoint(map(self.value, op.operands))
+            and self._changing.isdisjoint(map(Text, marks_in(text.text)))
         )
 
     def write_instruction(self, op: sve.Instruction) -> None:
@@ -154,13 +184,15 @@ class VectorWriter(BlockWriter, ABC):
         result = loop.results[position]
         is_handed_on = (
             is_register(init)
-            and isinstance(init.owner, scf.ForOp)
+            and isinstance(init.owner, Operation)
             and init.owner.parent is loop.parent
             and init.has_one_use()
+            and marks_in(self.value(init).text) == {self.value(init).text}
         )
         if is_register(carried):
             self._find_heirs(carried, terminator_of(loop.body.block).operands[position])
         if is_handed_on or self._heirs.get(result) is init:
+            self._changing.add(self.texts[init])
             return self.texts[init]
         type_ = self.speller.type_of(init.type, loop)
         self._changing.add(
