@@ -23,7 +23,6 @@ from ..frontend.mlir import entry_function, new_context
 from ..interpreter.arguments import shape_text
 from ..interpreter.engine import Engine, Execution
 from ..interpreter.numerics import Array, DType, float_info, is_float
-from ..interpreter.plans import EngineName
 from ..interpreter.tensors import TooLargeError
 from .bounding import Bounder
 from .check_reports import Blame, Case, CheckReport, mismatch
@@ -38,6 +37,7 @@ from .compiling import (
     parse_passes,
     run_passes,
 )
+from .engines import AnyEngineName, engine_of
 from .inputs import Inputs, Params, Shapes, widened
 from .oracle import find_oracle
 from .workers import ALONE, Workers
@@ -87,23 +87,22 @@ class Checker:
     has_passes: bool
     rtol: float | None
     atol: float | None
-    engine: EngineName = "auto"
+    engine: AnyEngineName = "auto"
 
     def __post_init__(self) -> None:
         for option, value in (("seed", self.inputs.seed), ("rtol", self.rtol), ("atol", self.atol)):
             if not 0 <= (value or 0) < math.inf:
                 raise InputError(None, f"{option} must be finite and not negative")
         self.oracle = self.inputs.oracle
-        self.against_source = self.oracle is None and self.has_passes
+        self.against_source = self.oracle is None and (self.has_passes or self.engine == "qemu")
         self._tolerances: dict[str, list[Tolerance]] = {}
         self.elements: dict[str, tuple[int, int]] = {}
         self.written: set[str] = set()
         self._epsilons: dict[str, float] = {}
         self._too_large: str | None = None
         self._roundings = output_roundings(self.source)
-        self._source_engine = (
-            Engine(self.source, engine=self.engine) if self.against_source else None
-        )
+        interpreter = "auto" if self.engine == "qemu" else self.engine
+        self._source_engine = engine_of(self.source, interpreter) if self.against_source else None
         is_compared = self.oracle is not None or self.against_source
         is_derived = is_compared and self.rtol is None and self.atol is None
         self._bounder = Bounder.of(self.source) if is_derived else None
@@ -130,7 +129,7 @@ class Checker:
         )
 
     def engine_for(self, module: ModuleOp) -> Engine:
-        return Engine(entry_function(module, self.source.sym_name.data), engine=self.engine)
+        return engine_of(entry_function(module, self.source.sym_name.data), self.engine)
 
     def cases(
         self,
@@ -141,6 +140,8 @@ class Checker:
     ) -> Generator[Case]:
         sweep = list(sweep)
         runner = _CaseRunner(self, module, len(sweep), workers)
+        if self.engine == "qemu" and workers.scheduler is None:
+            _ = runner.engine  # Build the program now, for all forks.
         with closing(workers.map(runner, sweep, module)) as results:
             for _, (case, tally) in zip(progress(sweep), results, strict=True):
                 self._add(tally)
@@ -326,7 +327,7 @@ def check(
     progress: Progress = iter,
     jobs: int = 1,
     scheduler: str | None = None,
-    engine: EngineName = "auto",
+    engine: AnyEngineName = "auto",
 ) -> CheckReport:
     """Compile once, and check each case of the product of `sweep`.
 
@@ -335,6 +336,8 @@ def check(
     The cases are spread over `jobs` processes, or over the Dask cluster of `scheduler`.
     If there is one case, the processes share its cores.
     """
+    if each_pass and engine == "qemu":
+        raise InputError(None, "--each-pass needs the interpreter, since only the last stage is C")
     cases, workers = sweep_cases(sweep or {}), Workers(jobs, scheduler)
     pipeline, function = parse_passes(passes), load_entry(source, entry)
     inputs = Inputs(find_oracle(source, oracle), arguments or {}, shapes or {}, seed)

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from functools import lru_cache
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any, Literal, NamedTuple, NoReturn
+from typing import Any, NamedTuple, NoReturn
 from weakref import finalize
 
 import numpy as np
@@ -21,15 +21,12 @@ from ..interpreter.engine import Engine
 from ..interpreter.machine import Machine
 from ..interpreter.memory import MAX_BUFFER_BYTES, Buffer, gather
 from ..interpreter.numerics import Array
-from ..interpreter.plans import EngineName
 from ..interpreter.scalar_semantics import required_dtype
 from ..lowering.sve import toolchain
 from ..lowering.sve.c_pipe import CRASHED, TOO_LARGE, piped_main
 from ..lowering.sve.c_program import Parameter
 from ..lowering.sve.c_target import Unit
 from .compiling import module_around
-
-AnyEngineName = EngineName | Literal["qemu"]
 
 _OPENMP = {"OMP_NUM_THREADS": "4", "OMP_WAIT_POLICY": "passive"}
 """Unless the user has set them."""
@@ -86,13 +83,14 @@ def _bytes_of(buffer: Buffer, fill: int) -> Array:
 class Emulator(Engine):
     """It binds arguments and gathers outputs as the interpreter does, and has no sanitizer."""
 
-    def __init__(self, function: func.FuncOp):
+    def __init__(self, function: func.FuncOp, sanitize: bool = True):
+        """All that is left of `sanitize` is the finding for a result that is not all written."""
         unit = Unit(module_around(function), function.sym_name.data, name="Kernel")
         (self._program,), (code,) = unit.programs, unit.codes
         self._checks = code.checks
         source = unit.source(piped_main(self._program, MAX_BUFFER_BYTES))
         self._executable = _built(source.text, source.extra_flags)
-        super().__init__(function, engine="reference")
+        super().__init__(function, sanitize, "reference")
         self._callable = self._emulate
         kinds = (("scalar", "extent"), ("buffer",), ("result",))
         self._numbers, self._buffers, self._results = (
@@ -168,7 +166,3 @@ class Emulator(Engine):
         for buffer, units, data in changes:  # Only now, since a second run needs the inputs.
             buffer.memory.write(units, buffer.dtype.itemsize, data, 0, machine.number_op(end))
         return [left[each] for each in end.operands]
-
-
-def engine_of(function: func.FuncOp, engine: AnyEngineName, sanitize: bool = True) -> Engine:
-    return Emulator(function) if engine == "qemu" else Engine(function, sanitize, engine)

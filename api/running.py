@@ -1,4 +1,4 @@
-"""`run`: one execution in the interpreter."""
+"""`run`: one execution in the interpreter or the emulator."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -8,11 +8,11 @@ import numpy as np
 
 from ..dialects.diagnostics import Diagnostic
 from ..frontend.mlir import entry_function
-from ..interpreter.engine import Engine, Statistics
+from ..interpreter.engine import Statistics
 from ..interpreter.numerics import Array, is_native
-from ..interpreter.plans import EngineName
 from ..interpreter.values import UNWRITTEN
 from .compiling import Passes, Source, load_entry, module_around, parse_passes, run_passes
+from .engines import AnyEngineName, engine_of
 from .workers import Workers
 
 
@@ -38,7 +38,7 @@ def run(
     shapes: Mapping[str, Sequence[int]] | None = None,
     entry: str | None = None,
     sanitize: bool = True,
-    engine: EngineName = "auto",
+    engine: AnyEngineName = "auto",
     jobs: int = 1,
 ) -> RunResult:
     """The cores of a long launch are spread over `jobs` processes."""
@@ -46,7 +46,7 @@ def run(
     # Before the passes, since inlining makes a callee look like an entry too.
     function = load_entry(source, entry)
     compiled = run_passes(module_around(function), parse_passes(passes))
-    runner = Engine(entry_function(compiled.module, function.sym_name.data), sanitize, engine)
+    runner = engine_of(entry_function(compiled.module, function.sym_name.data), engine, sanitize)
     runner.spread = workers.for_cores(compiled.module)
     execution = runner.run(arguments or {}, shapes)
     outputs = {

@@ -15,6 +15,7 @@ from ..api.compiling import parse_passes
 from ..api.inputs import Params
 from ..api.plugins import with_plugins
 from ..dialects.diagnostics import InputError
+from ..interpreter.engine import Statistics
 from . import render, values
 from .common import (
     source_of,
@@ -40,6 +41,16 @@ def _npz(arrays: dict[str, Any]) -> bytes:
     return stream.getvalue()
 
 
+def _print_engines(options: argparse.Namespace, statistics: Sequence[Statistics]) -> None:
+    if options.engine == "qemu":
+        note = (
+            "emulated by qemu-aarch64 -cpu a64fx, which has no sanitizer and says nothing of speed"
+        )
+        print(f"xasc: remark: {note}", file=sys.stderr)
+    elif options.engine:
+        render.print_engines(statistics)
+
+
 def run(options: argparse.Namespace) -> bool:
     shapes = values.by_name("--shape", options.shape, values.shape)
     if not all(isinstance(extent, int) for shape in shapes.values() for extent in shape):
@@ -59,8 +70,7 @@ def run(options: argparse.Namespace) -> bool:
         write_whole(options.output, _npz(result.outputs))
     elif result.ok:
         print(render.run_text(result))
-    if options.engine:
-        render.print_engines([result.statistics])
+    _print_engines(options, [result.statistics])
     return result.ok
 
 
@@ -112,8 +122,7 @@ def check(options: argparse.Namespace) -> bool:
         **workers_of(options),
     )
     render.print_diagnostics(report.remarks)
-    if options.engine:
-        render.print_engines([case.statistics for case in report.cases])
+    _print_engines(options, [case.statistics for case in report.cases])
     render.print_failures(report)
     if options.json:
         render.print_json(render.check_json(report))

@@ -25,7 +25,8 @@ class _Parser(argparse.ArgumentParser):
 def _parser() -> argparse.ArgumentParser:
     parser = _Parser(
         prog="xasc",
-        description="Run, check, lint, profile, compare, tune and import kernels for Ascend NPUs.",
+        description="Run, check, lint, profile, compare, tune and import kernels for Ascend NPUs "
+        "and the A64FX.",
     )
     parser.add_argument("--version", action="version", version=f"xasc {version('xasc')}")
     commands = parser.add_subparsers(dest="command", required=True)
@@ -72,8 +73,9 @@ def _parser() -> argparse.ArgumentParser:
     for sub in (run, check):
         sub.add_argument(
             "--engine",
-            choices=["auto", "reference", "native"],
-            help="for vector functions, and say which ran each (default: auto, silently)",
+            choices=["auto", "reference", "native", "qemu"],
+            help="for vector functions, and say which ran each (default: auto, silently); "
+            "qemu runs the C for the A64FX in an emulator",
         )
     run.add_argument("-o", "--output", metavar="OUT.npz", help="save results and buffer arguments")
     run.add_argument(

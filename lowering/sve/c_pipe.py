@@ -32,7 +32,8 @@ static void *Guarded(int64_t bytes)
     bytes = bytes < 0 ? 0 : bytes;
     size_t page = (size_t)getpagesize(), room = ((size_t)bytes + page - 1) / page * page;
     char *all = mmap(NULL, room + 2 * GUARD_BYTES, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    if (all == MAP_FAILED || mprotect(all + GUARD_BYTES, room, PROT_READ | PROT_WRITE)) abort();
+    if (all == MAP_FAILED) abort();
+    if (room && mprotect(all + GUARD_BYTES, room, PROT_READ | PROT_WRITE)) abort();
     Arrays[ArrayCount].bytes = bytes;
     return Arrays[ArrayCount++].start = all + GUARD_BYTES + room - bytes;
 }}
