@@ -176,7 +176,8 @@ def test_registers_through_loops_branches_and_threads():
       sve.st1 %all, %y + %at, %back
     }} {{sve.threads}}
     return"""
-    table = f'memref.global "private" constant @table : memref<16xf32> = dense<{[*np.arange(16.0).tolist()]}>'
+    numbers = np.arange(16.0).tolist()
+    table = f'memref.global "private" constant @table : memref<16xf32> = dense<{numbers}>'
     module = function("%x: memref<16xf32>, %y: memref<9x16xf32>, %n: index", body, before=table)
     outputs = assert_engines_agree(module, {"x": np.linspace(9, -9, 16), "n": 8})
     assert np.isfinite(outputs["y"][:8]).all()
