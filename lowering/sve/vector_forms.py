@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from typing import Literal
 
 from xdsl.dialects.builtin import IndexType, IntegerType, f16, i32, i64
 
@@ -15,6 +16,8 @@ from ...passes.sve_forms import step_for_sve
 from .stored_floats import by_integer_ops
 
 RECIPROCAL, MULTIPLY_SUBTRACT = "reciprocal", "multiply_subtract"
+
+Divide = Literal["auto", "exact"]
 
 _TO_WHOLE_NUMBERS = (
     *(f"math.{each}" for each in ("floor", "ceil", "trunc", "round", "roundeven")),

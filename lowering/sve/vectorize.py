@@ -32,7 +32,7 @@ from ...passes.shapes import Shapes
 from ..nest_runs import RunLowering, Starts, refusal, runs_of
 from ..windows import Strides, Window, Windows
 from .vector_boxes import boxes_of
-from .vector_forms import contracted, in_instructions, with_index_type, with_reciprocals
+from .vector_forms import Divide, contracted, in_instructions, with_index_type, with_reciprocals
 from .vector_loops import BoxWriter
 from .vector_plan import choose_plan
 from .vector_selection import register_of
@@ -99,7 +99,7 @@ class _Vectorizer(RunLowering):
             plan = choose_plan(box, bounds)
             values = box.values
             values = contracted(
-                values if options.exact_division else with_reciprocals(values, plan.is_hoisted)
+                values if options.divide == "exact" else with_reciprocals(values, plan.is_hoisted)
             )
             interleave = 1 if box.firsts else options.interleave  # A last group is little work.
             BoxWriter(self._emitter, box.with_values(values), plan, bounds, interleave, op).write()
@@ -111,8 +111,8 @@ class VectorizePass(FunctionPass):
 
     interleave: int = tunable(0, (1, 2, 4, 8, 16))
     """The most vectors in flight in one trip; 0 is what the registers hold, up to 8."""
-    exact_division: bool = False
-    """Whether each quotient stays one, even where a product with a reciprocal is much quicker."""
+    divide: Divide = "auto"
+    """With `exact`, no quotient becomes a product with a reciprocal."""
 
     def __post_init__(self) -> None:
         check_range("interleave", self.interleave, 0, _MOST_INTERLEAVED)
