@@ -15,8 +15,13 @@ from xdsl.traits import SymbolTable
 from ..analysis.buffers import Placement, place_buffers, used_bytes
 from ..analysis.memory_plan import fits_once_planned
 from ..analysis.overflows import overflows
-from ..analysis.structure import enclosing_vector_loops, terminator_of, vector_functions_in
-from ..dialects import asc, ascm, ascv
+from ..analysis.structure import (
+    ancestors,
+    enclosing_vector_loops,
+    terminator_of,
+    vector_functions_in,
+)
+from ..dialects import asc, ascm, ascv, sve
 from ..dialects.diagnostics import Diagnostic, InputError
 from ..dialects.memory import SCRATCH_ATTR, argument_attr, is_buffer, name_of, space_of
 from .arguments import BufferArgument, Signature
@@ -32,6 +37,12 @@ from .outputs import Output, buffer_output, returned_output
 from .plans import EngineName, EngineUse, Place, Plan, ReplanError, Spread
 from .translate import Translator, check_assumption
 from .values import UNTRACED, UNWRITTEN
+
+
+def _is_in_a_loop(op: Operation) -> bool:
+    if isinstance(op, sve.Instruction):
+        return any(isinstance(each, scf.ForOp) for each in ancestors(op))
+    return bool(enclosing_vector_loops(op))
 
 
 @dataclass(frozen=True)
@@ -54,7 +65,12 @@ class Statistics:
 
     def _instructions(self) -> list[tuple[Operation, int]]:
         counted = ascv.AccessOperation | ascv.ComputeOperation | ascm.Instruction
-        return [(op, count) for op, count in self.executions.items() if isinstance(op, counted)]
+        counted |= sve.AccessOperation | sve.ComputeOperation | sve.CompareOp
+        return [
+            (op, count)
+            for op, count in self.executions.items()
+            if isinstance(op, counted) and not isinstance(op, sve.ReinterpretOp)
+        ]
 
     @property
     def vector_instructions(self) -> int:
@@ -64,7 +80,7 @@ class Statistics:
     @property
     def loop_instructions(self) -> int:
         """Those of the vector instructions that stand within loops."""
-        return sum(count for op, count in self._instructions() if enclosing_vector_loops(op))
+        return sum(count for op, count in self._instructions() if _is_in_a_loop(op))
 
 
 class Execution:
@@ -203,7 +219,7 @@ class Engine:
         has_pipes = any(isinstance(op, concurrent) for each in functions for op in each.walk())
         translator = Translator(placements, sanitize and has_pipes, processor)
         self._callable = translator.callable_for(function)
-        self._policy = Policy(engine, list(translator.units.values()))
+        self._policy = Policy(engine, [*translator.units.values(), *translator.sve_units])
         self._makers = {
             name_of(argument): BufferMaker(argument, placements.get(argument), function)
             for argument in filter(is_buffer, function.args)
@@ -274,6 +290,7 @@ class Engine:
             self.chip, {} if self._overflows else self._used_bytes, self.sanitize, races
         )
         machine.may_batch, machine.plan = self.batch_trips, plan
+        machine.repeat = lambda other: self._run_once(bound, other, races)
         for space in machine.spaces.keys() - self._watched_spaces:
             machine.spaces[space] = StagingMemory(
                 len(machine.spaces[space].data), self._used_bytes[space]

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Callable, Collection, Mapping
 from copy import copy
 from dataclasses import dataclass, field, replace
-from functools import partial
+from functools import cache, partial
 from time import thread_time
 from typing import Any, NoReturn
 
@@ -20,6 +20,7 @@ from .memory import Buffer, Memory, Touch
 from .numerics import Array
 from .plans import EngineUse, Place, Plan, ReplanError
 from .races import Histories
+from .threads import Threads
 from .values import POISON_DTYPE, UNTRACED
 
 SECOND_UB = "second ub"
@@ -121,7 +122,10 @@ class Machine:
         self.call_depth = 0
         self._origin_starts: list[int] = []
         self._origins: list[Callable[[int], Origin]] = []
-        self._origin_count = 0
+        self.origin_count = 0
+        self.threads = Threads()
+        self.repeat: Callable[[Plan], object] = lambda _: None
+        """Runs the same kernel on the same arguments, on another machine."""
 
     def number_access(self, op: Operation) -> int:
         self.accesses.append(op)
@@ -165,6 +169,21 @@ class Machine:
         elif self.touches is not None:
             self.touches.append(touch)
 
+    def share(self, op: Operation, buffer: Buffer, place: Any, is_store: bool) -> None:
+        """Within an `sve.threads` loop, no other trip may have written these bytes, nor read them
+        if this is a store."""
+        threads = self.threads
+        if threads.loop is None or not (clash := threads.touch(buffer.memory, place, is_store)):
+            return
+        counter = next(trip.counter for trip in self.trips if trip.loop is threads.loop)
+        rival = in_trips([(threads.loop, counter - (threads.trip - clash.trip) * threads.step)])
+        line = self.line_of_access(buffer.memory.writer_at(clash.byte))
+        own = f"{op.name} {'writes' if is_store else 'reads'}"
+        other = f"on line {line} another trip{rival} writes"
+        other = other if clash.was_store else f"another trip{rival} reads"
+        byte = f"byte {clash.byte - buffer.start_bytes:,} of %{buffer.name}"
+        self.fault(op, "thread-race", f"{other} {byte}, which this {own}")
+
     def space(self, name: str) -> Memory:
         if name == SECOND_UB and name not in self.spaces:
             first = self.spaces["ub"]
@@ -198,11 +217,18 @@ class Machine:
             first = row * row_length + int(bad.reshape(rows, row_length)[row].argmax())
             return Origin(op, rule, cause(first) + in_trips(counters, row))
 
-        numbers = UNTRACED - 1 - self._origin_count - np.arange(rows, dtype=POISON_DTYPE)
-        self._origin_starts.append(self._origin_count)
+        numbers = UNTRACED - 1 - self.origin_count - np.arange(rows, dtype=POISON_DTYPE)
+        self._origin_starts.append(self.origin_count)
         self._origins.append(describe)
-        self._origin_count += rows
+        self.origin_count += rows
         return bad * numbers.reshape(*bad.shape[:-1], 1)
+
+    def count_origins(self, total: int, describe: Callable[["Machine", int], Origin]) -> None:
+        """Native code has let poison in until there are so many. `describe` takes one's number."""
+        if total > (start := self.origin_count):
+            self._origin_starts.append(start)
+            self._origins.append(cache(lambda row: describe(self, start + row)))
+            self.origin_count = total
 
     def origin(self, poison: int) -> Origin:
         if poison == UNTRACED:

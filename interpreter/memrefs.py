@@ -45,6 +45,7 @@ def _load(op: memref.LoadOp) -> Instruction:
     def load(machine: Machine, buffer: Buffer, *index: Any) -> Any:
         address = _address(machine, op, buffer, index)
         element = slice(address, address + buffer.dtype.itemsize)
+        machine.share(op, buffer, element, is_store=False)
         if (poison := max(buffer.memory.poison[element].tolist())) == UNWRITTEN:
             cause = f"this load reads {_element(buffer, index)}, which nothing has written"
             poison = int(
@@ -59,6 +60,7 @@ def _store(op: memref.StoreOp) -> Instruction:
     def store(machine: Machine, value: Any, buffer: Buffer, *index: Any) -> None:
         address, memory = _address(machine, op, buffer, index), buffer.memory
         element = slice(address, address + buffer.dtype.itemsize)
+        machine.share(op, buffer, element, is_store=True)
         if type(value) is PoisonScalar:
             memory.poison[element] = value.poison
         else:

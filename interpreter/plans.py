@@ -37,6 +37,8 @@ class Plan:
     spread: Spread | None = None
     rival: int | None = None
     """The reference engine runs the cores from this one to the suspect, which raced with some."""
+    watched_origin: int | None = None
+    """Native `sve` code stops where poison comes in for this time, to describe it."""
 
 
 class ReplanError(Exception):

@@ -27,8 +27,8 @@ _REGISTER_TYPES = ascv.RegisterType | ascv.MaskType | sve.VectorType | sve.Predi
 _NEVER_UNDEFINED = ("arith.addi", "arith.subi", "arith.muli", "arith.addf", "arith.mulf")
 
 
-def _definite(op: Operation) -> Instruction:
-    def definite(machine: Machine, value: Any) -> Any:
+def definite(op: Operation) -> Instruction:
+    def check(machine: Machine, value: Any) -> Any:
         if type(value) is PoisonScalar:
             raise FaultError(
                 machine.poison_finding(
@@ -37,14 +37,14 @@ def _definite(op: Operation) -> Instruction:
             )
         return value
 
-    return definite
+    return check
 
 
 def is_handle(value: SSAValue) -> bool:
     return is_buffer(value) or isinstance(value.type, _REGISTER_TYPES)
 
 
-def _passes_poison_on(op: Operation, position: int) -> bool:
+def passes_poison_on(op: Operation, position: int) -> bool:
     """Whether `op` can take a poisoned scalar as this operand. If not, poison there is a fault."""
     if isinstance(op, scf.ForOp | ascv.LoopOp):
         return position >= len(op.operands) - len(op.results)
@@ -65,6 +65,15 @@ def _own_copies(op: Operation | None) -> list[SSAValue]:
     """The buffers of which each run of the body gets its own, under the same name."""
     captured = captured_by(op) if isinstance(op, asc.VectorCoresOp) else ()
     return [each for each in captured if is_buffer(each) and space_of(each) == "ub"]
+
+
+def whole_instruction(op: Operation) -> Instruction:
+    """Of an op that runs its own body, on arrays. It takes what that captures too."""
+    from .linalg_ops import linalg_instruction  # Slow to import, and many kernels need none.
+
+    if (instruction := linalg_instruction(op)) is None:
+        raise InputError(op, f"the interpreter can't run {op.name}")
+    return instruction
 
 
 class Source:
@@ -94,9 +103,9 @@ class Source:
 
     def _operands(self, op: Operation) -> str:
         def operand(position: int, value: SSAValue) -> str:
-            if value in self._sound or is_handle(value) or _passes_poison_on(op, position):
+            if value in self._sound or is_handle(value) or passes_poison_on(op, position):
                 return self._names[value]
-            return f"{self._bind(_definite(op))}(m, {self._names[value]})"
+            return f"{self._bind(definite(op))}(m, {self._names[value]})"
 
         return "".join(
             f"{operand(position, value)}, " for position, value in enumerate(op.operands)
@@ -135,11 +144,7 @@ class Source:
         self._lines.append(f"{' ' * depth}if {call}: return ({returned})")
 
     def _whole_op(self, op: Operation, depth: int) -> None:
-        """An op that runs its own body, on arrays."""
-        from .linalg_ops import linalg_instruction  # Slow to import, and many kernels need none.
-
-        if (instruction := linalg_instruction(op)) is None:
-            raise InputError(op, f"the interpreter can't run {op.name}")
+        instruction = whole_instruction(op)
         operands = "".join(f"{self._names[v]}, " for v in (*op.operands, *captured_by(op)))
         targets = self._define(op.results).removesuffix(", ") or "_"
         self._lines.append(f"{' ' * depth}{targets} = {self._bind(instruction)}(m, {operands})")

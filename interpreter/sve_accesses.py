@@ -86,6 +86,7 @@ class _Access:
         index: Vector | None = None,
     ) -> Vector:
         active, place = self._reached(machine, predicate, buffer, int(offset), index)
+        machine.share(self._op, buffer, place, is_store=False)
         memory, poison = buffer.memory, None
         lanes = memory.data[place].view(self._stored_dtype).astype(self._dtype)
         if np.count_nonzero(memory.poison[place]):
@@ -113,6 +114,7 @@ class _Access:
     ) -> None:
         index, value = vectors[0] if len(vectors) > 1 else None, vectors[-1]
         active, place = self._reached(machine, predicate, buffer, int(offset), index)
+        machine.share(self._op, buffer, place, is_store=True)
         kept, memory = (
             (slice(None) if active is None else active, slice(self._width)),
             buffer.memory,

@@ -23,6 +23,7 @@ from .loops import Body, LoopRunner
 from .machine import Machine
 from .memrefs import stock_instruction
 from .native.jit import Processor
+from .native.sve_unit import SveUnit, has_instructions
 from .native.units import Unit, one_core_part
 from .pipes import (
     launch_instruction,
@@ -32,9 +33,10 @@ from .pipes import (
 )
 from .repeats import RepeatedInstruction
 from .scalar_semantics import Function, UndefinedError, scalar_function
-from .source import Source, is_handle
+from .source import Source, is_handle, whole_instruction
 from .sve_accesses import memory_instruction
 from .sve_compute import compute_instruction as sve_instruction
+from .sve_loops import loop_instruction
 from .values import PoisonScalar
 from .vector_access import access_instruction
 from .vector_compute import Instruction, compute_instruction
@@ -127,6 +129,8 @@ class Translator:
         self._processor = processor
         self.units: dict[Operation, Unit] = {}
         """What native code could take, by its launch or its function."""
+        self.sve_units: list[SveUnit] = []
+        self._is_for_a64fx = False
         self._functions: dict[func.FuncOp, Instruction] = {}
         self._overtakeable: set[Operation] = set()
         self._steps: set[Operation] = set()
@@ -141,16 +145,20 @@ class Translator:
                     function.body, machine, partial(compiled[0], machine), *arguments
                 )
 
+            if is_entry := not self._functions:
+                self._is_for_a64fx = sve.is_for_a64fx(function)
             # A callee does not start with idle pipes.
-            if (
-                not self._functions
-                and len(function.body.blocks) == 1
-                and (ops := one_core_part(function))
-            ):
+            if is_entry and len(function.body.blocks) == 1 and (ops := one_core_part(function)):
                 self._unit(function, ops)
             self._functions[function] = run  # Before its body, which may call it.
             compiled.append(Source(self.instruction, self.units).compile(function))
+            if is_entry and self._is_for_a64fx and has_instructions(function):
+                self.sve_units.append(unit := SveUnit(function, self._any_op, self._processor))
+                compiled[0] = partial(unit.run, compiled[0])
         return self._functions[function]
+
+    def _any_op(self, op: Operation) -> Instruction:
+        return whole_instruction(op) if op.dialect_name() == "linalg" else self.instruction(op)
 
     def _unit(self, owner: asc.LaunchOp | func.FuncOp, ops: Sequence[Operation]) -> Unit:
         self.units[owner] = Unit(owner, ops, self._placements, self._processor)
@@ -189,6 +197,8 @@ class Translator:
                 found = RepeatedInstruction(op)
             case asc.PipeBarrierOp() if asc.enclosing_vector_function(op):
                 found = _complete_instructions
+            case scf.ForOp() if self._is_for_a64fx:
+                found = loop_instruction(op)
             case scf.ForOp() | ascv.LoopOp():
                 steps = batched_steps(op)
                 self._steps.update(steps or ())

@@ -23,6 +23,12 @@ from .types import FLOATS, LANE_TYPES, VectorType, vector_type
 _WIDE = tuple(each for each in LANE_TYPES if VectorType(each).lane_bytes >= 4)
 
 
+def _verify_whole(buffer: SSAValue) -> None:
+    is_view = getattr(buffer.owner, "name", "").endswith(("view", "_shape", "cast"))
+    if is_view or space_of(buffer) != GLOBAL_MEMORY:
+        raise VerifyException(f"%{name_of(buffer)} must be a whole buffer in main memory")
+
+
 class AddressOperation(Instruction, ABC):
     @property
     def buffer(self) -> SSAValue:
@@ -38,10 +44,7 @@ class AddressOperation(Instruction, ABC):
 
     def verify_(self) -> None:
         super().verify_()
-        maker = self.buffer.owner
-        is_view = getattr(maker, "name", "").endswith(("subview", "_shape", "cast", "view"))
-        if is_view or space_of(self.buffer) != GLOBAL_MEMORY:
-            raise VerifyException(f"%{name_of(self.buffer)} must be a whole buffer in main memory")
+        _verify_whole(self.buffer)
 
 
 class AccessOperation(AddressOperation, ABC):
@@ -158,6 +161,7 @@ class TagOp(Instruction):
     COUNTS: ClassVar = ("tag",)
 
     def verify_result(self) -> None:
+        _verify_whole(self.operands[0])
         if self.result.type != self.operands[0].type:
             raise VerifyException("gives the type of its operand")
         if self.tag.value.data & ~0b0111_0011:

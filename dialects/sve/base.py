@@ -101,9 +101,12 @@ class PredicatedOperation(ComputeOperation, ABC):
         return "any" if self.inactive is None else self.inactive.data
 
     def verify_(self) -> None:
-        super().verify_()
-        if self.inactive is not None and all(k.property != "inactive" for k in self.KEYWORDS):
+        has_choice = any(each.property == "inactive" for each in self.KEYWORDS)
+        if has_choice and self.inactive is None:
+            raise VerifyException("needs the property inactive")
+        if self.inactive is not None and not has_choice:
             raise VerifyException("has no choice of what its inactive lanes hold")
+        super().verify_()
 
 
 class PredicateOperation(Instruction, ABC):

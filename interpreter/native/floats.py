@@ -9,14 +9,19 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from xdsl.dialects.builtin import bf16, f8E4M3FN, f8E5M2, f16, f32
+from xdsl.dialects.builtin import bf16, f8E4M3FN, f8E5M2, f16, f32, f64
 from xdsl.ir import Attribute
 
 from ..conversions import lane_dtype
 from ..numerics import float_info
 from .assembly import Assembly, Value, like
 
-EXPONENT_BITS: dict[Attribute, int] = {f32: 0x7F80_0000, f16: 0x7C00, bf16: 0x7F80}
+EXPONENT_BITS: dict[Attribute, int] = {
+    f64: 0x7FF << 52,
+    f32: 0x7F80_0000,
+    f16: 0x7C00,
+    bf16: 0x7F80,
+}
 
 _OVERFLOW_AND_NAN: dict[Attribute, tuple[int, int]] = {
     f16: (0x7C00, 0x7E00),
@@ -53,10 +58,10 @@ def _from_f16(code: Assembly, half: Value) -> Value:
 
 
 def widened(code: Assembly, bits: Value, element: Attribute) -> Value:
-    """As float32."""
+    """As float32, unless it is float64."""
     if element == f16 and code.features & _CONVERT_HALVES:
         return code.cast("fpext", code.cast("bitcast", bits, "half"), "float")
-    if element != f32:
+    if element not in (f32, f64):
         bits = code.cast("zext", bits, "i32")
         bits = code.shared(_from_f16, bits) if element == f16 else code.op("shl", bits, 16)
     return as_float(code, bits)
@@ -94,6 +99,8 @@ def _odd_single(code: Assembly, wide: Value) -> Value:
 
 def narrowed(code: Assembly, value: Value, element: Attribute) -> Value:
     """The bits of the `element` nearest to a float32 or float64."""
+    if element == f64:
+        return as_bits(code, code.cast("fpext", value, "double"))
     if element == f32:
         return as_bits(code, code.cast("fptrunc", value, "float"))
     if value.element == "double":
@@ -135,10 +142,10 @@ def rounded(code: Assembly, value: Value, element: Attribute, rounding: str) -> 
 
 
 def integral(code: Assembly, value: Value, rounding: str) -> Value:
-    """A float32 rounded to a whole one."""
-    size = code.intrinsic("fabs", value)
-    nearest = code.op("fsub", code.op("fadd", size, 2.0**23), 2.0**23)
-    whole = code.select(code.op("fcmp olt", size, 2.0**23), nearest, size)
+    """A float32 or float64 rounded to a whole one."""
+    size, shifter = code.intrinsic("fabs", value), 2.0 ** (52 if value.bits == 64 else 23)
+    nearest = code.op("fsub", code.op("fadd", size, shifter), shifter)
+    whole = code.select(code.op("fcmp olt", size, shifter), nearest, size)
     if rounding != "rint":
         inner = code.select(code.op("fcmp ogt", whole, size), code.op("fsub", whole, 1), whole)
         if rounding == "round":
@@ -189,7 +196,12 @@ def _fused_in_double(element: Attribute, code: Assembly, *operands: Value) -> Va
     return narrowed(code, wide, element)
 
 
+def can_fuse(code: Assembly) -> bool:
+    return bool(code.features & _FUSE)
+
+
 def fused_multiply_add(code: Assembly, element: Attribute, *operands: Value) -> Value:
-    if element == f32 and code.features & _FUSE:
+    """Float64 needs a processor that `can_fuse`."""
+    if element in (f32, f64) and can_fuse(code):
         return as_bits(code, code.intrinsic("fma", *(as_float(code, each) for each in operands)))
     return code.shared(specialised(_fused_in_double, element), *operands)

@@ -27,7 +27,7 @@ def _parts(held: Any) -> list[Value]:
     return [each.value for each in held] if isinstance(held, Window) else list(held)
 
 
-class _Variables:
+class Variables:
     """Values of any kind that pass from one block to another."""
 
     def __init__(self, code: Code, initial: Sequence[Any]):
@@ -75,6 +75,9 @@ class Flow(ABC):
             self.values.update(zip(op.results, several, strict=False))
         return []
 
+    def variables(self, initial: Sequence[Any]) -> Variables:
+        return Variables(self.code, initial)
+
     def count_runs(self, block: Block, runs: Int) -> None:
         self.code.state[State.BLOCK_RUNS][len(self._counted)] += runs
         self._counted.append(block)
@@ -94,7 +97,7 @@ class Flow(ABC):
         self.count_runs(block, trips)
         if is_short := isinstance(op, ascv.LoopOp):
             pace(code, trips * len(block.ops))
-        carried = _Variables(code, initial)
+        carried = self.variables(initial)
         with code.loop(trips) as trip:
             if not is_short:
                 pace(code, len(block.ops))
@@ -112,7 +115,7 @@ class Flow(ABC):
         return self.loop(op, code.term(operands[0]), step, trips, operands[3:])
 
     def _while(self, op: scf.WhileOp, initial: list[Any]) -> list[Any]:
-        carried = _Variables(self.code, initial)
+        carried = self.variables(initial)
         with self.code.repeating() as go_on_if:
             pace(self.code, sum(1 for _ in op.walk()))
             condition, *results = self.run_once(op.before_region, carried.read())
@@ -122,13 +125,13 @@ class Flow(ABC):
 
     def _if(self, op: scf.IfOp, condition: Value) -> list[Any]:
         with self.code.either(self.code.term(condition)) as otherwise:
-            results = _Variables(self.code, self.run_once(op.true_region))
+            results = self.variables(self.run_once(op.true_region))
             otherwise()
             results.write(self.run_once(op.false_region))
         return results.read()
 
     def _select(self, condition: Value, a: Any, b: Any) -> list[Any]:
-        result = _Variables(self.code, [b])
+        result = self.variables([b])
         with self.code.when(self.code.term(condition)):
             result.write([a])
         return result.read()

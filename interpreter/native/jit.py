@@ -33,11 +33,13 @@ def features_of(processor: Processor) -> frozenset[str]:
 
 
 @lru_cache(maxsize=256)
-def compiled(text: str, processor: Processor) -> MachineCode:
+def compiled(text: str, processor: Processor, is_optimised: bool = True) -> MachineCode:
     """The module's `@run`."""
     llvm, (name, features) = _llvm(), processor
     target = llvm.Target.from_triple(llvm.get_process_triple())
-    machine = target.create_target_machine(cpu=name, features=features, opt=1, jit=True)
+    machine = target.create_target_machine(
+        cpu=name, features=features, opt=int(is_optimised), jit=True
+    )
     module = llvm.parse_assembly(text)
     module.data_layout = str(machine.target_data)
     module.verify()

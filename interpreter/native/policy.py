@@ -5,10 +5,10 @@ from time import thread_time
 
 from ...dialects import asc
 from ..plans import EngineName, Plan
+from .sve_unit import SveUnit
 from .units import Unit
 
 _SECONDS_TO_START = 0.5
-_SECONDS_TO_COMPILE_AN_OP = 0.002
 _LARGE_INPUT_BYTES = 4 * 2**20
 """The reference engine takes longer over so much than compiling does."""
 
@@ -16,16 +16,16 @@ _LARGE_INPUT_BYTES = 4 * 2**20
 class Policy:
     """`auto` compiles once the runs have cost as much as that would, or are sure to."""
 
-    def __init__(self, engine: EngineName, units: Sequence[Unit]):
+    def __init__(self, engine: EngineName, units: Sequence[Unit | SveUnit]):
         self._is_native, self._is_open = engine == "native", engine == "auto"
         self._units, self._runs, self._spent_seconds = units, 0, 0.0
         self.has_launches = any(isinstance(each.owner, asc.LaunchOp) for each in units)
 
     def plan(self, input_bytes: int, expected_runs: int) -> Plan:
-        ops = [each.op_count for each in self._units if each.not_covered is None]
-        if not (self._is_open and ops):
+        costs = [each.compile_seconds for each in self._units if each.not_covered is None]
+        if not (self._is_open and costs):
             return Plan(self._is_native)
-        cost_seconds = _SECONDS_TO_START + _SECONDS_TO_COMPILE_AN_OP * sum(ops)
+        cost_seconds = _SECONDS_TO_START + sum(costs)
         # The first run is slow for other reasons too, so it alone predicts nothing.
         to_come = max(expected_runs - self._runs, 0) / self._runs if self._runs > 3 else 0
         if input_bytes >= _LARGE_INPUT_BYTES or self._spent_seconds * to_come > 2 * cost_seconds:

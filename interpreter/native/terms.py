@@ -218,9 +218,12 @@ class Code(Assembly):
             yield current
             counter.value = current + step
 
+    def finish(self, result: Int = 0) -> None:
+        self.line(f"ret {self.term(result).to('i64').value}\n{self.label()}:")
+
     def finish_if(self, condition: Term, result: Int = 0) -> None:
         with self.when(condition):
-            self.line(f"ret {self.term(result).to('i64').value}\n{self.label()}:")
+            self.finish(result)
 
     def invoke(self, target: str, *arguments: Int) -> Term:
         """If the function gives up, so does this one."""
@@ -234,9 +237,9 @@ class Code(Assembly):
         formal = ", ".join(str(each.value) for each in (self.state, *self.arguments))
         return f"define {head}({formal}) noinline {{\n{self.body}\n}}"
 
-    def machine_code(self, result: Int = 0) -> MachineCode:
+    def machine_code(self, result: Int = 0, is_optimised: bool = True) -> MachineCode:
         own = self.definition("i64 @run", result)
-        return compiled("\n".join((*self.definitions.values(), own)), self.processor)
+        return compiled("\n".join((*self.definitions.values(), own)), self.processor, is_optimised)
 
 
 class Routine(Protocol):

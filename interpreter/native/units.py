@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from .program import Program
     from .session import Session
 
+_SECONDS_TO_COMPILE_AN_OP = 0.002
 _OF_OTHER_LEVELS = asc.MatmulOp | func.CallOp
 _WORK = asc.QueuedOperation | asc.VectorFunctionOp | asc.SignalOperation
 
@@ -91,7 +92,7 @@ class Unit:
         self.captured = list({x: None for op in inner for x in op.operands if is_outside(x)})
         self._may_change = [is_buffer(x) and _may_change(x, within) for x in self.captured]
         self._is_ordered = any(map(_depends_on_order, inner))
-        self.op_count = len(inner)
+        self.compile_seconds = _SECONDS_TO_COMPILE_AN_OP * len(inner)
         others = (x for x in inner if isinstance(x, _OF_OTHER_LEVELS) or is_on_tensors(x))
         self.not_covered = next((op.name for op in others), None)
         if any(use.operation not in within for op in ops for x in op.results for use in x.uses):
