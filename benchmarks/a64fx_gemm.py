@@ -32,21 +32,18 @@ void gemm(long m, long n, long depth, const {factor} *restrict a, const {factor}
           {sum} *restrict c) {{
     for (long i = 0; i < m; ++i)
 {loops}
+            c[i * n + j] += wide(a[i * depth + k]) * wide(b[k * n + j]);
 }}
 """
 ORDERS = {
-    "i-k-j": """for (long k = 0; k < depth; ++k)
-        for (long j = 0; j < n; ++j) c[i * n + j] += wide(a[i * depth + k]) * wide(b[k * n + j]);""",
-    "i-j-k": """for (long j = 0; j < n; ++j)
-        for (long k = 0; k < depth; ++k) c[i * n + j] += wide(a[i * depth + k]) * wide(b[k * n + j]);""",
+    "i-k-j": "for (long k = 0; k < depth; ++k)\nfor (long j = 0; j < n; ++j)",
+    "i-j-k": "for (long j = 0; j < n; ++j)\nfor (long k = 0; k < depth; ++k)",
 }
 FROM_BF16 = "((union { uint32_t bits; float value; }){(uint32_t)x << 16}).value"
 
 
 def pipeline(flush, hints=False):
-    options = "tags=true prefetch=9" if hints else ""
-    lower = f"sve-lower-matmul{{flush={flush}}},sve-tile,sve-vectorize,sve-hint-cache{{{options}}}"
-    return f"sve-set-chip,asc-generalize,{lower}"
+    return f"sve-compile{{flush={flush}{' tags=true prefetch=9' * hints}}}"
 
 
 def peak(element_bytes):

@@ -24,6 +24,7 @@ Packing = Literal["auto", "always", "never"]
 _PANEL_BYTES = A64FX.l1.size_bytes // 2
 _BLOCK_BYTES = A64FX.usable_l2_bytes // 2
 """The other halves are for what streams past."""
+_UNROLLED_STEPS = 4
 _NARROW_BYTES = 4 * A64FX.l1.line_bytes
 """Rows this short leave a panel too little reuse to repay a copy, and lie nearly as densely."""
 
@@ -57,6 +58,11 @@ class GemmWriter:
         is_narrow = _is_within(most_vectors, _NARROW_BYTES // VECTOR_BYTES)
         self._packs_left = self._packs(arithmetic.holds(matmul.left.element), is_narrow)
         self.shape = choose_shape(most_rows, most_vectors, self._packs_left, choices.shape)
+        self._unroll = 1
+        has_even_steps = self._packs_left or lines_of(matmul, matmul.left, M).are_contiguous
+        if has_even_steps and self.shape.waits_for_decoding(self._packs_left):
+            self.shape = choose_shape(most_rows, most_vectors, True, choices.shape)
+            self._unroll = _UNROLLED_STEPS
         self._columns = self.shape.vectors * arithmetic.total.lanes
         right = lines_of(matmul, matmul.right, N)
         row_panels = most_rows and -(-most_rows // self.shape.rows)
@@ -180,4 +186,4 @@ class GemmWriter:
         vectors = Stream([start + each * VECTOR_BYTES for each in range(shape.vectors)], step_bytes)
         tile = target.part(row * shape.rows, rows, panel * self._columns, columns)
         kernel = Microkernel(at, self._arithmetic, shape, broadcasts, vectors, tile)
-        kernel.write(ceil_div(left.depth, self._arithmetic.group))
+        kernel.write(ceil_div(left.depth, self._arithmetic.group), self._unroll)

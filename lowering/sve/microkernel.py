@@ -93,16 +93,19 @@ class Microkernel:
         return new
 
     def _steps(
-        self, at: Cursor, first: Expr, count: Expr, sums: Sequence[SSAValue]
+        self, at: Cursor, first: Expr, count: Expr, sums: Sequence[SSAValue], unroll: int = 1
     ) -> Sequence[SSAValue]:
-        loop = at.carrying(count, sums, "k")
-        inner = at.inside(loop)
-        inner.before.operands = self._step(
-            inner, first + Expr.of(counter_of(loop)), carried_by(loop)
-        )
-        return loop.results
+        if count // unroll != 0:
+            loop = at.carrying(count // unroll, sums, "k")
+            inner, sums = at.inside(loop), carried_by(loop)
+            for past in range(unroll):
+                sums = self._step(inner, first + Expr.of(counter_of(loop)) * unroll + past, sums)
+            inner.before.operands, sums = sums, loop.results
+        if (rest := count % unroll) == 0:
+            return sums
+        return self._steps(at, first + count - rest, rest, sums)
 
-    def write(self, steps: Expr) -> None:
+    def write(self, steps: Expr, unroll: int) -> None:
         if self._arithmetic.flush:
             self._write_flushed(steps)
             return
@@ -119,7 +122,7 @@ class Microkernel:
                 load_widened(at, lanes, place, target.element, total, "sum")
                 for lanes, place in zip(kept * len(rows), places, strict=True)
             ]
-        sums = self._steps(at, ZERO, steps, sums)
+        sums = self._steps(at, ZERO, steps, sums, unroll)
         for lanes, place, value in reversed(
             list(zip(self._inside * len(rows), places, sums, strict=True))
         ):

@@ -4,7 +4,7 @@ Each step along K broadcasts one element for each row, loads each vector, and mu
 every pair.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 
 from xdsl.ir import Attribute
@@ -14,6 +14,8 @@ from ...targets.a64fx import A64FX, Processor
 
 MOST_VECTORS = 7
 """Each has a predicate, all lanes need one more, and only p0 to p7 can govern an instruction."""
+_MOST_ROWS = 16
+"""Each may have its address in a general register, and more would double a packed panel."""
 SPARE_REGISTERS = 3
 """Two broadcasts under way, and one register that a compiler may move values through."""
 LOOP_INSTRUCTIONS = 3
@@ -45,6 +47,11 @@ class Shape:
             (self.accumulators + loads + scalars) / chip.dispatch_width,
         )
 
+    def waits_for_decoding(self, is_packed: bool) -> bool:
+        """Unrolling helps then, if it lets steps share their scalar instructions."""
+        boundless = replace(A64FX, dispatch_width=2**20)
+        return self.step_cycles(is_packed) > self.step_cycles(is_packed, boundless)
+
     def __str__(self) -> str:
         return f"{self.rows} x {self.vectors}"
 
@@ -73,7 +80,7 @@ def choose_shape(
             shape.rows + shape.vectors,
         )
 
-    all_rows = [asked.rows] if asked.rows else range(1, chip.vector_registers)
+    all_rows = [asked.rows] if asked.rows else range(1, _MOST_ROWS + 1)
     all_vectors = [asked.vectors] if asked.vectors else range(1, MOST_VECTORS + 1)
     return min((Shape(rows, vectors) for rows in all_rows for vectors in all_vectors), key=rank)
 

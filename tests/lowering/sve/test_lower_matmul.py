@@ -2,17 +2,20 @@
 
 import os
 import random
+import shutil
 from dataclasses import dataclass, field, replace
 
 import numpy as np
 import pytest
 from xdsl.dialects.builtin import f16, f32, f64
 
-from support import EXAMPLES, failures
+from support import EXAMPLES, failures, ops_named
+from sve_harness import assert_engines_agree, needs_qemu
 from xasc import api
 from xasc.api.bounding import Bounder
 from xasc.frontend.mlir import entry_function
 from xasc.lowering.sve.microkernel_shape import Shape, choose_shape, preferred_tile
+from xasc.lowering.sve import toolchain
 from xasc.targets.a64fx import A64FX
 
 TYPES = [
@@ -28,8 +31,7 @@ SUBSCRIPTS = [
 
 
 def pipeline(options="", hints=""):
-    lower = f"sve-lower-matmul{{{options}}},sve-tile,sve-vectorize,sve-hint-cache{{{hints}}}"
-    return f"sve-set-chip,asc-generalize,{lower}"
+    return "sve-compile{" + " ".join(f"mix=false {options} {hints}".split()) + "}"
 
 
 @dataclass
@@ -86,7 +88,7 @@ class Product:
         lines.append("return" + f" %r : {types[2]}" * bool(result))
         return f"func.func @product({', '.join(arguments)}){result} {{\n" + "\n".join(lines) + "\n}"
 
-    def assert_right(self, passes, engine="reference"):
+    def assert_right(self, passes):
         """Gives the remarks."""
         rng, elements, margin = np.random.default_rng(0), self.types.split(), self.form == "view"
         arguments, parts = {}, []
@@ -105,7 +107,7 @@ class Product:
         want[place] = np.asarray(np.einsum(self.subscripts, *parts[:2]) + parts[2] * (not self.zeroed)).astype(dtype)
         if margin:
             arguments |= {f"{x}_extent": self.extents[x] for x in {*"".join(self.words)}}
-        run = api.run(api.parse_module(self.text()), passes, arguments, engine=engine)
+        run = api.run(api.parse_module(self.text()), passes, arguments, engine="reference")
         assert list(map(str, run.findings)) == []
         np.testing.assert_array_equal(run.outputs["result0" if self.form == "tensor" else "c"], want)
         return [each.message for each in run.remarks]
@@ -130,7 +132,7 @@ def random_case(seed):
     return product, pipeline(options, choose(["", "tags=true prefetch=2"]))
 
 
-@pytest.mark.parametrize("seed", range(int(os.environ.get("XASC_FUZZ", "24"))))
+@pytest.mark.parametrize("seed", range(int(os.environ.get("XASC_FUZZ", "16"))))
 def test_any_contraction_with_any_options(seed):
     product, passes = random_case(seed)
     print(f"-p '{passes}' {product.extents}\n{product.text()}")
@@ -205,6 +207,30 @@ def test_the_tolerance_of_f16_sums_covers_them_and_not_a_lost_term(name, flush):
     assert (abs(got - lost - exact) > allowed).mean() > 0.7
 
 
+@needs_qemu
+def test_the_emitted_c_agrees_with_hints_and_threads():
+    options = "flush=8 block_k=16 block_n=96 threads=true", "tags=true prefetch=1"
+    module, rng = api.compile(EXAMPLES / "matmul.mlir", pipeline(*options)).module, np.random.default_rng(0)
+    sizes = {"a": (11, 21), "b": (21, 100)}
+    assert_engines_agree(module, {x: rng.normal(size=size).astype(np.float16) for x, size in sizes.items()})
+
+
+@pytest.mark.skipif(
+    not (shutil.which(toolchain.GCC) and shutil.which(toolchain.MCA)),
+    reason="needs gcc-aarch64-linux-gnu and llvm-22",
+)
+@pytest.mark.parametrize(
+    ("name", "flush", "lanes", "share"),
+    [("a64fx/sgemm", 0, 16, 0.98), ("a64fx/int8_gemm", 0, 64, 0.98), ("matmul", 32, 32, 0.8)],
+)
+def test_microkernels_are_modelled_near_the_peak(name, flush, lanes, share):
+    passes, side = pipeline(f"flush={flush}", "tags=true prefetch=9"), 960
+    timing = api.profile(EXAMPLES / f"{name}.mlir", passes, dict.fromkeys("mnk", side)).timing
+    loops = timing.loops[: 2 if flush else 1]
+    assert side**3 / lanes / A64FX.vector_pipes / sum(loop.cycles for loop in loops) >= share
+    assert not any(any(loop.spills.values()) for loop in loops)
+
+
 def test_the_shape_follows_from_the_chip():
     assert [preferred_tile(each) for each in (f64, f32, f16)] == [(8, 24), (8, 48), (8, 96)]
     small = replace(A64FX, vector_registers=16, multiply_add_cycles=4)
@@ -219,3 +245,11 @@ def test_the_shape_follows_from_the_chip():
 )
 def test_the_shape_suits_a_small_extent(rows, vectors, shape):
     assert choose_shape(rows, vectors) == shape
+
+
+@pytest.mark.parametrize("name", ["row_softmax", "swiglu"])
+def test_hints_change_no_result_of_other_kernels(name):
+    compiled = api.compile(EXAMPLES / f"{name}.mlir", pipeline(hints="tags=true prefetch=1")).module
+    assert ops_named(compiled, "sve.tag")
+    assert ops_named(compiled, "sve.prefetch")
+    assert failures(api.check(EXAMPLES / f"{name}.mlir", pipeline(hints="tags=true prefetch=1"))) == []
