@@ -93,7 +93,9 @@ def print_speeds():
         hinted, _, hinted_spills, _ = modelled(example, flush, element_bytes, hints=True)
         theirs = (plain(order, element_bytes, *types) for order in ORDERS)
         shares = f"{share:.1%}, {eco_share:.1%}"
-        print_row(name, shares, f"{spills + hinted_spills:g}", f"{hinted:.1%}", f"{whole:.1%}", *theirs)
+        print_row(
+            name, shares, f"{spills + hinted_spills:g}", f"{hinted:.1%}", f"{whole:.1%}", *theirs
+        )
 
 
 def emulated_errors(example, flush, side=32, depth=3072):
@@ -110,7 +112,11 @@ def emulated_errors(example, flush, side=32, depth=3072):
 def print_errors():
     print_head("Sums", "Error, normal", "Error, uniform", "Share of the f16 peak")
     cases = [(f"`flush={k}`", "matmul", k) for k in (8, 16, 32, 64, 128, 256)]
-    for name, example, flush in (*cases, ("all in f16", "a64fx/hgemm", 0), ("all in f32", "matmul", 0)):
+    for name, example, flush in (
+        *cases,
+        ("all in f16", "a64fx/hgemm", 0),
+        ("all in f32", "matmul", 0),
+    ):
         errors = (f"{each:.1e}" for each in emulated_errors(example, flush))
         print_row(name, *errors, f"{modelled(example, flush, 2, side=2304)[0]:.1%}")
 

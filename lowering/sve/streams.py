@@ -106,7 +106,7 @@ def most_trips(indices: Indices, stream: Stream) -> int | None:
 
 
 def is_kept(indices: Indices, stream: Stream) -> bool:
-    """Whether L1 holds all its buffer, or all that it touches before a loop around it comes back."""
+    """Whether L1 holds its buffer, or all that it touches before a loop around it comes back."""
     whole = product(indices.shape(stream.buffer)) * element_bytes(stream.buffer)
     if indices.at_most(whole, KEPT_BYTES, stream.loop):
         return True

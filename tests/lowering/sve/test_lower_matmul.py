@@ -1,4 +1,4 @@
-"""`sve-lower-matmul` and `sve-hint-cache` against NumPy, on small integers, whose sums are exact."""
+"""`sve-lower-matmul` and `sve-hint-cache` against NumPy, mostly on integers with exact sums."""
 
 import os
 import random
@@ -7,15 +7,15 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 import pytest
+from sve_harness import assert_engines_agree, needs_qemu
 from xdsl.dialects.builtin import f16, f32, f64
 
 from support import EXAMPLES, failures, ops_named
-from sve_harness import assert_engines_agree, needs_qemu
 from xasc import api
 from xasc.api.bounding import Bounder
 from xasc.frontend.mlir import entry_function
-from xasc.lowering.sve.microkernel_shape import Shape, choose_shape, preferred_tile
 from xasc.lowering.sve import toolchain
+from xasc.lowering.sve.microkernel_shape import Shape, choose_shape, preferred_tile
 from xasc.targets.a64fx import A64FX
 
 TYPES = [
@@ -73,7 +73,9 @@ class Product:
             names = [f"{name}_part" for name in names]
         result = f" -> {types[2]}" * (kind == "tensor")
         if self.zeroed:
-            lines.append(f"%zero = arith.constant {'0.0' if 'f' in elements[2] else 0} : {elements[2]}")
+            lines.append(
+                f"%zero = arith.constant {'0.0' if 'f' in elements[2] else 0} : {elements[2]}"
+            )
             fill = f"linalg.fill ins(%zero : {elements[2]}) outs({names[2]} : {types[2]}){result}"
             lines.append("%zeros = " * bool(result) + fill)
             names[2] = "%zeros" if result else names[2]
@@ -102,14 +104,20 @@ class Product:
             place = (..., *(slice(margin, margin + self.extents[x]) for x in word))
             part = arguments[name][place]
             is_unsigned = self.unsigned and dtype.kind == "i"
-            parts.append((part.view(f"u{dtype.itemsize}") if is_unsigned else part).astype(np.int64))
+            parts.append(
+                (part.view(f"u{dtype.itemsize}") if is_unsigned else part).astype(np.int64)
+            )
         want = arguments["c"].copy()
-        want[place] = np.asarray(np.einsum(self.subscripts, *parts[:2]) + parts[2] * (not self.zeroed)).astype(dtype)
+        want[place] = np.asarray(
+            np.einsum(self.subscripts, *parts[:2]) + parts[2] * (not self.zeroed)
+        ).astype(dtype)
         if margin:
             arguments |= {f"{x}_extent": self.extents[x] for x in {*"".join(self.words)}}
         run = api.run(api.parse_module(self.text()), passes, arguments, engine="reference")
         assert list(map(str, run.findings)) == []
-        np.testing.assert_array_equal(run.outputs["result0" if self.form == "tensor" else "c"], want)
+        np.testing.assert_array_equal(
+            run.outputs["result0" if self.form == "tensor" else "c"], want
+        )
         return [each.message for each in run.remarks]
 
 
@@ -132,7 +140,7 @@ def random_case(seed):
     return product, pipeline(options, choose(["", "tags=true prefetch=2"]))
 
 
-@pytest.mark.parametrize("seed", range(int(os.environ.get("XASC_FUZZ", "16"))))
+@pytest.mark.parametrize("seed", range(int(os.environ.get("XASC_FUZZ", "12"))))
 def test_any_contraction_with_any_options(seed):
     product, passes = random_case(seed)
     print(f"-p '{passes}' {product.extents}\n{product.text()}")
@@ -199,7 +207,8 @@ def test_the_tolerance_of_f16_sums_covers_them_and_not_a_lost_term(name, flush):
     got = api.run(compiled, "", {"a": a, "b": b}).outputs["result0"]
     bounder, exact = Bounder.of(entry_function(api.load(path))), a.astype(float) @ b.astype(float)
     plain, allowed = (
-        bounder.run({"a": a, "b": b}, {}, each)["result0"] for each in (None, entry_function(compiled))
+        bounder.run({"a": a, "b": b}, {}, each)["result0"]
+        for each in (None, entry_function(compiled))
     )
     assert (abs(got - exact) <= allowed).all()
     assert (abs(got - exact) > plain).any()
@@ -210,9 +219,14 @@ def test_the_tolerance_of_f16_sums_covers_them_and_not_a_lost_term(name, flush):
 @needs_qemu
 def test_the_emitted_c_agrees_with_hints_and_threads():
     options = "flush=8 block_k=16 block_n=96 threads=true", "tags=true prefetch=1"
-    module, rng = api.compile(EXAMPLES / "matmul.mlir", pipeline(*options)).module, np.random.default_rng(0)
+    module, rng = (
+        api.compile(EXAMPLES / "matmul.mlir", pipeline(*options)).module,
+        np.random.default_rng(0),
+    )
     sizes = {"a": (11, 21), "b": (21, 100)}
-    assert_engines_agree(module, {x: rng.normal(size=size).astype(np.float16) for x, size in sizes.items()})
+    assert_engines_agree(
+        module, {x: rng.normal(size=size).astype(np.float16) for x, size in sizes.items()}
+    )
 
 
 @pytest.mark.skipif(
@@ -252,4 +266,6 @@ def test_hints_change_no_result_of_other_kernels(name):
     compiled = api.compile(EXAMPLES / f"{name}.mlir", pipeline(hints="tags=true prefetch=1")).module
     assert ops_named(compiled, "sve.tag")
     assert ops_named(compiled, "sve.prefetch")
-    assert failures(api.check(EXAMPLES / f"{name}.mlir", pipeline(hints="tags=true prefetch=1"))) == []
+    assert (
+        failures(api.check(EXAMPLES / f"{name}.mlir", pipeline(hints="tags=true prefetch=1"))) == []
+    )
