@@ -1,17 +1,17 @@
 """What would make a loop slow on the A64FX, found without a compiler."""
 
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from math import ceil
 
 from xdsl.dialects import arith, func, math, scf
-from xdsl.dialects.builtin import f16, f64
 from xdsl.ir import Operation, SSAValue
 
 from ..dialects import sve
 from ..dialects.diagnostics import Diagnostic, Position
-from ..targets.a64fx import A64FX
+from ..targets.a64fx import A64FX, DECODED_PER_CYCLE
 from .indices import Indices
 from .registers import Pressure
 from .structure import all_ops, carried_by, functions_in, is_defined_in, ops_in, terminator_of
@@ -19,10 +19,11 @@ from .sve_products import Widening, moves_to, products_in
 
 SHORT_TRIPS = 8
 """A loop that never has more is a tail or an unrolled step, and counts with the one around it."""
-_DECODED_PER_CYCLE = 4  # Microarchitecture Manual 1.8.1, 6.2; the cycles below are from 16.3.
-_QUICK_CYCLES = 4
-_DIVIDE_CYCLES = {f16: 134, f64: 154}
-_USUAL_DIVIDE_CYCLES = 98
+_QUICK_CYCLES = 4  # These cycles are from the Microarchitecture Manual 1.8.1, 16.3.
+_DIVIDE_CYCLES = {2: 134, 4: 98, 8: 154}
+"""By the bytes of a float. Integers are assumed to take as long."""
+_SLOTS: dict[type[Operation], int] = {sve.ReinterpretOp: 0, sve.ReduceOp: 9, sve.FunctionOp: 8}
+"""Of those that do not take one. A function counts as the instructions of exp."""
 _LEAST_PRODUCT_SHARE = 0.9
 _LEAST_STREAM_SHARE = 0.4
 """Of what the pipes could do. Other sums stream from L2 or memory, which hides much of a wait."""
@@ -40,11 +41,10 @@ def _latency_cycles(op: sve.Instruction) -> int:
 def _pipe_cycles(op: Operation) -> float:
     """Its part of the time of both vector pipes. A divide blocks one, and the other waits."""
     if isinstance(op, _DIVIDES):
-        return _DIVIDE_CYCLES.get(op.vector.element, _USUAL_DIVIDE_CYCLES)
+        return _DIVIDE_CYCLES[op.lane_bytes]
     if not isinstance(op, sve.ComputeOperation | sve.StoreOperation | sve.CompareOp):
         return 0
-    slots = {sve.ReinterpretOp: 0, sve.ReduceOp: 9, sve.FunctionOp: 8}.get(type(op), 1)
-    return slots / A64FX.vector_pipes
+    return _SLOTS.get(type(op), 1) / A64FX.vector_pipes
 
 
 @dataclass(frozen=True)
@@ -78,7 +78,7 @@ class _HotLoop:
         stores = sum(isinstance(op, sve.StoreOperation) for op in ops)
         decoded = sum(not isinstance(op, sve.ReinterpretOp) for op in ops) + 3  # Add, test, jump.
         pipes = sum(map(_pipe_cycles, ops))
-        return max(pipes, loads / A64FX.load_pipes + stores, decoded / _DECODED_PER_CYCLE)
+        return max(pipes, loads / A64FX.load_pipes + stores, decoded / DECODED_PER_CYCLE)
 
     @cached_property
     def chain_cycles(self) -> list[int]:
@@ -151,17 +151,19 @@ def _divides(loop: _HotLoop) -> Iterator[Diagnostic]:
 
 def _conversions(loop: _HotLoop) -> Iterator[Diagnostic]:
     steps = [op for op in loop.work if op in loop.products]
-    feeding = {move for op in steps for factor in op.operands[-2:] for move in moves_to(factor)}
+    uses = Counter(move for op in steps for factor in op.operands[-2:] for move in moves_to(factor))
+    # Packing pays only if factors are used again, as those of a sum over two vectors are not.
+    is_tile = len({factor for op in steps for factor in op.operands[-2:]}) < 2 * len(steps)
     found = [
         op
         for op in loop.work
-        if isinstance(op, sve.ConvertOp) or (isinstance(op, Widening) and op in feeding)
+        if (isinstance(op, Widening) and is_tile if op in uses else isinstance(op, sve.ConvertOp))
     ]
     # Where loads bound the loop anyway, a conversion takes a slot that is free.
     if steps and found and sum(map(_pipe_cycles, loop.work)) >= loop.least_cycles:
         remedy = (
             "convert the factors once, while packing them"
-            if feeding.intersection(found)
+            if any(op in uses for op in found)
             else "convert the sums after the loop, or every 32 steps or more"
         )
         message = (

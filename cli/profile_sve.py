@@ -55,6 +55,12 @@ def sve_text(timing: SveTiming, sources: Sources) -> str:
         timing.bound,
         ASSUMPTIONS,
     ]
+    if timing.peak_cycles:
+        which = "on live lanes, in the tiles that run"
+        which = "as in the source" if timing.counts_source else which
+        lines.insert(
+            2, f"useful work: {timing.multiply_adds:,.0f} multiply-adds of products, {which}"
+        )
     if timing.calls:
         calls = (f"{name} ({counted(round(n), 'call')})" for name, n in timing.calls.items())
         lines.append(f"NOT included: {', '.join(calls)}")
@@ -101,6 +107,7 @@ def sve_json(timing: SveTiming, params: Params) -> dict[str, Any]:
         "bound": timing.bound,
         "limits": {limit.name: limit.share for limit in timing.limits},
         "multiply_adds": round(timing.multiply_adds),
+        "multiply_adds_of_source": timing.counts_source,
         "peak_types": list(timing.peak_types),
         "share_of_peak": timing.share_of_peak,
         "eco": {

@@ -10,6 +10,8 @@ from .chips import KIB
 
 VECTOR_BYTES = 64
 """The code is for this length only, so the dialect uses it directly (DS)."""
+DECODED_PER_CYCLE = 4
+"""Micro-operations (MA 6.2). LLVM's model has 6."""
 
 
 @dataclass(frozen=True)

@@ -55,10 +55,9 @@ class Instruction:
         intrinsics give LD1 and ST1, so an LDR or STR of a whole SVE register is the compiler's."""
         if self.mnemonic not in ("ldr", "str", "ldp", "stp"):
             return None
-        is_on_stack = self.operands[0] in "xw" and re.search(r"\[(sp|x29)\b", self.operands)
-        return {"z": "vector", "p": "predicate"}.get(
-            self.operands[0], is_on_stack and "scalar"
-        ) or None
+        if self.operands[0] in "xw" and re.search(r"\[(sp|x29)\b", self.operands):
+            return "scalar"
+        return {"z": "vector", "p": "predicate"}.get(self.operands[0])
 
 
 Code: TypeAlias = tuple[Instruction, ...]

@@ -2,8 +2,9 @@
 
 from collections import Counter
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
+from ..targets.a64fx import A64FX
 from .sve_assembly import Block, Code, Loop
 from .sve_flow import Flow
 from .sve_mca import Price, Prices
@@ -13,6 +14,8 @@ _WINDOW_INSTRUCTIONS = 400
 _LONGEST_TRIP_INSTRUCTIONS = 4000
 _LEAST_SHARE = 0.0002
 """Of all instructions that run. A loop whose own are fewer is not simulated as a whole."""
+_LEAST_SAVING = 0.005
+"""A smaller share is rounding."""
 
 
 @dataclass(frozen=True)
@@ -73,6 +76,26 @@ def _is_simulated(loop: Loop, trip: _Trip, flow: Flow) -> bool:
     return not loop.inner or (matters and len(trip.code) <= _LONGEST_TRIP_INSTRUCTIONS)
 
 
+def _pass_savings_in(loop: Loop, found: dict[Loop, LoopCycles]) -> None:
+    """Short runs of an inner loop overlap, and may save more than the loop around them costs."""
+    own, inner = found[loop], [each for each in loop.walk() if each is not loop and each in found]
+    rest = LoopCycles.sum((found[each], 1) for each in inner)
+    if not rest.cycles:
+        return
+    vector_cycles = own.price.vector_cycles
+    cycles = max(own.cycles, own.decode_cycles, vector_cycles / A64FX.vector_pipes)
+    eco_cycles = max(own.eco_cycles, own.decode_cycles, vector_cycles)
+    found[loop] = replace(own, cycles=cycles, eco_cycles=eco_cycles)
+    if cycles - own.cycles > rest.cycles * _LEAST_SAVING:
+        kept = 1 - (cycles - own.cycles) / rest.cycles
+        eco_kept = 1 - (eco_cycles - own.eco_cycles) / rest.eco_cycles
+        for each in inner:
+            was = found[each]
+            found[each] = replace(
+                was, cycles=was.cycles * kept, eco_cycles=was.eco_cycles * eco_kept
+            )
+
+
 def loop_cycles(function: Loop, flow: Flow, prices: Prices) -> dict[Loop, LoopCycles]:
     """Blocks are priced at the pace of their busiest unit. What a loop's usual trip takes beyond
     the price of its parts is spent waiting, and each of its trips is charged that too."""
@@ -99,4 +122,5 @@ def loop_cycles(function: Loop, flow: Flow, prices: Prices) -> dict[Loop, LoopCy
         single[trip] = LoopCycles.sum([(parts, 1), (waits, 1)])
         own = [(single[block], blocks[block]) for block in loop.own_blocks if block in blocks]
         found[loop] = LoopCycles.sum([*own, (waits, flow.runs[loop.head])])
+        _pass_savings_in(loop, found)
     return found

@@ -29,7 +29,7 @@ class _Simplex:
     def __init__(self, rows: Array, totals: Array):
         count, self._unknowns = rows.shape
         self._table = np.hstack([rows, np.eye(count), -np.eye(count), totals[:, None]])
-        self._basis = np.arange(count) + self._unknowns
+        self._basis: Array = np.arange(self._unknowns, self._unknowns + count)
         self._is_open = np.ones(self._table.shape[1] - 1, bool)
 
     def _minimize(self, costs: Array) -> Array | None:
@@ -121,11 +121,14 @@ def solve_flow(
     sizes = np.array([len(to.instructions) if to else 0 for _, to in edges], float)
     most, least = simplex.least(-sizes), simplex.least(sizes)
     assert least is not None
-    open_share = 1 if most is None else 1 - (sizes @ least + 1) / (sizes @ most + 1)
+    open_share = 1.0
+    if most is not None:  # Runs that may be of one copy or of another are open too.
+        moved = sizes @ np.maximum(most - least, 0)
+        open_share = moved / max(sizes @ most, 1)
     weights = weights * (ranks == 1)
     contradicted = weights @ np.abs(rows @ least - totals) / max(weights @ totals, 1)
     return Flow(
         dict(zip(edges, least.tolist(), strict=True)),
         {block: float(row @ least) for block, row in arrivals.items()},
-        float(min(max(open_share, 0) + contradicted, 1)),
+        float(min(open_share + contradicted, 1)),
     )

@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 from xdsl.dialects import func, scf
 from xdsl.dialects.builtin import ModuleOp
@@ -35,6 +35,13 @@ def _nest(op: Operation | None) -> list[Operation]:
     """The loops and the function that `op` is or lies in, from the inside out."""
     around = [] if op is None else [op, *ancestors(op)]
     return [each for each in around if isinstance(each, scf.ForOp | func.FuncOp)]
+
+
+class _Products(NamedTuple):
+    multiply_adds: float
+    peak_cycles: float
+    types: list[str]
+    are_of_source: bool
 
 
 class SveModel:
@@ -148,8 +155,7 @@ class SveWorkload:
             total.price.bound,
         )
 
-    def _useful_products(self) -> tuple[float, float, list[str]]:
-        """Their multiply-adds, their cycles at the peak, and the types of their factors."""
+    def _useful_products(self) -> _Products:
         slots = {
             op: n for op, n in self.counts.totals.items() if n and isinstance(op, sve.Instruction)
         }
@@ -159,7 +165,7 @@ class SveWorkload:
         useful = done if written is None else min(done, written)
         types = sorted({str(sve.vector_type(op.operands[-1]).element) for op in slots})
         cycles = useful and sum(slots.values()) / A64FX.vector_pipes * useful / done
-        return useful, cycles, types if useful else []
+        return _Products(useful, cycles, types if useful else [], useful == written)
 
     def time(self, *, timeline: bool = False) -> SveTiming:
         model, flow = self.model, self.flow
@@ -172,7 +178,7 @@ class SveWorkload:
         total, calls = LoopCycles.sum((x, 1) for x in priced.values()), Counter[str]()
         for block in model.code.blocks:
             calls.update({each.callee: flow.runs[block] for each in block.code if each.callee})
-        multiply_adds, peak_cycles, types = self._useful_products()
+        products = self._useful_products()
         moved_bytes, memory_cycles = memory_floor(model.function, self.runs, self.counts)
         cycles = max(total.cycles, 1)
         least = {"vector": total.price.vector_cycles / A64FX.vector_pipes, "L2": memory_cycles}
@@ -189,9 +195,10 @@ class SveWorkload:
             hbm_bytes=moved_bytes,
             spans=(),
             eco_cycles=max(total.eco_cycles, cycles),
-            multiply_adds=multiply_adds,
-            peak_cycles=peak_cycles,
-            peak_types=types,
+            multiply_adds=products.multiply_adds,
+            peak_cycles=products.peak_cycles,
+            peak_types=products.types,
+            counts_source=products.are_of_source,
             memory_cycles=memory_cycles,
             loops=loops,
             calls=dict(+calls),

@@ -9,10 +9,9 @@ from typing import Any
 
 from ..dialects.diagnostics import InputError
 from ..lowering.sve.toolchain import MCA, find_tool
+from ..targets.a64fx import DECODED_PER_CYCLE
 from .sve_assembly import Code
 
-DECODED_PER_CYCLE = 4
-"""By the Microarchitecture Manual (6.2). LLVM's own figure is 6."""
 PIPES = ("fla", "flb", "eaga", "eagb", "exa", "exb", "pr", "br")
 """Two each for vectors, addresses and scalars, and one each for predicates and branches."""
 _ITERATIONS = 4

@@ -58,7 +58,9 @@ class SveTiming(Timing):
 
     eco_cycles: float
     multiply_adds: float
-    """Of its products, without padding."""
+    """Of its products."""
+    counts_source: bool
+    """Whether those are the source's. Else they are all that it makes on live lanes."""
     peak_cycles: float
     peak_types: Sequence[str]
     """Of the factors, as the instructions take them."""

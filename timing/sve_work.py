@@ -8,18 +8,18 @@ from typing import Any
 
 import numpy as np
 from xdsl.dialects import arith, func, memref, tensor
-from xdsl.ir import Operation, SSAValue
+from xdsl.ir import Operation, OpResult, SSAValue
 
-from ..analysis.indices import integer_constant
 from ..analysis.structure import all_ops, ops_in, terminator_of
 from ..analysis.sve_products import moves_to
 from ..dialects import sve
 from ..dialects.diagnostics import InputError
+from ..dialects.linalg_axes import SoftmaxOp
 from ..dialects.linalg_structure import Structure, structure_of
 from ..dialects.memory import element_bytes, is_buffer, name_of
-from ..dialects.stock import shape_of
+from ..dialects.stock import is_tensor, shape_of
 from ..interpreter.buffers import merged
-from ..passes.shapes import Shapes, as_value
+from ..passes.shapes import Extent, Shapes, as_value, mixed
 from ..targets.a64fx import A64FX, VECTOR_BYTES
 from .runs import Given, Runs
 from .sve_trips import Counts, Measure
@@ -59,18 +59,30 @@ def _product(*extents: Any) -> Any:
     return reduce(np.multiply, extents, 1.0)
 
 
+class _SourceShapes(Shapes):
+    """It also sees through the ops that `asc-generalize` would have replaced."""
+
+    def _trace(self, value: SSAValue, axis: int) -> Extent:
+        if isinstance(value.owner, tensor.SplatOp):
+            return mixed(shape_of(value), value.owner.operands[1:])[axis]
+        if isinstance(value.owner, SoftmaxOp):
+            return self.extent(value.owner.input, axis)
+        if isinstance(value, OpResult) and (structure := structure_of(value.op)) is not None:
+            alike = structure.outputs[value.index], *filter(is_tensor, structure.inputs)
+            return self.extent(next(each for each in alike if each is not value), axis)
+        return super()._trace(value, axis)
+
+
 class SourceProducts:
     """The contractions of the function as it was written, which know nothing of padding."""
 
     def __init__(self, source: func.FuncOp):
-        self._function, shapes = source.clone(), Shapes()
+        self._function, shapes = source.clone(), _SourceShapes()
         self._measures: dict[Operation, Measure] | None = None
         if ops_in(source, sve.Instruction, func.CallOp):
             return
         self._measures = {}
-        for op in ops_in(self._function, tensor.DimOp):
-            if (axis := integer_constant(op.index)) in range(len(shape_of(op.source))):
-                op.result.replace_all_uses_with(as_value(shapes.extent(op.source, axis), op))
+        shapes.resolve_dims(self._function)
         for op in all_ops(self._function):
             if (structure := structure_of(op)) is not None and _is_contraction(structure):
                 axes = (structure.axes_of(loop)[:1] for loop in range(len(structure.reduces)))
