@@ -169,6 +169,10 @@ class CacheKernel:
                 own, number = (
                     emitter.pin(each, 0, end, "index") for each in (number % count, number // count)
                 )
+            if is_threaded and axis == self._plan.roles.rows and self._plan.rows_may_differ:
+                # From both ends in turn, so that each thread has long rows beside short ones.
+                from_end = counts[axis] - 1 - own // 2
+                own = emitter.pin(call("select", own % 2 - 1, from_end, own // 2), 0, end, "index")
             self._indexed |= {axis} if size == 1 else set()
             self._spans[axis] = (
                 Span(own, ONE, 1)

@@ -7,19 +7,19 @@ from math import prod
 from xdsl.dialects.builtin import bf16, f16, f32, f64
 from xdsl.ir import Attribute, Operation
 
-from ...analysis.formulas import Formula, counter
+from ...analysis.formulas import COUNTER, Formula, counter, in_order
 from ...analysis.indices import varies_in
-from ...dialects.layout import align_up
 from ...dialects.linalg_structure import Structure
 from ...dialects.memory import width_bytes
 from ...dialects.stock import element_of
+from ...dialects.sve import VectorType
 from ...passes.base import DeclinedError
-from ...targets.a64fx import A64FX, VECTOR_BYTES
+from ...targets.a64fx import A64FX
 from ..mixed_axes import Roles, share_axes
 from ..mixed_outline import Outline, Planner
 from ..mixed_reader import GroupReader, converted, where
 from ..mixed_steps import Array, Compute, Move, Product, Repeat, Step, all_steps, products_in
-from .microkernel_shape import preferred_tile
+from .microkernel_shape import choose_shape
 
 SUM_TYPES: Mapping[Attribute, Attribute] = {f16: f32, bf16: f32, f32: f32, f64: f64}
 """For each type of factor: the one that it is widened to, and summed in."""
@@ -82,9 +82,18 @@ class CachePlan(Outline):
         return most is not None and most <= SHORT_AXIS
 
     @property
+    def rows_may_differ(self) -> bool:
+        """Whether their index counts, as under a causal mask, where later ones take longer."""
+        steps = (step for step in all_steps(self.steps) if isinstance(step, Compute))
+        formulas = in_order(result.value for step in steps for result in step.results)
+        return any(each.name == COUNTER and each.detail == self.roles.rows for each in formulas)
+
+    @property
     def pays(self) -> bool:
         """Between products that are all long, whole GEMMs block better than tiles of rows do."""
         products = products_in(self.steps)
+        if len(products) == 1 and element_of(products[0].op.results[0]) == f16 and not self.loops:
+            return False  # By itself it sums in f16, at twice the rate.
         others = {axis for x in products for factor in x.factors for axis in factor.axes}
         return bool(self.loops) or any(map(self.is_short, others - {*products[0].result.axes}))
 
@@ -126,12 +135,12 @@ class CachePlanner(Planner[CachePlan]):
 
     def _sizes(self, reader: GroupReader, roles: Roles) -> dict[int, int]:
         wide = max((x.result.element for x in products_in(reader.steps)), key=width_bytes)
-        lanes = VECTOR_BYTES // width_bytes(wide)
-        (height, rows), most = preferred_tile(wide), reader.ranges[roles.rows][1]
-        rows = 1 if self._has_few(reader, roles.rows) else min(rows, align_up(most or rows, lanes))
+        lanes, most = VectorType(wide).lanes, reader.ranges[roles.rows][1]
+        shape = choose_shape(None, most and -(-most // lanes), is_packed=False)
+        rows = 1 if self._has_few(reader, roles.rows) else shape.vectors * lanes
         sizes = {roles.rows: self.rows or rows}
         if roles.columns is not None:
-            sizes[roles.columns] = self.columns or _COLUMNS // height * height
+            sizes[roles.columns] = self.columns or _COLUMNS // shape.rows * shape.rows
         return sizes
 
     def _levels(

@@ -32,7 +32,7 @@ from .mixed_plan import CachePlan
 
 @dataclass(frozen=True)
 class Part:
-    """An array that is one trip's part of another."""
+    """An array that is one trip's part of another, or all of it along another axis."""
 
     whole: Array
     axis: int
@@ -70,6 +70,7 @@ class Staging:
         self.parts: dict[Array, Part] = {}
         self._inner: dict[Array, int | None] = {}
         self._staged: dict[tuple[Array, Attribute, int | None, Repeat | None], Array] = {}
+        self._hoists: list[tuple[Array, Array]] = []
         sums = {each.result: each for each in plan.sums}
         for store in plan.stores:
             if store.source in sums:
@@ -199,8 +200,23 @@ class Staging:
                     return Part(whole, axis, whole_axis, here - start)
         return None
 
+    def _twin(self, source: Array, target: Array, other: Array, copy: Array) -> Part | None:
+        """Two products may see one operand along axes of their own, and need it only once."""
+        if (source.window, target.element) != (other.window, copy.element):
+            return None
+        pairs = zip(self.order_of(target), self.order_of(copy), strict=True)
+        apart = [pair for pair in pairs if pair[0] != pair[1]]
+        renamed = tuple(dict(apart).get(axis, axis) for axis in source.axes)
+        is_whole = len(apart) == 1 and {*apart[0]} <= self._plan.ranges.keys() - self._plan.tile
+        return Part(copy, *apart[0], ZERO) if is_whole and renamed == other.axes else None
+
     def _hoisted(self, op: Operation, source: Array, target: Array, inner: int | None) -> Array:
         self._inner[target] = inner
+        for other, copy in self._hoists:
+            if part := self._twin(source, target, other, copy):
+                self.parts[target] = part
+                return target
+        self._hoists.append((source, target))
         self.depths[self._reuse_depth(source)].before.append(_copy(op, source, target))
         return target
 
