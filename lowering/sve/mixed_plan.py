@@ -14,7 +14,7 @@ from ...dialects.memory import width_bytes
 from ...dialects.stock import element_of
 from ...dialects.sve import VectorType
 from ...passes.base import DeclinedError
-from ...targets.a64fx import A64FX
+from ...targets.a64fx import A64FX, VECTOR_BYTES
 from ..mixed_axes import Roles, share_axes
 from ..mixed_outline import Outline, Planner
 from ..mixed_reader import GroupReader, converted, where
@@ -25,9 +25,9 @@ SUM_TYPES: Mapping[Attribute, Attribute] = {f16: f32, bf16: f32, f32: f32, f64: 
 """For each type of factor: the one that it is widened to, and summed in."""
 SHORT_AXIS = 512
 """Beside a product that is this deep, a trip to memory and back costs about 5%."""
-_FEW_ROWS = 2
+_FEW_ROWS = 4
 """So many are quicker one by one, with the lanes along another axis."""
-_COLUMNS = 96
+_COLUMNS = 80
 """Two tiles of so many columns fit L1, as the scores and their gradients must."""
 
 
@@ -36,10 +36,10 @@ class _Reader(GroupReader):
 
     def _check_types(self, op: Operation, structure: Structure | None) -> None:
         left, right, *_, total = map(element_of, op.operands)
-        if not structure or left != right or total not in (left, SUM_TYPES.get(left)):
-            raise DeclinedError(f"{where(op)} has factors or a sum of different types")
-        if left not in SUM_TYPES:
+        if structure is None or left not in SUM_TYPES:
             raise DeclinedError(f"{where(op)} is not of f16, bf16, f32 or f64")
+        if left != right or total not in (left, SUM_TYPES[left]):
+            raise DeclinedError(f"{where(op)} takes {left} and {right} to {total}")
 
     def _product_steps(self, product: Product, start: Formula | None) -> list[Step]:
         op, whole, wide = product.op, product.result, SUM_TYPES[product.factors[0].element]
@@ -136,7 +136,9 @@ class CachePlanner(Planner[CachePlan]):
     def _sizes(self, reader: GroupReader, roles: Roles) -> dict[int, int]:
         wide = max((x.result.element for x in products_in(reader.steps)), key=width_bytes)
         lanes, most = VectorType(wide).lanes, reader.ranges[roles.rows][1]
-        shape = choose_shape(None, most and -(-most // lanes), is_packed=False)
+        # Lengths tend to be multiples of a line of the cache, which then leaves no tail.
+        vectors = -(-most // lanes) if most else A64FX.l1.line_bytes // VECTOR_BYTES
+        shape = choose_shape(None, vectors, is_packed=False)
         rows = 1 if self._has_few(reader, roles.rows) else shape.vectors * lanes
         sizes = {roles.rows: self.rows or rows}
         if roles.columns is not None:

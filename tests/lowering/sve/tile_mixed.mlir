@@ -1,6 +1,7 @@
 // RUN: xasc-opt %s --split-input-file -p asc-generalize,asc-fuse,sve-tile-mixed 2> %t | filecheck %s
 // RUN: filecheck %s --check-prefix REMARK < %t
-// RUN: xasc-opt %s --split-input-file -p 'asc-generalize,asc-fuse,sve-tile-mixed{threads=true tile_rows=32}' 2>&1 | filecheck %s --check-prefix THREADS
+// RUN: xasc-opt %s --split-input-file -p 'asc-generalize,asc-fuse,sve-tile-mixed{threads=true tile_rows=32}' 2> %t | filecheck %s --check-prefix THREADS
+// RUN: filecheck %s --check-prefix ALONE < %t
 
 // A loop that sums tanh(X W) U over slices. W and U are widened once, X is transposed for each tile
 // of rows, the rounded values stay wide in the place of the product, and Y is added to in place.
@@ -135,4 +136,4 @@ func.func @both_ways(%a: !long, %b: tensor<16x600xf32>, %c: !long) -> (!long, !l
 // CHECK-LABEL: @both_ways
 // CHECK:         %z_buffer = memref.alloc() : memref<600x16xf32>
 // CHECK-NEXT:    %y_buffer = memref.alloc() : memref<16x48xf32>
-// THREADS:     remark: {{.*}}this runs on one thread: it sums along both the rows and the columns
+// ALONE: remark: this runs on one thread: it sums along both the rows and the columns
