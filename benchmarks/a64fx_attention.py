@@ -83,19 +83,11 @@ def retyped(text, element):
     return text
 
 
-def pipeline(options=""):
-    return (
-        "sve-set-chip,asc-generalize,asc-online-softmax,asc-expand-math,asc-fuse,"
-        f"sve-tile-mixed{{{options}}},asc-skip-masked,asc-bufferize,sve-lower-matmul,sve-tile,"
-        "sve-vectorize,sve-expand-math"
-    )
-
-
 def our_timing(name, element=None, options="", **sizes):
     text = (EXAMPLES / f"{name}.mlir").read_text()
     module = api.parse_module(retyped(text, element) if element else text, f"{name}.mlir")
     oracle = EXAMPLES / f"{name}.py"
-    return api.profile(module, pipeline(options), {"n": 1} | sizes, oracle=oracle).timing
+    return api.profile(module, f"sve-compile{{{options}}}", {"n": 1} | sizes, oracle=oracle).timing
 
 
 def plain_shares(text, element, flags=()):

@@ -114,7 +114,7 @@ class CachePlanner(Planner[CachePlan]):
     reader = _Reader
 
     def tiling_of(self, plan: CachePlan) -> Hashable:
-        return [list(level.values()) for level in plan.levels]
+        return tuple(tuple(level.values()) for level in plan.levels)
 
     def has_small_tiles(self, plan: CachePlan) -> bool:
         axes = products_in(plan.steps)[0].result.axes

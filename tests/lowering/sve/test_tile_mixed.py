@@ -4,6 +4,7 @@ import os
 import random
 import sys
 from math import prod
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -18,7 +19,7 @@ from xasc.frontend.mlir import entry_function
 
 sys.path.insert(0, str(ROOT / "benchmarks"))
 
-from a64fx_attention import pipeline, retyped
+from a64fx_attention import retyped
 
 ATTENTION = sorted(path.stem for path in EXAMPLES.glob("flash_attention*.mlir"))
 TINY = {"n": 1, "s1": 19, "s2": 13, "d": 9}
@@ -55,7 +56,7 @@ def in_long_run(*values):
 
 @pytest.mark.parametrize("name", [*ATTENTION, "a64fx/attention_f32"])
 def test_each_example_compiles_to_instructions(name):
-    module, _ = checked(name, source(name), pipeline(), **TINY)
+    module, _ = checked(name, source(name), "sve-compile", **TINY)
     assert not any(op.dialect_name() in ("linalg", "tensor") for op in module.walk())
 
 
@@ -123,16 +124,22 @@ def test_any_program_and_tile(seed):
     text, shapes, _ = mixed_program(generator)
     sizes = f"tile_rows={pick([0, 0, 1, 16, 24])} tile_columns={pick([0, 0, 1, 20])}"
     options = f"{sizes} threads={pick(['true', 'false'])}"
-    is_whole = LONG_RUN and seed % 4 == 3
-    assert_equivalent(
-        api.parse_module(text), (pipeline if is_whole else tiling)(options), shapes=shapes
-    )
+    passes = f"sve-compile{{{options}}}" if seed % 8 == 7 else tiling(options)
+    assert_equivalent(api.parse_module(text), passes, shapes=shapes)
+
+
+def test_a_loop_that_it_declines_still_compiles():
+    cases = (Path(__file__).parent / "tile_mixed.mlir").read_text().split("// -----")
+    (text,) = (each for each in cases if "@squaring" in each)
+    module = api.parse_module(text.replace("64x64", "5x5"))
+    report = assert_equivalent(module, "sve-compile", {"n": [0, 2]})
+    assert any("goes through memory in each trip" in str(each) for each in report.remarks)
 
 
 @needs_qemu
 @pytest.mark.parametrize("name", ["flash_attention_causal", "flash_attention_backward_causal"])
 def test_the_emulated_c_agrees_bit_for_bit(name):
-    module = api.compile(source(name), pipeline()).module
+    module = api.compile(source(name), "sve-compile").module
     arguments = Oracle(EXAMPLES / f"{name}.py").inputs(np.random.default_rng(0), TINY)
     assert np.any(assert_engines_agree(module, arguments)["result0"])
 
@@ -140,6 +147,6 @@ def test_the_emulated_c_agrees_bit_for_bit(name):
 @needs_gcc
 def test_f32_attention_is_modelled_at_85_percent_of_peak():
     name, sizes = "a64fx/attention_f32", {"n": 1, "s1": 1024, "s2": 1024, "d": 128}
-    module = api.compile(source(name), pipeline()).module
+    module = api.compile(source(name), "sve-compile").module
     timing = api.profile(module, "", sizes, oracle=EXAMPLES / f"{name}.py").timing
     assert 0.85 <= timing.share_of_peak < 1
