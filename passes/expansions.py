@@ -54,7 +54,7 @@ def _odd_rational(limit: float, above: Sequence[float], below: Sequence[float]) 
 def _saturating(limit: float, above: Sequence[float], below: Sequence[float]) -> Expansion:
     """For a quotient that is not correctly rounded. A little further on, the fit is well past 1."""
     rational = _odd_rational(1.2 * limit, above, below)
-    return lambda x: _clamped(cast(Formula, rational(x)), 1)
+    return _unary(lambda x: _clamped(cast(Formula, rational(x)), 1))
 
 
 def bits_of(x: Formula) -> Formula:

@@ -10,15 +10,11 @@ from xasc import api
 
 def some_pipeline(random):
     tiling = f"tile={random.choice([0, 0, 1, 256])} threads={random.choice(['true', 'false'])}"
-    interleave = random.choice([0, 0, 0, 1, 2, 3, 16])
-    passes = [
-        "sve-set-chip,asc-generalize,asc-expand-math",
-        *["asc-fuse"] * (random.random() < 0.85),
-        f"asc-bufferize,sve-tile{{{tiling}}}",
-        f"sve-vectorize{{interleave={interleave}}}",
-        "sve-expand-math",
-    ]
-    return ",".join(passes[: None if random.random() < 0.8 else -random.randint(1, 2)])
+    lanes = f"interleave={random.choice([0, 0, 0, 1, 2, 3, 16])}"
+    if random.random() < 0.2:  # Without fusion, and stopped early.
+        tiled = f"sve-set-chip,asc-generalize,asc-expand-math,asc-bufferize,sve-tile{{{tiling}}}"
+        return random.choice([tiled, f"{tiled},sve-vectorize{{{lanes}}}"])
+    return f"sve-compile{{{tiling} {lanes}}}"
 
 
 @given(st.randoms(use_true_random=True))

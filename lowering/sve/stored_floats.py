@@ -5,8 +5,9 @@ Rounding is to nearest even, and NaN stays NaN.
 
 import math
 from functools import partial
+from typing import cast
 
-from xdsl.dialects.builtin import f16, f32, i8, i16, i32
+from xdsl.dialects.builtin import AnyFloat, f16, f32, i8, i16, i32
 
 from ...analysis.formulas import Formula
 from ...passes.expansions import CONVERSIONS, Expansion, bits_of, expanded
@@ -75,6 +76,15 @@ _TO_BITS: dict[str, Expansion] = {
     "f8E4M3FN": partial(_to_byte, 3, 7, 0x7F),
 }
 STORED_FLOATS = tuple(_TO_F32)
+
+
+def bits_of_stored(scalar: Formula) -> Formula:
+    """A constant becomes its code here, since C has no such type."""
+    bits = bits_of(scalar)
+    if scalar.number is None:
+        return bits
+    code = cast(AnyFloat, scalar.type).pack([scalar.number])
+    return bits.constant(int.from_bytes(code, "little", signed=True))
 
 
 def by_integer_ops(formula: Formula) -> Formula | None:

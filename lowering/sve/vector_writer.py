@@ -20,7 +20,7 @@ from ...passes.emitter import Emitter
 from ...passes.generics import name_of_formula
 from ...targets.a64fx import VECTOR_BYTES
 from ..scopes import Values, stem_of
-from .stored_floats import STORED_FLOATS
+from .stored_floats import STORED_FLOATS, bits_of_stored
 from .vector_boxes import Place, symbol
 from .vector_plan import Plan
 from .vector_selection import Selector, register_of
@@ -95,7 +95,7 @@ class VectorWriter(Selector):
             self._scalar(count, cast(IntegerType, self.index_type), anchor)
             return self._while(ZERO, Expr.of(self._scalars[count]))
         if str(formula.type) in STORED_FLOATS:
-            formula = formula.convert("arith.bitcast", type_.scalar)
+            formula = bits_of_stored(formula)
         scalar = self._scalar(formula, cast(IntegerType, self.index_type), anchor)
         return self.insert(sve.DuplicateOp.of([scalar], type_), scalar.name_hint)
 
@@ -203,5 +203,5 @@ class VectorWriter(Selector):
             address, value = self._address(place, point, along), self.reinterpret(value, type_)
             kind = sve.ScatterOp if address[2:] else sve.StoreOp
             self.insert(
-                kind.of([mask or self.all_lanes(self.slot_bytes), *address, value], **words)
+                kind.of([mask or self.all_lanes(self.slot_bytes), *address, value], None, **words)
             )

@@ -1,9 +1,9 @@
 """`sve-vectorize`: from `linalg.generic` on memrefs to loops of SVE instructions.
 
-    linalg.generic ins(%x) outs(%max)     for each row:
-                                      ->    for each 8 vectors:  m0 = max(m0, x0); ... m7 = max(m7, x7)
-                                            for each vector left:  m = max(m, x), in the valid lanes
-                                            store reduce(m)
+    linalg.generic             for each row:
+      ins(%x) outs(%max)   ->    for each 8 vectors:  m0 = max(m0, x0); ... m7 = max(m7, x7)
+                                 for each vector left:  m = max(m, x), in the valid lanes
+                                 store reduce(m)
 
 A fill goes into the reduction that follows it.
 """
