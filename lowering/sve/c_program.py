@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Any, Literal, cast
 
 from xdsl.dialects import cf, func, memref, scf
-from xdsl.dialects.builtin import DenseIntOrFPElementsAttr, MemRefType
+from xdsl.dialects.builtin import DenseIntOrFPElementsAttr
 from xdsl.ir import Attribute, Operation, SSAValue
 from xdsl.traits import Pure, SymbolTable
 
@@ -131,7 +131,7 @@ class CFile:
             raise refusal(op, f"{op.name_} must be a global with its elements")
         if symbol not in self.tables:
             name = self.variables.new_global(f"TABLE_{identifier(symbol.sym_name.data).upper()}")
-            type_ = cast("MemRefType[Attribute]", op.memref.type).element_type
+            type_ = op.memref.type.element_type
             numbers = ", ".join(number(x, type_).text for x in cast(Any, value).get_values())
             head = f"static {'const ' * ('constant' in symbol.properties)}_Alignas({LINE_BYTES})"
             lines = wrapped(f"{head} {element} {name}[] = {{{numbers or 0}}};")
