@@ -26,7 +26,6 @@ _SAYS_WHAT_IT_TAKES = (
     asc.CopyOperation | asc.MmadOp | ascm.Instruction | asc.SignalOperation | scf.IfOp
 )
 _LOGICAL = asc.CopyOp | asc.MatmulOp | asc.ViewOp | ascv.LogicalAccessOperation
-_MOST_INLINED_ATOMS = 12
 _MOST_INLINED_LENGTH = 120
 _STEMS = {
     **{"add": "total", "sub": "rest", "mul": "product", "div": "quotient", "rem": "remainder"},
@@ -84,6 +83,7 @@ class Scope:
 
 class BlockWriter(ABC):
     SPELLER: ClassVar[type[ScalarSpeller]] = ScalarSpeller
+    MOST_INLINED_ATOMS: ClassVar[int] = 12
 
     def __init__(self, scope: Scope, index_bits: int = 64):
         self.variables, self.indices, self._scope = scope.variables, scope.indices, scope
@@ -153,7 +153,7 @@ class BlockWriter(ABC):
                     if isinstance(op, arith.MuliOp)
                     else a + b * (1 - 2 * isinstance(op, arith.SubiOp))
                 )
-                known[top] = whole if whole.size <= _MOST_INLINED_ATOMS else Expr.of(top)
+                known[top] = whole if whole.size <= self.MOST_INLINED_ATOMS else Expr.of(top)
         return self._polynomials[value]
 
     def sum_of(self, expr: Expr) -> Text:

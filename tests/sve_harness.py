@@ -13,11 +13,12 @@ from xasc.interpreter.numerics import is_float
 from xasc.lowering.sve import toolchain
 from xasc.lowering.sve.c_target import c_source
 
+HAS_GCC = bool(shutil.which(toolchain.GCC)) and toolchain.has_libc()
 needs_gcc = pytest.mark.skipif(
-    not shutil.which(toolchain.GCC), reason="needs gcc-aarch64-linux-gnu and libc6-dev-arm64-cross"
+    not HAS_GCC, reason="needs gcc-aarch64-linux-gnu and libc6-dev-arm64-cross"
 )
 needs_qemu = pytest.mark.skipif(
-    not (shutil.which(toolchain.GCC) and shutil.which(toolchain.QEMU)),
+    not (HAS_GCC and shutil.which(toolchain.QEMU)),
     reason="needs gcc-aarch64-linux-gnu, libc6-dev-arm64-cross and qemu-user",
 )
 STRICT = ("-std=c11", "-Wall", "-Wextra", "-Werror")

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from itertools import chain
 
 from xdsl.dialects import arith, cf, memref, scf
-from xdsl.dialects.builtin import DYNAMIC_INDEX, NoneAttr
+from xdsl.dialects.builtin import DYNAMIC_INDEX, NoneAttr, bf16
 from xdsl.ir import Block, Operation, SSAValue
 
 from ...analysis.indices import integer_constant
@@ -94,6 +94,7 @@ class FunctionWriter(VectorWriter):
 
     def _check_range(self, op: asc.AssumeOp | asc.BoundOp) -> None:
         value, (least, most) = self.value(op.value).within(Binding.SUM), op.limits
+        value = f"from_bf16({value})" if op.value.type == bf16 else value
         tests = [
             f"{value} {test} {integer(limit) if isinstance(limit, int) else limit}"
             for test, limit in ((">=", least), ("<=", most))

@@ -47,6 +47,8 @@ def _successor(value: SSAValue, user: Operation | None) -> SSAValue | None:
 
 class VectorWriter(BlockWriter, ABC):
     SPELLER = CSpeller
+    MOST_INLINED_ATOMS = 40
+    """Enough for an element of four dynamic axes. Base pointers keep the lines short."""
 
     def __init__(self, program: Program):
         super().__init__(program)
@@ -153,13 +155,14 @@ class VectorWriter(BlockWriter, ABC):
             self.assign(self.texts[result], text, result)
         elif self._reads_well_inline(op, text):
             self.texts[result] = text
+        elif isinstance(op, sve.WhileOp) and ("svbool_t", text) in self._computed:
+            self.texts[result] = self._computed["svbool_t", text]
         else:
             stem = result.name_hint or _STEMS.get(op.name[4:], op.name[4:])
             if result.name_hint is None and isinstance(op, sve.LoadOperation):
                 stem = f"{stem_of(untagged(op.buffer))}_lanes"
-            self.texts[result] = Text(
-                self.declare(self.speller.type_of(result.type, op), stem, text)
-            )
+            type_ = self.speller.type_of(result.type, op)
+            self.texts[result] = self._computed[type_, text] = Text(self.declare(type_, stem, text))
 
     def write_scalar(self, op: Operation) -> None:
         users = (use.operation for use in op.results[0].uses)
@@ -183,7 +186,7 @@ class VectorWriter(BlockWriter, ABC):
         position = list(carried_by(loop)).index(carried)  # pyright: ignore[reportArgumentType]
         result = loop.results[position]
         is_handed_on = (
-            is_register(init)
+            isinstance(init.type, sve.VectorType)
             and isinstance(init.owner, Operation)
             and init.owner.parent is loop.parent
             and init.has_one_use()

@@ -30,14 +30,19 @@ def find_tool(name: str) -> str:
     return path
 
 
+def has_libc() -> bool:
+    """GCC prints the bare name of a file that it can't find."""
+    found = subprocess.check_output([find_tool(GCC), "-print-file-name=libc.a"], text=True)
+    return Path(found.strip()).is_absolute()
+
+
 def _gcc(text: str, arguments: Sequence[str]) -> str:
     """GCC calls the text `<stdin>`."""
     command = [find_tool(GCC), "-x", "c", "-", *arguments]
     done = subprocess.run(command, input=text, capture_output=True, text=True, check=False)
     if done.returncode == 0:
         return done.stdout
-    ask = [command[0], "-print-file-name=libc.a"]
-    if not Path(subprocess.check_output(ask, text=True).strip()).is_absolute():
+    if not has_libc():
         raise _missing("the C library for AArch64", _LIBC_PACKAGE)
     causes = [line for line in done.stderr.splitlines() if "error" in line]
     raise InputError(None, f"{GCC} failed: {next(iter(causes), done.stderr.strip())}")

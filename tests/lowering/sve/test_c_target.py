@@ -135,7 +135,6 @@ def test_a_missing_tool_names_its_package(tool, package, monkeypatch, tmp_path):
 
 
 def test_a_missing_library_names_its_package(monkeypatch, tmp_path):
-    """GCC prints the bare name of a file that it can't find."""
     (gcc := tmp_path / toolchain.GCC).write_text("#!/bin/sh\n[ $# = 1 ] && echo libc.a\n")
     gcc.chmod(0o755)
     monkeypatch.setenv("PATH", str(tmp_path))
@@ -166,7 +165,16 @@ def test_registers_through_loops_branches_and_threads():
       %chosen = scf.if %is_first -> {v} {{ scf.yield %a : {v} }} else {{ scf.yield %grown : {v} }}
       scf.yield %b, %chosen, %inner : {v}, {v}, {v}
     }}
-    %above = sve.cmp gt %all, %r#0, %r#1
+    %w:2 = scf.while (%count = %c0, %e = %r#0) : (index, {v}) -> (index, {v}) {{
+      %goes_on = arith.cmpi slt, %count, %c4 : index
+      scf.condition(%goes_on) %count, %e : index, {v}
+    }} do {{
+    ^bb0(%before: index, %f: {v}):
+      %after = arith.addi %before, %c1 : index
+      %less = sve.sub %all, %f, %second : {v}
+      scf.yield %after, %less : index, {v}
+    }}
+    %above = sve.cmp gt %all, %w#1, %r#1
     scf.for %row = %c0 to %n step %c1 {{
       %own = memref.alloc(%c64) : memref<?xf32>
       %sum = sve.add merge %above, %r#2, %r#1 : {v}
@@ -187,6 +195,7 @@ def test_registers_through_loops_branches_and_threads():
 @needs_qemu
 def test_the_timing_program(tmp_path):
     body = """asc.assume %n in [0, 8]
+    asc.assume %scale in [0.0, 1.0]
     %y = memref.alloc(%n) : memref<?xbf16>
     scf.for %i = %c0 to %n step %c1 {
       %v = memref.load %x[%i] : memref<?xbf16>
