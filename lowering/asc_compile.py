@@ -25,12 +25,15 @@ from ..passes.pipeline_cube_vector import MOST_AHEAD, PipelineCubeVectorPass
 from ..passes.plan_memory import PlanMemoryPass
 from ..passes.pool_buffers import PoolBuffersPass
 from ..passes.prune_tail import PruneTailPass
+from ..passes.recompute import RecomputePass
 from ..passes.rematerialize import RematerializePass
 from ..passes.set_chip import SetChipPass
 from ..passes.share_blocks import ShareBlocksPass
+from ..passes.share_memory import ShareMemoryPass
 from ..passes.sink_loops import SinkLoopsPass
 from ..passes.skip_masked import SkipMaskedPass
 from ..passes.split_reductions import SplitReductionsPass
+from ..passes.trials import spelt_out
 from ..passes.unroll_jam import UnrollJamPass
 from .align_workspaces import AlignWorkspacesPass
 from .batch_blocks import BatchBlocksPass
@@ -86,6 +89,8 @@ class CompilePass(Pipeline):
     share: bool = tunable(True)
     online: bool = tunable(True)
     keys: int = OnlineSoftmaxPass.keys
+    recompute: bool = tunable(True)
+    budget: int = RecomputePass.budget
 
     def __post_init__(self) -> None:
         check_range("ways", self.ways, 1, MAX_WAYS)
@@ -107,16 +112,8 @@ class CompilePass(Pipeline):
         prune_first = self.prune and self.pack == "split"
         prune_last = self.prune and not prune_first
         on_cube = {each.name: getattr(self, each.name) for each in fields(CubeTilingPass)}
-        return [
-            SetChipPass(chip=self.chip),
-            GeneralizePass(),
-            *(
-                [OnlineSoftmaxPass(self.keys, TileMixedPass.name)]
-                if self.online and self.mix
-                else []
-            ),
-            ExpandMathPass(),
-            FusePass(),
+        tiler = TileMixedPass.name if self.mix else ""
+        tiling = [
             *(self._mixing(on_cube) if self.mix else []),
             *([SkipMaskedPass()] if self.skip else []),
             *([ShareBlocksPass(cores=self.cores)] if self.share else []),
@@ -126,6 +123,18 @@ class CompilePass(Pipeline):
             *([AlignWorkspacesPass()] if self.align else []),
             TilePass(cores=self.cores, tile=self.tile, depth=self.depth, ways=self.ways),
             SinkLoopsPass(cores=self.cores),
+        ]
+        lowering = spelt_out(tiling) if self.budget else ""
+        recomputing = RecomputePass(self.budget, self.extent, tiler, lowering)
+        return [
+            SetChipPass(chip=self.chip),
+            GeneralizePass(),
+            *([OnlineSoftmaxPass(self.keys, tiler)] if self.online and self.mix else []),
+            ExpandMathPass(),
+            FusePass(),
+            *([recomputing] if self.recompute else []),
+            *tiling,
+            *([ShareMemoryPass(self.budget, self.extent)] if self.budget else []),
             PadTailPass(),
             VectorizePass(depth=self.depth),
             ForwardStoresPass(),

@@ -11,24 +11,23 @@ The source's own lane-wise ops move into the loop, and those on whole rows follo
 from dataclasses import dataclass
 from typing import cast
 
-from xdsl.context import Context
 from xdsl.dialects import func, scf
-from xdsl.dialects.builtin import AnyFloat, ModuleOp, UnitAttr
-from xdsl.ir import Operation, SSAValue
-from xdsl.universe import Universe
+from xdsl.dialects.builtin import AnyFloat, UnitAttr
+from xdsl.ir import BlockArgument, Operation, SSAValue
 
 from ..analysis.indices import Indices
 from ..analysis.nests import try_read_nest
 from ..analysis.structure import all_ops
-from ..dialects.diagnostics import InputError, Position, collect_remarks, remark
+from ..dialects.diagnostics import InputError, Position, remark
 from ..dialects.stock import element_of
 from .base import DeclinedError, FunctionPass, check_range, tunable
 from .expand_math import ExpandMathPass
 from .fuse import FusePass
 from .generics import drop_dead_tensors, erase_generic
 from .scores import EXPONENTIALS, MAXIMA, MOST_OPS, Product, Scores, makers_of
-from .shapes import Shapes
+from .shapes import Shapes, carrier_of
 from .softmax_loop import LoopWriter
+from .trials import Copy, passes_named
 
 _ON_TRIAL = "asc.on_trial"
 
@@ -42,6 +41,9 @@ def _is_softmax_of_product(value: SSAValue) -> bool:
     makers = makers_of(value)
     if not (any(map(Product.of, makers)) and _has_exponential(value)):
         return False
+    given = (each for op in makers if not Product.of(op) for each in op.operands)
+    if any(isinstance(each, BlockArgument) and carrier_of(each) for each in given):
+        return False  # It is a step of an online softmax already.
     nests = filter(None, (try_read_nest(op) for op in makers if not Product.of(op)))
     return any(
         (output.fold and output.fold.name in MAXIMA) or _has_exponential(output.result)
@@ -68,12 +70,12 @@ class OnlineSoftmaxPass(FunctionPass):
 
     def __post_init__(self) -> None:
         check_range("keys", self.keys, 1, 2**20)
-        if self.tiler and self.tiler not in Universe.get_multiverse().all_passes:
-            raise ValueError(f"tiler must name a pass, not {self.tiler}")
+        passes_named(self.tiler)
 
-    def _writer(self, function: func.FuncOp, last: Product, side: int) -> LoopWriter | None:
+    def _make_loop(self, function: func.FuncOp, op: Operation, side: int) -> scf.ForOp | None:
         """None if one tile holds all keys."""
         (shapes := Shapes()).resolve_dims(function)
+        last = cast(Product, Product.of(op))
         if len(axes := last.summed_axes(side)) > 1:
             raise DeclinedError("it sums along several axes")
         keys = shapes.extent(last.operands[side], axes[0]) if axes else 1
@@ -87,34 +89,21 @@ class OnlineSoftmaxPass(FunctionPass):
         scores = Scores(last, side, axes[0])
         if not scores.products:
             raise DeclinedError("a reshape or a reduction stands between it and the scores")
-        return LoopWriter(scores, shapes)
-
-    def _write(self, function: func.FuncOp, writer: LoopWriter) -> scf.ForOp:
-        loop = writer.write(self.keys)
-        for op in reversed(list(cast(Operation, loop.parent_op()).walk())):
-            if op.parent is loop.parent and Product.of(op) and op.results[0].first_use is None:
-                erase_generic(op)
-                drop_dead_tensors(function)
+        loop = LoopWriter(scores, shapes).write(self.keys)
+        for product in (op, *(each.op for each, _, _ in reversed(scores.products.values()))):
+            erase_generic(product)
+            drop_dead_tensors(function)
         return loop
 
-    def _try_tiler(self, function: func.FuncOp, last: Product, side: int) -> None:
-        """On a copy. A loop that goes through memory in each trip would be worse than none."""
-        copy = function.clone()
-        module = ModuleOp([copy], dict(function.get_toplevel_object().attributes))
-        own = cast(Product, Product.of(all_ops(copy)[all_ops(function).index(last.op)]))
-        loop = self._write(copy, cast(LoopWriter, self._writer(copy, own, side)))
-        loop.attributes[_ON_TRIAL] = UnitAttr()
-        tiler = Universe.get_multiverse().all_passes[self.tiler]()
-        with collect_remarks() as remarks:
-            try:
-                for each in (ExpandMathPass(), FusePass(), tiler()):
-                    each.apply(Context(), module)
-            except InputError as error:
-                raise DeclinedError(
-                    f"{self.tiler} would refuse the loop: {error.message}"
-                ) from None
-        if any(_ON_TRIAL in op.attributes and op.results for op in copy.walk()):
-            said = (x.message for x in remarks if x.position == Position.of(last.op))
+    def _check_tiled(self, copy: Copy, loop: scf.ForOp) -> None:
+        """A loop that goes through memory in each trip would be worse than none."""
+        loop.attributes[_ON_TRIAL], position = UnitAttr(), Position.of(loop)
+        try:
+            remarks = copy.run([ExpandMathPass(), FusePass(), *passes_named(self.tiler)])
+        except InputError as error:
+            raise DeclinedError(f"{self.tiler} would refuse the loop: {error.message}") from None
+        if any(_ON_TRIAL in op.attributes and op.results for op in copy.function.walk()):
+            said = (each.message for each in remarks if each.position == position)
             cause = next(said, "").partition(": ")[2]
             raise DeclinedError(f"{self.tiler} would decline the loop{': ' * bool(cause)}{cause}")
 
@@ -123,11 +112,14 @@ class OnlineSoftmaxPass(FunctionPass):
             last = Product.of(op) if op.parent else None
             if last is None or (side := _weighted_side(last)) is None:
                 continue
+            copy = Copy(function)  # What is declined must stay just as it is.
             try:
-                if writer := self._writer(function, last, side):
-                    if self.tiler:
-                        self._try_tiler(function, last, side)
-                    self._write(function, writer)
+                loop = self._make_loop(copy.function, copy.twins[op], side)
+                if loop and self.tiler:
+                    self._check_tiled(copy, loop)
             except DeclinedError as reason:
                 remark(op, self.name, f"the softmax before this product stays whole: {reason}")
+                continue
+            if loop:
+                self._make_loop(function, op, side)
         return False

@@ -80,8 +80,12 @@ class LoopWriter:
         scores.check_unneeded([*needed, *after])
         for value in needed:
             op = value.owner
-            is_beside = isinstance(op, Operation) and op.parent is last.op.parent
-            if op in scores.late_ops or (is_beside and last.op.is_before_in_block(op)):
+            is_after = (
+                isinstance(op, Operation)
+                and op.parent is last.op.parent
+                and last.op.is_before_in_block(op)
+            )
+            if op in scores.late_ops or is_after:
                 raise DeclinedError(f"%{name_of(value)} is not known before the scores' reductions")
         for each in (each for each in in_order(inside) if each.name == READ):
             if any(x.loop is None and scores.key in loops_of([x]) for x in each.access.index):
@@ -261,9 +265,8 @@ class LoopWriter:
         renamed: dict[SSAValue, SSAValue] = {}
 
         def current(each: Formula) -> Formula:
-            source = each.access.source if each.name == READ else None
-            is_stale = source is not None and source in renamed
-            return self._read(renamed[source], each.access.index) if is_stale else each
+            new = renamed.get(each.access.source) if each.name == READ else None
+            return each if new is None else self._read(new, each.access.index)
 
         def factor(value: Formula | None, name: str) -> Formula:
             """With no key at all, the source's sums are empty whatever their terms."""
