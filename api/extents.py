@@ -89,6 +89,13 @@ class _Follower:
                 message = f"this view leaves axis {axis} of {name}, whose extent is {extent}"
                 raise ArgumentError(op, f"{message} [out-of-bounds]")
 
+    def _unpack(self, op: asc.UnpackOp) -> None:
+        *rows, groups, _ = self._shape(op.source)
+        (columns,) = self._filled(shape_of(op.result)[-1:], op.operands[1:])
+        if DYNAMIC_INDEX not in (columns, groups) and (cause := op.misfit(columns, groups)):
+            raise ArgumentError(op, f"{cause} [shape-mismatch]")
+        self._shapes[op.result] = [*rows, columns]
+
     def follow(self, block: Block) -> None:
         for op in block.ops:
             with suppress(KeyError, UndefinedError):  # A number that is not known.
@@ -114,6 +121,12 @@ class _Follower:
                 for axis in range(len(shape_of(op.input))):
                     self._agree(op, (op.input, axis), (op.output, axis))
                 self._pass_on([op.input], op.results)
+            case asc.RoundTF32Op():
+                self._pass_on(op.operands, op.results)
+            case asc.PackOp():
+                shapes[op.result] = op.packing.packed_shape(tuple(self._shape(op.source)))
+            case asc.UnpackOp():
+                self._unpack(op)
             case asc.ScaledMatmulOp():
                 self._agree(op, (op.left, 1), (op.right, 1))
                 self._agree(op, (op.left_scales, 1), (op.right_scales, 1))

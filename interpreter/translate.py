@@ -25,6 +25,7 @@ from .memrefs import stock_instruction
 from .native.jit import Processor
 from .native.sve_unit import SveUnit, has_instructions
 from .native.units import Unit, one_core_part
+from .packed_floats import run_short_floats
 from .pipes import (
     launch_instruction,
     on_pipe,
@@ -214,6 +215,8 @@ class Translator:
                 found = partial(_assert, op)
             case asc.BoundOp():
                 found = partial(_bound, op)
+            case asc.ShortFloatOperation():
+                found = partial(run_short_floats, op)
             case asc.ScaledMatmulOp():
                 from .linalg_products import scaled_matmul  # It brings in linalg, which is slow.
 

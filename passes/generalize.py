@@ -21,6 +21,7 @@ from xdsl.rewriter import Rewriter
 from xdsl.traits import SymbolTable
 
 from ..analysis.structure import all_ops, functions_in, terminator_of
+from ..dialects import asc
 from ..dialects.diagnostics import remark
 from ..dialects.linalg_axes import AxesOperation, SoftmaxOp, without
 from ..dialects.linalg_bodies import append, body_for, converted
@@ -30,6 +31,7 @@ from ..dialects.memory import GLOBAL_MEMORY, is_buffer, space_of
 from ..dialects.stock import element_of, is_on_tensors, is_shaped, is_tensor, shape_of
 from .array_builder import ArrayBuilder, splat_element
 from .lookups import lookups_to_operands
+from .packed_floats import as_generics
 from .tensorize import tensorize
 
 
@@ -163,6 +165,8 @@ def _generalize(op: Operation) -> None:
                 remark(op, GeneralizePass.name, "a softmax on the chip needs a static shape")
             else:
                 _softmax(op)
+        case asc.ShortFloatOperation():
+            _replace(op, [as_generics(op)])
         case tensor.SplatOp():
             build = ArrayBuilder(op)
             empty = build.add(tensor.EmptyOp(op.dynamicSizes, op.result.type))

@@ -51,6 +51,7 @@ from .cube import (
     ProductOperation,
 )
 from .cube_loads import LineLoadOperation, LoadDataOp, LoadFractalsOp, LoadScalesOp, LoadSquaresOp
+from .packed_floats import PackingOperation, PackOp, RoundTF32Op, ShortFloatOperation, UnpackOp
 from .scaled_matmul import ScaledMatmulOp
 from .vector_function import (
     BARRIER_KINDS,
@@ -94,13 +95,18 @@ __all__ = [
     "MatmulOp",
     "MmadOp",
     "NdToNzOp",
+    "PackOp",
+    "PackingOperation",
     "PipeBarrierOp",
     "ProductOperation",
     "QueuedOperation",
+    "RoundTF32Op",
     "ScaledMatmulOp",
     "SetCrossFlagOp",
     "SetFlagOp",
+    "ShortFloatOperation",
     "SignalOperation",
+    "UnpackOp",
     "VectorCoresOp",
     "VectorFunctionOp",
     "ViewOp",
@@ -135,6 +141,9 @@ ASC = Dialect(
         LoadFractalsOp,
         LoadSquaresOp,
         FillOp,
+        RoundTF32Op,
+        PackOp,
+        UnpackOp,
         ScaledMatmulOp,
         MatmulOp,
         MmadOp,
