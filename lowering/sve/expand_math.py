@@ -30,7 +30,7 @@ from ...analysis.structure import (
 from ...dialects import sve
 from ...passes.base import FunctionPass
 from .math_recipes import RECIPES, Accuracy, reciprocal, scaled_reciprocal
-from .math_terms import Constants, Terms
+from .math_terms import Constants, Made, Terms
 
 _MOST_INTERLEAVED = 4
 """Each holds up to 4 registers, beside up to 16 constants."""
@@ -69,7 +69,7 @@ class _Pools:
         # OpenMP can't share a vector, which has no size.
         others += [op for op in all_ops(function) if sve.THREADS_ATTR in op.attributes]
         self._barriers = {each for op in others for each in (op, *ancestors(op))} | {function}
-        self._pools: dict[Operation | Block | None, Constants] = {}
+        self._pools: dict[Operation | Block | None, Made] = {}
 
     def _outermost(self, op: Operation) -> Operation:
         while (parent := op.parent_op()) is not None and parent not in self._barriers:
@@ -88,7 +88,7 @@ class _Pools:
         barrier = op.prev_op
         while barrier is not None and barrier not in self._barriers:
             barrier = barrier.prev_op
-        return self._pools.setdefault(barrier or op.parent, Constants(op))
+        return Constants(op, self._pools.setdefault(barrier or op.parent, {}))
 
 
 def _through_f32(

@@ -103,6 +103,18 @@ def _format(t: Terms) -> _Format:
     return _SINGLE if t.floats.element == f32 else _DOUBLE
 
 
+def _operands_of(value: SSAValue, kind: type[sve.PredicatedOperation]) -> Sequence[SSAValue]:
+    op = value.owner
+    return op.operands[1:] if isinstance(op, kind) and op.inactive_lanes == "any" else ()
+
+
+def _is_never_positive(x: SSAValue) -> bool:
+    """-|a|, or a - max(a, b), as stable sigmoids and running maxima have them."""
+    if difference := _operands_of(x, sve.SubOp):
+        return difference[0] in _operands_of(difference[1], sve.MaxOp)
+    return any(_operands_of(each, sve.AbsOp) for each in _operands_of(x, sve.NegOp))
+
+
 def _exponential(t: Terms, x: SSAValue, accuracy: Accuracy, is_binary: bool) -> SSAValue:
     """x = n ln 2 + r, with n in 64ths, and FEXPA gives 2^n from the low bits of `biased`.
 
@@ -118,9 +130,10 @@ def _exponential(t: Terms, x: SSAValue, accuracy: Accuracy, is_binary: bool) -> 
         # FEXPA drops a NaN. This brings it back, as nothing else is above its own exponential.
         return t.apply(sve.MaxOp, t.emit(sve.ExpTableOp, [t.bits(biased)]), x)
     least = -form.bias - (_SUBNORMAL_SHIFT if accuracy == "exact" else 0)
-    x = t.apply(sve.MaxOp, x, least / doublings)
+    may_overflow, x = not _is_never_positive(x), t.apply(sve.MaxOp, x, least / doublings)
     biased = t.add(x, magic) if is_binary else t.mla(magic, x, doublings)
-    biased = t.apply(sve.MinOp, biased, magic + form.bias + 1 - step)
+    if may_overflow:
+        biased = t.apply(sve.MinOp, biased, magic + form.bias + 1 - step)
     n = t.sub(biased, magic)
     r = t.sub(x, n) if is_binary else t.mls(x, n, _LN2)
     if accuracy == "fast":

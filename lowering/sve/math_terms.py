@@ -12,41 +12,39 @@ from ...dialects import sve
 
 Operand = SSAValue | float
 """A number stands for a vector that holds it in every lane."""
+Made = dict[tuple[Attribute, str], SSAValue]
 
 
-@dataclass
+@dataclass(frozen=True)
 class Constants:
     """Vectors and predicates that are made once, in front of `anchor`."""
 
     anchor: Operation
-    _last: Operation | None = None
-    """Later ones follow it, and so come before whatever else is put in front of the anchor."""
-    _made: dict[tuple[Attribute, str], SSAValue] = field(default_factory=lambda: {})
+    made: Made
+    """Shared with earlier anchors of the same block."""
 
     def _add(self, op: Operation, name: str) -> SSAValue:
-        place = InsertPoint.after(self._last) if self._last else InsertPoint.before(self.anchor)
-        Rewriter.insert_op(op, place)
-        self._last = op
+        Rewriter.insert_op(op, InsertPoint.before(self.anchor))
         op.location, op.results[0].name_hint = self.anchor.location, name
         return op.results[0]
 
     def vector(self, number: float, type_: sve.VectorType) -> SSAValue:
         if (
             key := (type_, repr(float(number) if type_.element in sve.FLOATS else number))
-        ) not in self._made:
+        ) not in self.made:
             scalar = type_.scalar
             if isinstance(scalar, AnyFloat):
                 value = FloatAttr(float(number), scalar)
             else:
                 value = IntegerAttr(int(number), IntegerType(8 * type_.lane_bytes))
             single = self._add(arith.ConstantOp(value), "number")
-            self._made[key] = self._add(sve.DuplicateOp.of([single], type_), "constant")
-        return self._made[key]
+            self.made[key] = self._add(sve.DuplicateOp.of([single], type_), "constant")
+        return self.made[key]
 
     def all_lanes(self, lane_bytes: int) -> SSAValue:
-        if (key := (sve.PredicateType(), f"b{8 * lane_bytes}")) not in self._made:
-            self._made[key] = self._add(sve.TrueOp.of([], width=key[1]), "all")
-        return self._made[key]
+        if (key := (sve.PredicateType(), f"b{8 * lane_bytes}")) not in self.made:
+            self.made[key] = self._add(sve.TrueOp.of([], width=key[1]), "all")
+        return self.made[key]
 
 
 @dataclass(frozen=True)

@@ -1,24 +1,51 @@
 """The expansions of `sve.function`, run by the interpreter, against long double."""
 
+import sys
+
 import numpy as np
 import pytest
-from math_harness import (
-    DTYPES,
-    LEVELS,
-    REFERENCES,
-    is_underflow,
-    kernel,
-    reference,
-    results,
-    sample,
-    ulps,
-)
 
-from support import ops_named
+from support import ROOT, ops_named
+from xasc import api
+
+sys.path.insert(0, str(ROOT / "benchmarks"))
+
+from math_samples import DTYPES, LEVELS, REFERENCES, is_underflow, reference, sample, ulps
 
 pytestmark = pytest.mark.skipif(np.finfo(np.longdouble).nmant < 63, reason="no long double")
 
 DEFAULT_ULPS = {"reciprocal": 0.51, "sin": 2.5, "cos": 2.5}
+
+
+def kernel(instruction, element, accuracy="default", options="", before=""):
+    """A loop that stores `instruction` of `%p`, `%a` and `%b`, with its functions expanded."""
+    size, array = np.dtype(DTYPES[element]).itemsize, f"memref<?x{element}>"
+    source = f"""!v = !sve.vec<{element}>
+func.func @kernel(%x: {array}, %w: {array}, %y: {array}) {{
+  %c0 = arith.constant 0 : index
+  %lanes = arith.constant {64 // size} : index
+  %size = arith.constant {size} : index
+  %n = memref.dim %x, %c0 : {array}
+  scf.for %i = %c0 to %n step %lanes {{
+    %p = sve.whilelt b{8 * size} %i, %n
+    %at = arith.muli %i, %size : index
+    %a = sve.ld1 %p, %x + %at : !v
+    %b = sve.ld1 %p, %w + %at : !v
+    {before}
+    %r = {instruction} : !v
+    sve.st1 %p, %y + %at, %r
+  }}
+  return
+}}"""
+    pipeline = f"sve-expand-math{{accuracy={accuracy} {options}}}"
+    return api.compile(api.parse_module(source), pipeline).module
+
+
+def results(module, x, w=None):
+    arguments = {"x": x, "w": x if w is None else w, "y": np.zeros_like(x)}
+    run = api.run(module, "", arguments)
+    assert run.ok, run.findings
+    return run.outputs["y"]
 
 
 def most_ulps(function, element, accuracy):
@@ -79,3 +106,22 @@ def test_division_by_reciprocal(element):
     with np.errstate(all="ignore"):
         exact = a.astype(np.longdouble) / b
     assert ulps(results(module, a, b), exact).max() <= 1.5
+
+
+def test_exp_of_what_is_never_positive_needs_no_upper_clamp():
+    before = "%most = sve.max %p, %b, %a : !v\n%d = sve.sub %p, %a, %most : !v"
+    module = kernel("sve.function exp %p, %d", "f32", before=before)
+    assert not ops_named(module, "sve.min")
+    numbers = np.array([-np.inf, -3e38, -90, -1, 0, 2, 80, 3e38, np.inf, np.nan], np.float32)
+    a, b = (each.ravel() for each in np.meshgrid(numbers, numbers))
+    with np.errstate(all="ignore"):
+        exact = reference("exp", "f32", a - np.maximum(a, b))
+    y, small = results(module, a, b), is_underflow("exp", "f32", "default", exact)
+    assert ulps(y, exact)[~small].max() <= 1.5
+    assert not y[small].any()
+
+
+def test_the_measure_sees_wrong_results():
+    exact = np.array([1, 1, 0, np.inf, np.nan, 1], np.longdouble)
+    found = np.array([1 + 2**-22, np.nan, -0.0, 3e38, 1, 1], np.float32)
+    assert list(ulps(found, exact) > 1.5) == [True] * 5 + [False]

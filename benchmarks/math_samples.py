@@ -1,8 +1,6 @@
-"""Kernels, samples and references for the A64FX's functions; the benchmark uses them too."""
+"""Arguments for the A64FX's functions, and their errors against long double. Tests share them."""
 
 import numpy as np
-
-from xasc import api
 
 DTYPES = {"f16": np.float16, "f32": np.float32, "f64": np.float64}
 LEVELS = ("exact", "default", "fast", "rough")
@@ -17,36 +15,6 @@ REFERENCES = {
     "sqrt": np.sqrt,
 }
 ANGLE_LIMITS = {"f16": np.inf, "f32": 2.0**20, "f64": 2.0**40}
-
-
-def kernel(instruction, element, accuracy="default", options=""):
-    """A loop that stores `instruction` of `%p`, `%a` and `%b`, with its functions expanded."""
-    size, array = np.dtype(DTYPES[element]).itemsize, f"memref<?x{element}>"
-    source = f"""!v = !sve.vec<{element}>
-func.func @kernel(%x: {array}, %w: {array}, %y: {array}) {{
-  %c0 = arith.constant 0 : index
-  %lanes = arith.constant {64 // size} : index
-  %size = arith.constant {size} : index
-  %n = memref.dim %x, %c0 : {array}
-  scf.for %i = %c0 to %n step %lanes {{
-    %p = sve.whilelt b{8 * size} %i, %n
-    %at = arith.muli %i, %size : index
-    %a = sve.ld1 %p, %x + %at : !v
-    {"%b = sve.ld1 %p, %w + %at : !v" if "%b" in instruction else ""}
-    %r = {instruction} : !v
-    sve.st1 %p, %y + %at, %r
-  }}
-  return
-}}"""
-    pipeline = f"sve-expand-math{{accuracy={accuracy} {options}}}"
-    return api.compile(api.parse_module(source), pipeline).module
-
-
-def results(module, x, w=None, **options):
-    arguments = {"x": x, "w": x if w is None else w, "y": np.zeros_like(x)}
-    run = api.run(module, "", arguments, **options)
-    assert run.ok, run.findings
-    return run.outputs["y"]
 
 
 def _around(centres, dtype, reach):
