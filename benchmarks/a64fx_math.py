@@ -13,7 +13,9 @@ import numpy as np
 from math_samples import DTYPES, LEVELS, REFERENCES, is_underflow, reference, sample, ulps
 
 from xasc import api
+from xasc.api.emulating import Emulator
 from xasc.dialects import sve
+from xasc.frontend.mlir import entry_function
 from xasc.lowering.sve.c_target import sve_c
 from xasc.lowering.sve.toolchain import compile_to_assembly
 from xasc.targets.a64fx import VECTOR_BYTES
@@ -102,9 +104,9 @@ def measure(element, accuracy, samples):
     module = api.compile(api.parse_module(source(element)), pipeline).module
     arguments = {f"x_{name}": x for name, (x, _) in samples.items()}
     arguments |= {f"y_{name}": np.zeros_like(x) for name, (x, _) in samples.items()}
-    outputs = api.run(module, "", arguments, engine="qemu").outputs
+    outputs = Emulator(entry_function(module)).run(arguments).outputs
     errors = [
-        ulps(outputs[f"y_{name}"], exact)[~is_underflow(name, element, accuracy, exact)].max()
+        np.where(is_underflow(name, element, accuracy, exact), 0, ulps(outputs[f"y_{name}"].values, exact)).max()
         for name, (_, exact) in samples.items()
     ]
     codes = loop_codes(compile_to_assembly(sve_c(module), ["-g"]), "functions")
