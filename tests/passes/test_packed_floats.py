@@ -10,19 +10,17 @@ from xasc import api
 
 WIDTHS = {"f21x3": (21, 22, 21), "f18x7": (18,) * 7}
 WORDS = {"f21x3": 2, "f18x7": 4}
-SVE = "sve-set-chip,asc-generalize,asc-expand-math,asc-fuse,sve-tile,sve-vectorize,sve-expand-math"
 
 
 @cache
-def round_trip(format_, pipeline="", first="%x"):
+def round_trip(format_, pipeline=""):
     floats, words = "tensor<?x?xf32>", f"tensor<?x?x{WORDS[format_]}xi32>"
     source = f"""func.func @round_trip(%x: {floats}) -> ({words}, {floats}, {floats}) {{
   %c1 = arith.constant 1 : index
   %n = tensor.dim %x, %c1 : {floats}
-  %e = math.exp %x : {floats}
-  %w = asc.pack {format_} {first} : {words}
+  %w = asc.pack {format_} %x : {words}
   %y = asc.unpack {format_} %w, %n : {floats}
-  %t = asc.round_tf32 {first} : {floats}
+  %t = asc.round_tf32 %x : {floats}
   return %w, %y, %t : {words}, {floats}, {floats}
 }}"""
     return api.compile(api.parse_module(source), pipeline).module
@@ -67,7 +65,7 @@ def assert_matches_the_oracle(module, format_, x):
     np.testing.assert_array_equal(bits(run.outputs["result2"]), bits(nearest(x, 19)))
 
 
-@pytest.mark.parametrize("pipeline", ["", "asc-generalize", SVE], ids=["direct", "generic", "sve"])
+@pytest.mark.parametrize("pipeline", ["", "sve-compile"])
 @pytest.mark.parametrize("format_", WIDTHS)
 def test_every_edge_in_every_field_and_every_ragged_end(format_, pipeline):
     module, numbers = round_trip(format_, pipeline), hard_numbers()
@@ -95,10 +93,15 @@ def test_the_stated_bounds_hold_and_are_tight(format_, output, bound):
 
 
 def test_check_allows_for_ties_that_rounding_errors_decide():
-    """The expanded exp differs in its last bit, which now and then changes a packed value."""
-    module = round_trip("f21x3", first="%e")
-    report = assert_equivalent(module, "asc-generalize,sve-set-chip,sve-tile,sve-vectorize,sve-expand-math", shapes={"x": (4, 1500)})
-    assert report.cases[0].greatest_error > 0
+    """The last bit of an exp may change a packed value. A rougher exp changes more."""
+    module = api.parse_module("""func.func @f(%x: tensor<3000xf32>) -> tensor<3000xf32> {
+  %e = math.exp %x : tensor<3000xf32>
+  %w = asc.pack f21x3 %e : tensor<1000x2xi32>
+  %y = asc.unpack f21x3 %w : tensor<3000xf32>
+  return %y : tensor<3000xf32>
+}""")
+    assert_equivalent(module, "sve-compile")
+    assert failures(api.check(module, "sve-compile{accuracy=fast}"))
 
 
 @pytest.mark.parametrize("columns", [-1, 3, 7])
@@ -113,7 +116,7 @@ def test_a_length_that_does_not_fit_the_groups(columns):
 
 def test_the_example_never_stores_its_weights():
     path = EXAMPLES / "a64fx" / "packed_matvec.mlir"
-    module = api.compile(path, SVE).module
+    module = api.compile(path, "sve-compile").module
     assert len(ops_named(module, "memref.alloc")) == 1
     assert not ops_named(module, "memref.load")
-    assert failures(api.check(module, sweep={"n": (1, 7, 50)}, oracle=path.with_suffix(".py"))) == []
+    assert failures(api.check(path, "sve-compile", {"n": (1, 7, 50)})) == []

@@ -79,21 +79,21 @@ func.func @pressure(%x: memref<?xf64>, %from: index, %to: index, %step: index) {
 
 // -----
 
-// A function that reads another waits for it. Inactive lanes keep their meaning.
+// What reads a function waits for it. Inactive lanes keep their meaning.
 !v = !sve.vec<f32>
 func.func @chain(%x: memref<?xf32>, %at: index, %n: index) {
   %p = sve.whilelt b32 %at, %n
   %a = sve.ld1 %p, %x + %at : !v
   %root = sve.function sqrt %p, %a : !v
-  %inverse = sve.function reciprocal zero %p, %root : !v
-  sve.st1 %p, %x + %at, %inverse
+  %q = sve.div merge %p, %a, %root : !v
+  sve.st1 %p, %x + %at, %q
   return
 }
 // CHECK-LABEL: @chain
 // CHECK:         sve.rsqrte %a
 // CHECK:         %root = sve.mla merge
-// CHECK-NEXT:    sve.recpe %root
-// CHECK:         %inverse = sve.sel %p,
+// CHECK:         sve.abs %p, %root
+// CHECK:         %q = sve.sel %p, %{{.*}}, %a :
 
 // -----
 

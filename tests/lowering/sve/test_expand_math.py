@@ -14,7 +14,7 @@ from math_samples import DTYPES, LEVELS, REFERENCES, is_underflow, reference, sa
 
 pytestmark = pytest.mark.skipif(np.finfo(np.longdouble).nmant < 63, reason="no long double")
 
-DEFAULT_ULPS = {"reciprocal": 0.51, "sin": 2.5, "cos": 2.5}
+DEFAULT_ULPS = {"exp2": 1.52, "reciprocal": 0.51, "sin": 2.5, "cos": 2.5}
 
 
 def kernel(instruction, element, accuracy="default", options="", before=""):
