@@ -20,7 +20,7 @@ class Constants:
     """Vectors and predicates that are made once, in front of `anchor`."""
 
     anchor: Operation
-    made: Made
+    made: Made = field(default_factory=Made)
     """Shared with earlier anchors of the same block."""
 
     def _add(self, op: Operation, name: str) -> SSAValue:
