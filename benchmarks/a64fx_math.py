@@ -106,7 +106,11 @@ def measure(element, accuracy, samples):
     arguments |= {f"y_{name}": np.zeros_like(x) for name, (x, _) in samples.items()}
     outputs = Emulator(entry_function(module)).run(arguments).outputs
     errors = [
-        np.where(is_underflow(name, element, accuracy, exact), 0, ulps(outputs[f"y_{name}"].values, exact)).max()
+        np.where(
+            is_underflow(name, element, accuracy, exact),
+            0,
+            ulps(outputs[f"y_{name}"].values, exact),
+        ).max()
         for name, (_, exact) in samples.items()
     ]
     codes = loop_codes(compile_to_assembly(sve_c(module), ["-g"]), "functions")

@@ -48,7 +48,9 @@ def _pack(packing: Packing, x: Tensor) -> Tensor:
     groups = _round(groups, np.array(packing.field_bits))
     bits = groups.values.view(np.uint32).astype(np.uint64)
     words = np.zeros((*shape[:-1], packing.words + 1), np.uint32)
-    for field, (first, width) in enumerate(zip(packing.first_bits, packing.field_bits, strict=True)):
+    for field, (first, width) in enumerate(
+        zip(packing.first_bits, packing.field_bits, strict=True)
+    ):
         word, shift = divmod(first, WORD_BITS)
         pair = bits[..., field] >> WORD_BITS - width << shift
         words[..., word] |= pair.astype(np.uint32)

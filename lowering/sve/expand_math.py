@@ -11,6 +11,7 @@ Functions that do not depend on each other take turns, since the chip looks only
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import chain, zip_longest
 
 from xdsl.dialects import func
@@ -134,7 +135,7 @@ class ExpandMathPass(FunctionPass):
         if t.floats.element != f16 or (self.accuracy == "exact" and name in _BY_DIVIDER):
             return recipe(t, x, self.accuracy)
         accuracy = _FOR_HALVES.get(self.accuracy, self.accuracy)
-        return _through_f32(t, [x], lambda wide, lanes: recipe(wide, lanes, accuracy))
+        return _through_f32(t, [x], partial(recipe, accuracy=accuracy))
 
     def _quotient(self, t: Terms, op: Operation, pools: _Pools) -> SSAValue:
         """The reciprocal of a divisor that a loop does not change is taken before that loop."""

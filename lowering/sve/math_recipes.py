@@ -247,7 +247,7 @@ def _sine(t: Terms, x: SSAValue, accuracy: Accuracy, quarter_turns: int) -> SSAV
     return t.mul(total, t.emit(sve.TrigSelectOp, [r, quadrant]))
 
 
-RECIPES: dict[str, Callable[[Terms, SSAValue, Accuracy], SSAValue]] = {
+RECIPES: dict[str, Callable[..., SSAValue]] = {
     "exp": partial(_exponential, is_binary=False),
     "exp2": partial(_exponential, is_binary=True),
     "log": _log,
@@ -257,3 +257,4 @@ RECIPES: dict[str, Callable[[Terms, SSAValue, Accuracy], SSAValue]] = {
     "rsqrt": partial(_root, is_inverse=True),
     "sqrt": partial(_root, is_inverse=False),
 }
+"""Each takes the terms, x and the accuracy."""
