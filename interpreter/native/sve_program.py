@@ -8,7 +8,7 @@ from xdsl.dialects import arith, func, memref, scf
 from xdsl.ir import Block, Operation, SSAValue
 
 from ...analysis.structure import ancestors, terminator_of
-from ...dialects import sve
+from ...dialects import asc, sve
 from ...dialects.memory import element_bytes, is_buffer, memref_type
 from ...dialects.stock import captured_by
 from ...targets.a64fx import VECTOR_BYTES
@@ -17,7 +17,7 @@ from .assembly import NotCoveredError, Value
 from .flow import Flow, Variables
 from .jit import Processor
 from .requests import ask, pace
-from .scalars import element_for
+from .scalars import element_for, scalar_dtype
 from .sve_accesses import access, load_scalar, renew, store_scalar
 from .sve_compute import compute, copy_register
 from .sve_frame import (
@@ -210,6 +210,8 @@ class Program(Flow):
 
     def _op(self, op: Operation, operands: list[Any]) -> Any:
         operands = self._definite(op, operands)
+        if isinstance(op, asc.AssumeOp) and scalar_dtype(op.value).kind != "i":
+            return self.instruction(op, operands)
         is_scalar = op.dialect_name() in ("arith", "math") and len(op.results) == 1
         if op.dialect_name() not in ("sve", "memref", "linalg") and op.name not in NEVER_GIVE_UP:
             self._note(self._record(op), op)

@@ -184,8 +184,8 @@ def test_what_is_not_covered_runs_in_the_reference_engine():
     )
     (use,) = api.run(module, arguments={"x": 1}, engine="native").statistics.engines.values()
     assert (use.native, use.reference, use.not_covered) == (0, 1, "memref.copy")
-    with pytest.raises(InputError, match="auto, reference or native"):
-        api.run(module, engine="qemu")
+    with pytest.raises(InputError, match="auto, reference, native or qemu"):
+        api.run(module, engine="chip")
 
 
 def test_by_default_a_kernel_is_compiled_once_it_has_cost_as_much(monkeypatch):
