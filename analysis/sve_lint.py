@@ -1,7 +1,7 @@
 """What would make a loop slow on the A64FX, found without a compiler."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from math import ceil
@@ -173,12 +173,24 @@ def _conversions(loop: _HotLoop) -> Iterator[Diagnostic]:
         yield Diagnostic.at(found[0], "warning", "hot-conversion", message)
 
 
+class _Pressure(Pressure):
+    """Without constants, which the C compiler makes immediates or loads again."""
+
+    def _held(self, values: Iterable[SSAValue]) -> set[SSAValue]:
+        return {
+            value
+            for value in super()._held(values)
+            if not isinstance(maker := value.owner, sve.DuplicateOp)
+            or not isinstance(maker.operands[0].owner, arith.ConstantOp)
+        }
+
+
 def _pressure(loop: _HotLoop) -> Iterator[Diagnostic]:
     for kind, name, limit, remedy in (
         (sve.VectorType, "register", A64FX.vector_registers, "keep a smaller tile, or split it"),
         (sve.PredicateType, "mask", A64FX.predicate_registers, "make each just before its use"),
     ):
-        at, live = Pressure(loop.op, kind).peak()
+        at, live = _Pressure(loop.op, kind).peak()
         if live > limit:
             what = "vectors" if kind is sve.VectorType else "predicates"
             message = f"{live} {what} are live in this hot loop and the chip has {limit} registers"

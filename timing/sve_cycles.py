@@ -14,8 +14,6 @@ _WINDOW_INSTRUCTIONS = 400
 _LONGEST_TRIP_INSTRUCTIONS = 4000
 _LEAST_SHARE = 0.0002
 """Of all instructions that run. A loop whose own are fewer is not simulated as a whole."""
-_LEAST_SAVING = 0.005
-"""A smaller share is rounding."""
 
 
 @dataclass(frozen=True)
@@ -42,6 +40,21 @@ class LoopCycles:
             busy.update({pipe: own * times for pipe, own in each.busy_cycles.items()})
             decode_cycles += each.decode_cycles * times
         return LoopCycles(cycles, eco_cycles, busy, decode_cycles)
+
+    @property
+    def slack(self) -> tuple[float, float]:
+        """The cycles beyond what decoding and the vector pipes need: normally, and in eco mode."""
+        vector_cycles = self.price.vector_cycles
+        least = max(self.decode_cycles, vector_cycles / A64FX.vector_pipes)
+        return self.cycles - least, self.eco_cycles - max(least, vector_cycles)
+
+    def with_slack(self, share: float, eco_share: float) -> "LoopCycles":
+        slack, eco_slack = self.slack
+        cycles, eco = (
+            self.cycles - slack * (1 - share),
+            self.eco_cycles - eco_slack * (1 - eco_share),
+        )
+        return replace(self, cycles=cycles, eco_cycles=eco)
 
     @property
     def price(self) -> Price:
@@ -77,23 +90,16 @@ def _is_simulated(loop: Loop, trip: _Trip, flow: Flow) -> bool:
 
 
 def _pass_savings_in(loop: Loop, found: dict[Loop, LoopCycles]) -> None:
-    """Short runs of an inner loop overlap, and may save more than the loop around them costs."""
-    own, inner = found[loop], [each for each in loop.walk() if each is not loop and each in found]
-    rest = LoopCycles.sum((found[each], 1) for each in inner)
-    if not rest.cycles:
-        return
-    vector_cycles = own.price.vector_cycles
-    cycles = max(own.cycles, own.decode_cycles, vector_cycles / A64FX.vector_pipes)
-    eco_cycles = max(own.eco_cycles, own.decode_cycles, vector_cycles)
-    found[loop] = replace(own, cycles=cycles, eco_cycles=eco_cycles)
-    if cycles - own.cycles > rest.cycles * _LEAST_SAVING:
-        kept = 1 - (cycles - own.cycles) / rest.cycles
-        eco_kept = 1 - (eco_cycles - own.eco_cycles) / rest.eco_cycles
-        for each in inner:
-            was = found[each]
-            found[each] = replace(
-                was, cycles=was.cycles * kept, eco_cycles=was.eco_cycles * eco_kept
-            )
+    """Short runs of an inner loop overlap, and may save more than the loop around them costs.
+    The rest is taken from the waits of the inner loops."""
+    inner = [each for each in loop.walk() if each is not loop and each in found]
+    kept: list[float] = []
+    for mode, own in enumerate(found[loop].slack):
+        slack = sum(found[each].slack[mode] for each in inner)
+        kept.append(max(1 + own / slack, 0) if own < 0 < slack else 1)
+    for each in inner:
+        found[each] = found[each].with_slack(*kept)
+    found[loop] = found[loop].with_slack(*(own > 0 for own in found[loop].slack))
 
 
 def loop_cycles(function: Loop, flow: Flow, prices: Prices) -> dict[Loop, LoopCycles]:
