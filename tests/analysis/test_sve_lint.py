@@ -112,6 +112,6 @@ def test_ascends_rules_keep_out():
     assert rules("%scratch = memref.alloc() : memref<9999999xf32>\n" + tile(6, 4)) == []
 
 
-@pytest.mark.parametrize("name", ["matmul", "row_softmax", "swiglu"])
+@pytest.mark.parametrize("name", ["matmul", "rms_norm"])
 def test_compiled_examples_are_clean(name):
     assert api.lint(EXAMPLES / f"{name}.mlir", "sve-compile").findings == []

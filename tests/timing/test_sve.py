@@ -1,6 +1,7 @@
 """The model of the A64FX: against known shapes, against counts under QEMU, and as commands."""
 
 import json
+import os
 import shutil
 import sys
 from functools import cache
@@ -179,6 +180,21 @@ def test_compare_ranks_microkernels(call):
     assert status == 0
     assert "every load hits L1" in out
     assert 4 < float(out.partition("speed-up of B over A: ")[2]) <= 18 / 4
+
+
+@pytest.mark.skipif("XASC_FUZZ" not in os.environ, reason="it runs GCC for each candidate")
+def test_tune_searches_and_checks():
+    sizes = {"m": 256, "n": 256, "k": 256}
+    report = api.tune(SGEMM, "sve-compile{kernel_rows=2}", sizes, budget=5)
+    assert report.check.ok
+    assert report.winner.cycles <= report.default.cycles
+    assert "cache blocks" in report.caveat
+
+
+def test_the_two_chips_are_not_compared(call, tmp_path):
+    (tmp_path / "none.mlir").write_text("func.func @none() {\n  return\n}")
+    status, _, err = call("compare", "none.mlir", "-p", "", "-p", "sve-set-chip", "--no-check")
+    assert (status, "can't be compared" in err) == (2, True)
 
 
 def test_plain_c_gives_its_main_loops_and_their_calls():
