@@ -22,6 +22,7 @@ from ..dialects.diagnostics import InputError, Position, remark
 from ..dialects.stock import element_of
 from .base import DeclinedError, FunctionPass, check_range, tunable
 from .expand_math import ExpandMathPass
+from .folded_axes import unfold_axes
 from .fuse import FusePass
 from .generics import drop_dead_tensors, erase_generic
 from .scores import EXPONENTIALS, MAXIMA, MOST_OPS, Product, Scores, makers_of
@@ -75,7 +76,7 @@ class OnlineSoftmaxPass(FunctionPass):
     def _make_loop(self, function: func.FuncOp, op: Operation, side: int) -> scf.ForOp | None:
         """None if one tile holds all keys."""
         (shapes := Shapes()).resolve_dims(function)
-        last = cast(Product, Product.of(op))
+        last = unfold_axes(shapes, cast(Product, Product.of(op)), side)
         if len(axes := last.summed_axes(side)) > 1:
             raise DeclinedError("it sums along several axes")
         keys = shapes.extent(last.operands[side], axes[0]) if axes else 1
@@ -90,7 +91,7 @@ class OnlineSoftmaxPass(FunctionPass):
         if not scores.products:
             raise DeclinedError("a reshape or a reduction stands between it and the scores")
         loop = LoopWriter(scores, shapes).write(self.keys)
-        for product in (op, *(each.op for each, _, _ in reversed(scores.products.values()))):
+        for product in (last.op, *(each.op for each, _, _ in reversed(scores.products.values()))):
             erase_generic(product)
             drop_dead_tensors(function)
         return loop

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from support import EXAMPLES, compiled_example, failures, ops_named
+from support import EXAMPLES, assert_equivalent, compiled_example, failures, ops_named
 from xasc import api
 from xasc.frontend.mlir import entry_function
 from xasc.interpreter.engine import Engine
@@ -231,3 +231,52 @@ def test_a_softmax_that_is_online_already_stays_as_it_is():
     compiled = api.compile(source, ONLINE)
     assert compiled.remarks == []
     assert str(compiled.module) == str(api.compile(source, "asc-generalize").module)
+
+
+def test_as_an_exporter_writes_it():
+    """Heads are folded into the batch, rows keep an axis of 1, and the maximum has an argmax."""
+    s, row, flat = "tensor<2x3x4x20xf32>", "tensor<2x3x4x1xf32>", "tensor<6x4x20xf32>"
+    q, k, v, mask = (f"tensor<{each}xf32>" for each in ("6x4x8", "6x8x20", "6x20x8", "2x1x1x20"))
+    whole, kept, keys = (
+        f"affine_map<(b, h, i, j) -> ({each})>"
+        for each in ("b, h, i, j", "b, h, i, 0", "b, 0, 0, j")
+    )
+    folding = '["parallel", "parallel", "parallel", "reduction"]'
+    places = row.replace("f32", "i32")
+    module = api.parse_module(f"""
+func.func @kernel(%q: {q}, %k: {k}, %v: {v}, %mask: {mask}) -> {q} {{
+  %none = arith.constant dense<0.0> : {flat}  %blank = arith.constant dense<0.0> : {q}
+  %zeros = arith.constant dense<0.0> : {row}  %leasts = arith.constant dense<0xFF800000> : {row}
+  %firsts = arith.constant dense<0> : {places}  %empty = tensor.empty() : {s}
+  %flat = linalg.batch_matmul ins(%q, %k : {q}, {k}) outs(%none : {flat}) -> {flat}
+  %s = tensor.expand_shape %flat [[0, 1], [2], [3]] output_shape [2, 3, 4, 20] : {flat} into {s}
+  %x = linalg.elementwise kind=#linalg.elementwise_kind<add>
+      indexing_maps = [{whole}, {keys}, {whole}] ins(%s, %mask : {s}, {mask})
+      outs(%empty : {s}) -> {s}
+  %m, %at = linalg.generic {{indexing_maps = [{whole}, {kept}, {kept}], iterator_types = {folding}}}
+      ins(%x : {s}) outs(%leasts, %firsts : {row}, {places}) {{
+  ^bb0(%a: f32, %most: f32, %place: i32):
+    %j = linalg.index 3 : index  %here = arith.index_cast %j : index to i32
+    %y = arith.maximumf %a, %most : f32  %wins = arith.cmpf ogt, %a, %most : f32
+    %best = arith.select %wins, %here, %place : i32
+    linalg.yield %y, %best : f32, i32
+  }} -> ({row}, {places})
+  %gap = linalg.elementwise kind=#linalg.elementwise_kind<sub>
+      indexing_maps = [{whole}, {kept}, {whole}] ins(%x, %m : {s}, {row}) outs(%empty : {s}) -> {s}
+  %e = math.exp %gap : {s}
+  %z = linalg.generic {{indexing_maps = [{whole}, {kept}], iterator_types = {folding}}}
+      ins(%e : {s}) outs(%zeros : {row}) {{
+  ^bb0(%a: f32, %sum: f32):
+    %y = arith.addf %a, %sum : f32
+    linalg.yield %y : f32
+  }} -> {row}
+  %w = linalg.elementwise kind=#linalg.elementwise_kind<div>
+      indexing_maps = [{whole}, {kept}, {whole}] ins(%e, %z : {s}, {row}) outs(%empty : {s}) -> {s}
+  %p = tensor.collapse_shape %w [[0, 1], [2], [3]] : {s} into {flat}
+  %o = linalg.batch_matmul ins(%p, %v : {flat}, {v}) outs(%blank : {q}) -> {q}
+  return %o : {q}
+}}""")
+    compiled = api.compile(module, f"{ONLINE},asc-fuse,asc-tile-mixed,asc-tile")
+    assert compiled.remarks == []
+    assert len(ops_named(compiled.module, "asc.launch")) == 1
+    assert_equivalent(module, f"{ONLINE},asc-fuse,asc-tile-mixed,asc-tile")

@@ -1,0 +1,108 @@
+"""Products whose batch and heads are folded into one axis, as exporters write them.
+
+    %s = expand_shape(batch_matmul(%q, %k))    ->    %s = contract(expand_shape %q, expand_shape %k)
+
+The reshapes move from the scores to the operands and the result, which are in memory anyway.
+"""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from itertools import count, islice
+
+from xdsl.dialects import tensor
+from xdsl.dialects.builtin import (
+    DYNAMIC_INDEX,
+    ArrayAttr,
+    DenseArrayBase,
+    IntegerAttr,
+    TensorType,
+    i64,
+)
+from xdsl.ir import Attribute, Operation, SSAValue
+
+from ..analysis.nests import Output, splat_of
+from ..analysis.subscripts import identity
+from ..dialects.stock import element_of, shape_of
+from .emitter import insert_before, replace_op
+from .generics import erase_generic, write_generic
+from .scores import Product, makers_of
+from .shapes import Extent, Shapes, empty_tensor, reassociation_of
+
+_Reshape = tensor.ExpandShapeOp | tensor.CollapseShapeOp
+
+
+def _finer(op: _Reshape) -> SSAValue:
+    return op.results[0] if isinstance(op, tensor.ExpandShapeOp) else op.operands[0]
+
+
+def _folds_axes(op: _Reshape) -> bool:
+    shape = shape_of(_finer(op))
+    return any(sum(shape[axis] != 1 for axis in group) > 1 for group in reassociation_of(op))
+
+
+def _reassociation(groups: Sequence[Sequence[object]]) -> Attribute:
+    axes = count()
+    return ArrayAttr(ArrayAttr(IntegerAttr(next(axes), i64) for _ in group) for group in groups)
+
+
+def _expanded(value: SSAValue, groups: Sequence[Sequence[Extent]], before: Operation) -> SSAValue:
+    shape = [extent for group in groups for extent in group]
+    if len(shape) == len(groups):
+        return value
+    if (splat := splat_of(value)) or isinstance(value.owner, tensor.EmptyOp):
+        empty = empty_tensor(shape, element_of(value), before)
+        filled = [Output(empty, identity(len(shape)), splat, None)] if splat else []
+        return write_generic(len(shape), [], filled, before).results[0] if filled else empty
+    static = [each if isinstance(each, int) else DYNAMIC_INDEX for each in shape]
+    op = tensor.ExpandShapeOp.create(
+        operands=[value, *(each for each in shape if not isinstance(each, int))],
+        result_types=[TensorType(element_of(value), static)],
+        properties={
+            "reassociation": _reassociation(groups),
+            "static_output_shape": DenseArrayBase.from_list(i64, static),
+        },
+    )
+    return insert_before(before, op, value.name_hint).results[0]
+
+
+def _unfolded(
+    shapes: Shapes, product: Product, position: int, reshape: _Reshape, before: Operation
+) -> tuple[SSAValue, list[list[int]]]:
+    """With the loops of one operand split as `reshape` has them. Also those of each result axis."""
+    fine, fresh = shapes.shape(_finer(reshape)), count()
+    pairs = zip(product.loops[position], reassociation_of(reshape), strict=True)
+    extents = {loop: [fine[axis] for axis in group] for loop, group in pairs if group[1:]}
+    old = sorted({loop for each in product.loops for loop in each})
+    new = {loop: list(islice(fresh, len(extents.get(loop, [loop])))) for loop in old}
+    operands: list[SSAValue] = []
+    for value, loops in zip(product.operands, product.loops, strict=True):
+        groups = [extents.get(x, [n]) for x, n in zip(loops, shapes.shape(value), strict=True)]
+        is_given = value is reshape.results[0]
+        operands.append(reshape.operands[0] if is_given else _expanded(value, groups, before))
+    split = replace(
+        product, loops=[[x for loop in own for x in new[loop]] for own in product.loops]
+    )
+    return split.write(operands, before), [new[loop] for loop in product.loops[2]]
+
+
+def unfold_axes(shapes: Shapes, last: Product, side: int) -> Product:
+    """In `last`, which this may replace, and in the products that its factor is made from."""
+    for op in makers_of(last.operands[side]):
+        if isinstance(op, tensor.ExpandShapeOp) and _folds_axes(op) and op.src.has_one_use():
+            first = Product.of(op.src.owner)
+            if first and first.op.parent is op.parent:
+                result, _ = _unfolded(shapes, first, 2, op, op)
+                replace_op(op, [result])
+                erase_generic(first.op)
+    last = Product.of(last.op) or last
+    op = last.operands[side].owner
+    if not (isinstance(op, tensor.CollapseShapeOp) and _folds_axes(op)):
+        return last
+    result, groups = _unfolded(shapes, last, side, op, last.op)
+    whole = tensor.CollapseShapeOp.create(
+        operands=[result],
+        result_types=last.op.result_types,
+        properties={"reassociation": _reassociation(groups)},
+    )
+    replace_op(last.op, insert_before(last.op, whole).results)
+    return Product.of(result.owner) or last
