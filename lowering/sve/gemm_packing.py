@@ -77,6 +77,7 @@ class Panels:
     def pack(self, at: Cursor, source: Lines, target: Address, threads: bool = False) -> None:
         """K is padded with zeros to whole steps. Lines that a panel lacks are zeros or repeats,
         but whole vectors of them may be left unwritten unless there is just one panel."""
+        assert source.are_contiguous or source.lie_side_by_side
         is_transposed = source.are_contiguous and (source.depth != 1 or not source.lie_side_by_side)
         (self._transpose if is_transposed else self._copy)(at, source, target, threads)
 

@@ -1,5 +1,7 @@
 """A contraction as matrices whose result has the lanes along its rows."""
 
+from dataclasses import replace
+
 from xdsl.dialects import arith
 from xdsl.dialects.builtin import FloatAttr, IntegerAttr, bf16, f16
 from xdsl.ir import Operation, SSAValue
@@ -51,7 +53,9 @@ class GemmReader(ProductReader):
         )
         left, right, product = map(Matrix, map(name_of, structure.operands), windows, loops)
         for matrix, pair in ((left, (M, K)), (right, (N, K)), (product, (M, N))):
-            if matrix.adjacent(*pair) is None and (matrix is product or not op.results):
+            # A tensor can be stored anew, though only with its axes in their order.
+            stored = replace(matrix, window=Window.dense(matrix.window.root, matrix.window.shape))
+            if not (matrix.adjacent(*pair) or (op.results and stored.adjacent(*pair))):
                 raise DeclinedError(f"neither the rows nor the columns of %{matrix.name} are dense")
         rows, lanes, loaded = (N, M, left) if _has_lanes_along_m(product) else (M, N, right)
         if product.axis(lanes).extent == 1 and product.axis(rows).extent != 1:

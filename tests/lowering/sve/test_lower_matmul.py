@@ -167,7 +167,11 @@ def test_a_product_of_no_terms(zeroed):
 
 @pytest.mark.parametrize(
     ("subscripts", "reason"),
-    [("mk,k->m", "each element of %a is used once"), ("mck,ckn->mn", "just one loop")],
+    [
+        ("mk,k->m", "each element of %a is used once"),
+        ("mck,ckn->mn", "just one loop"),
+        ("cmk,nkc->cmn", "columns of %b are dense"),
+    ],
 )
 def test_what_no_microkernel_suits_still_compiles(subscripts, reason):
     product = Product(subscripts, "f32 f32 f32", {"m": 3, "n": 18, "k": 21, "c": 2})
