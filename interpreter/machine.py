@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Callable, Collection, Mapping
 from copy import copy
 from dataclasses import dataclass, field, replace
-from functools import cache, partial
+from functools import partial
 from time import thread_time
 from typing import Any, NoReturn
 
@@ -223,11 +223,11 @@ class Machine:
         self.origin_count += rows
         return bad * numbers.reshape(*bad.shape[:-1], 1)
 
-    def count_origins(self, total: int, describe: Callable[["Machine", int], Origin]) -> None:
+    def count_origins(self, total: int, describe: Callable[[int], Origin]) -> None:
         """Native code has let poison in until there are so many. `describe` takes one's number."""
         if total > (start := self.origin_count):
             self._origin_starts.append(start)
-            self._origins.append(cache(lambda row: describe(self, start + row)))
+            self._origins.append(lambda row: describe(start + row))
             self.origin_count = total
 
     def origin(self, poison: int) -> Origin:

@@ -110,9 +110,10 @@ class _Access:
         return Vector(one.lanes.repeat(count), poison)
 
     def store(
-        self, machine: Machine, predicate: Mask, buffer: Buffer, offset: Any, *vectors: Vector
+        self, machine: Machine, predicate: Mask, buffer: Buffer, offset: Any, *vectors: Any
     ) -> None:
-        index, value = vectors[0] if len(vectors) > 1 else None, vectors[-1]
+        *indices, value = vectors
+        index = indices[0] if indices else None
         active, place = self._reached(machine, predicate, buffer, int(offset), index)
         machine.share(self._op, buffer, place, is_store=True)
         kept, memory = (

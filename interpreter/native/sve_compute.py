@@ -1,6 +1,6 @@
 """Routines for the `sve` ops that touch no memory. Each takes the place of the op's record."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from functools import reduce
 
 import numpy as np
@@ -23,9 +23,13 @@ from .sve_frame import (
     zeros,
 )
 from .sve_lanes import computed, reduced
-from .terms import Code, Int, Term, routine
+from .terms import Code, Int, Routine, Term, routine
 from .work import Like
 
+_COMBINERS: dict[type, Callable[[Term, Term], Term]] = {
+    sve.PredicateAndOp: Term.__and__,
+    sve.PredicateOrOp: Term.__or__,
+}
 _BYTES = np.arange(VECTOR_BYTES)
 
 
@@ -136,8 +140,7 @@ def _compare(code: Code, record: Term, like: Like) -> None:
 def _logic(code: Code, record: Term, kind: type[sve.LogicOperation]) -> None:
     slots = Operands(code, record)
     inputs = [slots[place] for place in range(len(kind.SIGNATURE))]
-    combine = {sve.PredicateAndOp: Term.__and__, sve.PredicateOrOp: Term.__or__}
-    bits = reduce(combine.get(kind, Term.__xor__), (each.bits for each in inputs[1:]))
+    bits = reduce(_COMBINERS.get(kind, Term.__xor__), (each.bits for each in inputs[1:]))
     slots.result.fill(inputs[0].bits & (~bits if kind is sve.PredicateNotOp else bits))
     with code.when(_any_poison(inputs), likely=False):
         stains = reduce(Term.at_least, (each.stains for each in inputs))
@@ -225,6 +228,13 @@ def copy_register(code: Code, target: Term, source: Term) -> None:
         result.stain(a.stains)
 
 
+_BY_TYPE: dict[type, Routine] = {
+    sve.CompareOp: _compare,
+    sve.UnpackOp: _unpack,
+    sve.ReduceOp: _reduce,
+}
+
+
 def compute(code: Code, op: sve.Instruction, record: int, *words: Int) -> None:
     """`words` are the bits and the poison of each scalar operand."""
     match op:
@@ -239,6 +249,5 @@ def compute(code: Code, op: sve.Instruction, record: int, *words: Int) -> None:
         case sve.PairOperation():
             _pair(code, record, order=tuple(pair_order(op).tolist()))
         case _:
-            forms = {sve.CompareOp: _compare, sve.UnpackOp: _unpack, sve.ReduceOp: _reduce}
-            form = forms.get(type(op), _of_scalars if words else _lanewise)
+            form = _BY_TYPE.get(type(op), _of_scalars if words else _lanewise)
             form(code, record, *words, like=Like.of(op))

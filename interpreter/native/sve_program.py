@@ -89,7 +89,7 @@ class _Carried(Variables):
         program = self._program
         moves = [(x, y) for x, y in zip(self._slots, values, strict=True) if x and x != y]
         targets = {target for target, _ in moves}
-        saved = {y: program.slot(y.is_buffer) for _, y in moves if y in targets}
+        saved: dict[Any, Any] = {y: program.slot(y.is_buffer) for _, y in moves if y in targets}
         for source, spare in saved.items():
             program.copy(spare, source)
         for target, source in moves:
@@ -111,6 +111,8 @@ class Program(Flow):
         self.frame_bytes = -(-Frame.END * WORD_BYTES // VECTOR_BYTES) * VECTOR_BYTES
         self.steps: dict[int, Step] = {}
         """By the place of their records."""
+        self.serial_words: list[int] = []
+        """Where the frame names the buffers that are still in use."""
         self.has_threads, self._depth = False, 0
         self.arguments = [self._slot_for(each) for each in function.args]
         for value, slot in zip(function.args, self.arguments, strict=True):
@@ -125,7 +127,10 @@ class Program(Flow):
         return self.frame_bytes - size_bytes
 
     def slot(self, is_buffer: bool) -> Slot:
-        return Slot(self._room(SLOT_BYTES), is_buffer)
+        slot = Slot(self._room(SLOT_BYTES), is_buffer)
+        if is_buffer:
+            self.serial_words.append(slot.start_bytes // WORD_BYTES + Span.SERIAL)
+        return slot
 
     def _slot_for(self, value: SSAValue) -> Slot:
         if is_buffer(value) and memref_type(value).get_num_dims() > _MOST_AXES:

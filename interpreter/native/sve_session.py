@@ -3,6 +3,7 @@
 import ctypes
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -16,6 +17,7 @@ from ...targets.a64fx import VECTOR_BYTES
 from ..machine import Machine, Origin, Trip
 from ..memory import Buffer, sparse_zeros
 from ..numerics import Array
+from ..plans import Plan
 from ..scalar_semantics import required_dtype
 from ..source import definite, is_handle, passes_poison_on
 from ..sve_registers import Vector
@@ -37,9 +39,9 @@ class _OriginFoundError(Exception):
         self.origin = origin
 
 
-def _origin_by_repeating(machine: Machine, number: int) -> Origin:
+def _origin_by_repeating(repeat: Callable[[Plan], object], plan: Plan, number: int) -> Origin:
     try:
-        machine.repeat(replace(machine.plan, watched_origin=number))
+        repeat(replace(plan, watched_origin=number))
     except _OriginFoundError as found:
         return found.origin
     raise AssertionError("a run that was repeated went otherwise")
@@ -73,10 +75,9 @@ class Session:
     def _put_buffer(self, words: Array, value: SSAValue, buffer: Buffer) -> None:
         memory, start = buffer.memory, buffer.start_bytes
         tables = [memory.poison, memory.writer]
-        if is_scratch := isinstance(value.owner, memref.AllocOp) and stays_put(value):
-            self._buffers.pop(int(words[Span.SERIAL]), None)
+        maker = value.owner
         is_private = (
-            is_scratch and isinstance(value.owner, Operation) and threads_around(value.owner)
+            isinstance(maker, memref.AllocOp) and threads_around(maker) and stays_put(value)
         )
         if self._program.has_threads and not is_private:
             tables += self._machine.threads.tables(memory)
@@ -84,6 +85,8 @@ class Session:
         self._serials += 1
         self._buffers[self._serials] = buffer, offsets
         words[Span.DATA], words[Span.SERIAL] = memory.data.ctypes.data + start, self._serials
+        in_use = self._frame[self._program.serial_words].tolist()
+        self._buffers = {each: self._buffers[each] for each in in_use if each}
         for word, table in enumerate(tables, Span.POISON):
             words[word] = table.ctypes.data + start * STAIN_BYTES
         room = min(len(memory.data), memory.tracked_bytes) - start
@@ -145,7 +148,8 @@ class Session:
         ]
         threads.loop = threads_around(step.op) if machine.sanitize else None
         threads.first_trip, threads.trip, threads.step = frame[Frame.FIRST_TRIP :][:3].tolist()
-        machine.count_origins(frame.item(Frame.ORIGINS), _origin_by_repeating)
+        describe = partial(_origin_by_repeating, machine.repeat, machine.plan)
+        machine.count_origins(frame.item(Frame.ORIGINS), describe)
         return step, self._operands(step)
 
     def _apply(self, op: Operation, operands: list[Any]) -> Any:

@@ -21,16 +21,26 @@ from xasc.lowering.sve.c_target import c_source
 ROWS = LONG_RUN or 40
 
 
+every_variant = cache(sve_table.register_variants)
+
+
 @cache
 def table():
-    """Each op and keyword on each type; and the kinds of inactive lanes by turns."""
+    """Each op and keyword on each float type. Integers and kinds of inactive lanes take turns."""
+    if LONG_RUN:
+        return every_variant()
     groups = {}
-    for op in sve_table.register_variants():
+    for op in every_variant():
         words = [each for name, each in op.properties.items() if name != "inactive"]
         groups.setdefault((op.name, *op.operand_types, *op.result_types, *words), []).append(op)
-    if LONG_RUN:
-        return [op for group in groups.values() for op in group]
-    return [group[turn % len(group)] for turn, group in enumerate(groups.values())]
+    ops = [group[turn % len(group)] for turn, group in enumerate(groups.values())]
+
+    def is_always_in(op):
+        if isinstance(op, sve.LeadingOperation | sve.LogicOperation):
+            return True
+        return op.vector.element in sve.FLOATS and not isinstance(op, sve.ReinterpretOp)
+
+    return [op for turn, op in enumerate(ops) if is_always_in(op) or turn % 3 == 0]
 
 
 def function_of(ops):
@@ -129,12 +139,13 @@ KNOWN = [
 
 @pytest.mark.parametrize(("name", "element", "operands", "expected"), KNOWN)
 def test_known_values(name, element, operands, expected):
-    (op,) = [
+    op = next(
         op
-        for op in table()
-        if f"{sve_table.spelled(op, op.SIGNATURE)} ".startswith(f"sve.{name} ")
+        for op in every_variant()
+        if op.name in f"sve.{name}"
+        and sve_table.spelled(op, op.SIGNATURE).startswith(f"sve.{name} ")
         and str(op.vector.element) == element
-    ][:1]
+    )
     arguments = sve_table.inputs(np.random.default_rng(0), 1, 1)
     arguments["aflags"][:] = 1
     types = [each for each in op.operand_types if isinstance(each, sve.VectorType)]

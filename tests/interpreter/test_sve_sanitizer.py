@@ -181,10 +181,10 @@ def test_scratch_is_private_to_the_trip_that_makes_it():
 
 def test_registers_buffers_and_scalars_pass_through_control_flow():
     module = kernel(
-        BUFFERS,
-        """%a = sve.ld1 %all, %x + #0 : !f32
+        f"{BUFFERS}, %zero: f32",
+        """asc.assume %zero in [0.0, 1.0]
+        %a = sve.ld1 %all, %x + #0 : !f32
         %b = sve.ld1 %all, %x + #64 : !f32
-        %zero = arith.constant 0.0 : f32
         %result = memref.alloc($n) : memref<?xf32>
         %c, %d, %from, %to, %total = scf.for %i = #0 to $n step #1
             iter_args(%u = %a, %v = %b, %one = %x, %other = %y, %sum = %zero)
@@ -216,7 +216,7 @@ def test_registers_buffers_and_scalars_pass_through_control_flow():
         return %result, %total : memref<?xf32>, f32""",
         "memref<?xf32>, f32",
     )
-    runs = on_both(module, *(X | {"n": n} for n in (0, 1, 4, 7)))
+    runs = on_both(module, *(X | {"n": n, "zero": 0} for n in (0, 1, 4, 7)))
     assert [(calls(run, "native"), run.findings()) for run in runs] == [(1, [])] * 4
     assert runs[1].outputs["result1"].values == np.float32(120**0.5)
 
