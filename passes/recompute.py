@@ -75,6 +75,10 @@ def _area(lives: Iterable[Life]) -> float:
     return sum(each.size_bytes * (each.last - each.first) for each in lives)
 
 
+def _time(seconds: float) -> str:
+    return f"{seconds * 1e6:,.0f} us" if seconds >= 1e-5 else f"{seconds * 1e9:,.0f} ns"
+
+
 def _line(op: Operation) -> int:
     return Position.of(op).line
 
@@ -116,15 +120,15 @@ class _Round:
 
     def _figures(self, choice: Choice) -> str:
         stored, chooser = self._stored, self._chooser
-        keeping, recomputing = (round(1e6 * each, 3) for each in chooser.seconds(choice))
+        keeping, recomputing = map(_time, chooser.seconds(choice))
         kept_bytes = choice.saved_read_bytes + choice.saved_write_bytes
         moved_bytes = choice.read_bytes + chooser.write_bytes(choice)
-        slots = choice.slots / max(stored.elements(choice.tensor), 1)
+        slots = round(choice.slots / max(stored.elements(choice.tensor), 1))
         return (
-            f"keeping takes a modelled {keeping:,.4g} us for {kept_bytes:,} B of "
+            f"keeping takes a modelled {keeping} for {kept_bytes:,} B of "
             f"{chooser.rates.bandwidth(stored.working_bytes).name} traffic, and recomputing "
-            f"{recomputing:,.4g} us for {moved_bytes:,} B and {slots:.0f} extra vector slots per "
-            f"element{stored.sizes.assumption}"
+            f"{recomputing} for {moved_bytes:,} B and {slots} extra vector "
+            f"slot{'s' * (slots != 1)} per element{stored.sizes.assumption}"
         )
 
     def _taken_bytes(self) -> int:

@@ -10,7 +10,7 @@
 // CHECK:       %p = linalg.matmul ins(%e, %w
 // CHECK:       %y = linalg.generic {{.*}} ins(%p, %x :
 // CHECK:         math.exp
-// REMARK: recompute.mlir:15:3: remark: %e is recomputed for line 18: keeping takes a modelled 164.7 us for 268,435,456 B of HBM traffic, and recomputing 19.86 us for 0 B and 4 extra vector slots
+// REMARK: recompute.mlir:15:3: remark: %e is recomputed for line 18: keeping takes a modelled 165 us for 268,435,456 B of HBM traffic, and recomputing 20 us for 0 B and 4 extra vector slots
 func.func @beside_its_source(%x: !m, %w: !m) -> !m {
   %e = math.exp %x : !m
   %p = linalg.matmul ins(%e, %w : !m, !m) outs(%w : !m) -> !m
