@@ -32,6 +32,7 @@ golden: .venv/installed
 	for file in examples/ascendc/a2/*.asc; do \
 	  $(BIN)/xasc-opt examples/$$(basename $$file .asc).mlir -p 'asc-compile{chip=ascend910b}' -t 'ascendc{main=true}' -o $$file; \
 	done
+	$(BIN)/xasc-opt examples/matmul.mlir -p sve-compile -t sve-c -o examples/a64fx/matmul.c
 
 bench: .venv/installed
 	$(BIN)/python benchmarks/engine.py
@@ -42,6 +43,7 @@ bench: .venv/installed
 	$(BIN)/python benchmarks/profile_speed.py
 	$(BIN)/python benchmarks/compile_time.py
 	$(BIN)/python benchmarks/instructions.py
+	for part in gemm attention math vectors; do $(BIN)/python benchmarks/a64fx_$$part.py || exit; done
 
 # Python compiles what is imported, which is a small part of what is installed.
 INSTALL := $(BIN)/pip install --quiet --disable-pip-version-check --no-compile --editable

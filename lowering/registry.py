@@ -26,7 +26,7 @@ _PASSES = {
         "insert_barriers", "insert_sync", "multi_buffer", "nest_loops", "online_softmax",
         "pack_stores", "pad_layout", "pad_tail", "pipeline_cube_vector", "plan_memory",
         "pool_buffers", "prune_tail", "recompute", "rematerialize", "set_chip", "share_blocks",
-        "sink_loops", "skip_masked", "split_reductions", "unroll_jam",
+        "share_memory", "sink_loops", "skip_masked", "split_reductions", "unroll_jam",
     ),
 }  # fmt: skip
 """By folder. The file `pad_layout.py` holds `PadLayoutPass`, which is `asc-pad-layout`.

@@ -11,7 +11,10 @@ from ...passes.expand_math import ExpandMathPass as ExpandFormulasPass
 from ...passes.fuse import FusePass
 from ...passes.generalize import GeneralizePass
 from ...passes.online_softmax import OnlineSoftmaxPass
+from ...passes.recompute import RecomputePass
+from ...passes.share_memory import ShareMemoryPass
 from ...passes.skip_masked import SkipMaskedPass
+from ...passes.trials import spelt_out
 from ..pipeline import Pipeline
 from .expand_math import ExpandMathPass
 from .gemm_loops import Packing
@@ -36,6 +39,9 @@ class CompilePass(Pipeline):
     threads: bool = TilePass.threads
     online: bool = tunable(True)
     keys: int = OnlineSoftmaxPass.keys
+    recompute: bool = tunable(True)
+    budget: int = RecomputePass.budget
+    extent: int = RecomputePass.extent
     mix: bool = tunable(True)
     tile_rows: int = TileMixedPass.tile_rows
     tile_columns: int = TileMixedPass.tile_columns
@@ -60,23 +66,25 @@ class CompilePass(Pipeline):
         return kind(**{name: getattr(self, name) for name in ours}, **others)
 
     def passes(self) -> list[ModulePass]:
-        tiler = TileMixedPass.name if self.mix else ""
+        made, tiler = self._with_options, TileMixedPass.name if self.mix else ""
+        tiling = [
+            *([made(TileMixedPass)] if self.mix else []),
+            *([SkipMaskedPass()] if self.skip else []),
+            BufferizePass(),
+            made(LowerMatmulPass),
+            made(TilePass),
+        ]
+        lowering = spelt_out(tiling) if self.budget else ""
         return [
             SetChipPass(),
             GeneralizePass(),
-            *(
-                [self._with_options(OnlineSoftmaxPass, tiler=tiler)]
-                if self.online and tiler
-                else []
-            ),
+            *([made(OnlineSoftmaxPass, tiler=tiler)] if self.online and self.mix else []),
             ExpandFormulasPass(),
             FusePass(),
-            *([self._with_options(TileMixedPass)] if self.mix else []),
-            *([SkipMaskedPass()] if self.skip else []),
-            BufferizePass(),
-            self._with_options(LowerMatmulPass),
-            self._with_options(TilePass),
-            self._with_options(VectorizePass),
-            self._with_options(ExpandMathPass),
-            *([self._with_options(HintCachePass)] if self.tags or self.prefetch else []),
+            *([made(RecomputePass, tiler=tiler, lowering=lowering)] if self.recompute else []),
+            *tiling,
+            *([made(ShareMemoryPass)] if self.budget else []),
+            made(VectorizePass),
+            made(ExpandMathPass),
+            *([made(HintCachePass)] if self.tags or self.prefetch else []),
         ]
