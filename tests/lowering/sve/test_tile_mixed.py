@@ -88,6 +88,12 @@ def test_no_buffer_grows_with_both_lengths_and_masked_tiles_are_skipped(name):
     assert max(lengths) == 1
 
 
+def test_tiles_whose_fill_has_a_weight_are_not_skipped():
+    module = source("flash_attention_causal", None, ("%score, %least", "%score, %zero"))
+    (remark,) = api.compile(module, tiling()).remarks
+    assert "this loop also runs the trips that the mask" in str(remark)
+
+
 def test_one_query_has_its_lanes_along_the_head_and_copies_no_keys():
     bound = "%one_query = tensor.dim %q, %c2 : !half  %s1 = asc.bound %one_query in [1, 1]"
     module = source("flash_attention", None, ("%s1 = tensor.dim %q, %c2 : !half", bound))
