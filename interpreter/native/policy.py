@@ -8,7 +8,6 @@ from ..plans import EngineName, Plan
 from .sve_unit import SveUnit
 from .units import Unit
 
-_SECONDS_TO_START = 0.5
 _LARGE_INPUT_BYTES = 4 * 2**20
 """The reference engine takes longer over so much than compiling does."""
 
@@ -22,10 +21,10 @@ class Policy:
         self.has_launches = any(isinstance(each.owner, asc.LaunchOp) for each in units)
 
     def plan(self, input_bytes: int, expected_runs: int) -> Plan:
-        costs = [each.compile_seconds for each in self._units if each.not_covered is None]
-        if not (self._is_open and costs):
+        covered = [each for each in self._units if each.not_covered is None]
+        if not (self._is_open and covered):
             return Plan(self._is_native)
-        cost_seconds = _SECONDS_TO_START + sum(costs)
+        cost_seconds = covered[0].start_seconds + sum(each.compile_seconds for each in covered)
         # The first run is slow for other reasons too, so it alone predicts nothing.
         to_come = max(expected_runs - self._runs, 0) / self._runs if self._runs > 3 else 0
         if input_bytes >= _LARGE_INPUT_BYTES or self._spent_seconds * to_come > 2 * cost_seconds:

@@ -20,6 +20,7 @@ from .jit import Processor, host
 if TYPE_CHECKING:
     from .sve_program import Program
 
+_SECONDS_TO_START_AGAIN = 0.05
 _SECONDS_TO_COMPILE_AN_OP = 0.0002
 _DIALECTS = ("sve", "arith", "math", "affine", "scf", "cf", "memref", "linalg")
 _OTHERS = asc.AssumeOp | asc.BoundOp | asc.ViewOp | func.FuncOp | func.ReturnOp
@@ -35,6 +36,9 @@ def _is_covered(op: Operation) -> bool:
 
 
 class SveUnit:
+    start_seconds = 0.4
+    """To load LLVM, and compile the routines that kernels share. A process pays most of it once."""
+
     def __init__(
         self,
         function: func.FuncOp,
@@ -56,6 +60,7 @@ class SveUnit:
         if self._program is None and self.not_covered is None:
             from .sve_program import Program  # Slow to import, and small runs need none.
 
+            SveUnit.start_seconds = _SECONDS_TO_START_AGAIN
             try:
                 self._program = Program(self.owner, self._processor or host())
             except NotCoveredError as error:

@@ -74,6 +74,9 @@ def one_core_part(function: func.FuncOp) -> list[Operation]:
 class Unit:
     """A launch, or the part of a function that works on its one core."""
 
+    start_seconds = 0.5
+    """To load LLVM, and compile the routines that kernels share."""
+
     def __init__(
         self,
         owner: asc.LaunchOp | func.FuncOp,

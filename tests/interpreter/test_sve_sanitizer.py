@@ -5,10 +5,10 @@ import pytest
 from native_harness import calls, on_both
 from sve_table import kernel
 
+from support import compiled_example
 from xasc.dialects.diagnostics import InputError
 from xasc.frontend.mlir import entry_function
 from xasc.interpreter.engine import Engine
-from xasc.interpreter.native import policy
 
 BUFFERS = "%x: memref<40xf32>, %y: memref<40xf32>"
 X = {"x": np.arange(40), "y": 0}
@@ -257,8 +257,7 @@ COUNTING = """%a = sve.ld1 %all, %x + #0 : !f32
     sve.st1 %all, %y + #0, %b"""
 
 
-def test_a_long_run_turns_to_native_code_which_also_traces_its_poison(monkeypatch):
-    monkeypatch.setattr(policy, "_SECONDS_TO_START", 0.05)
+def test_a_long_run_turns_to_native_code_which_also_traces_its_poison():
     run = Engine(entry_function(kernel(BUFFERS, COUNTING))).run(X | {"n": 10**6})
     (finding,) = run.findings()
     assert finding.message.endswith("anything (at %i = 999999), and that reaches y[0]")
@@ -276,3 +275,12 @@ def test_what_native_code_gives_up_is_replayed():
     huge = kernel(BUFFERS, "%t = memref.alloc($n) : memref<?xf32>")
     with pytest.raises(InputError, match="limit is 256 MiB"):
         Engine(entry_function(huge), engine="native").run(X | {"n": 2**40})
+
+
+def test_compiled_attention_is_the_same_natively_and_so_is_its_poison():
+    module = compiled_example("a64fx/attention_f32", "sve-compile{threads=true}").module
+    q, k, v = np.random.default_rng(0).normal(size=(3, 1, 2, 3, 128))
+    holed = np.ma.array(v, mask=v == v[0, 1, 2, 5])
+    cases = ({"q": q, "k": k, "v": each, "scale": 0.1} for each in (v, holed))
+    runs = on_both(module, *cases)
+    assert [(calls(run, "native"), len(run.findings())) for run in runs] == [(1, 0), (1, 1)]
