@@ -12,7 +12,7 @@ from xdsl.ir import Attribute, Block, Operation, SSAValue
 from xdsl.traits import SymbolTable
 from xdsl.utils.type import get_element_type_or_self
 
-from ..dialects import asc, ascm, ascv
+from ..dialects import asc, ascm, ascv, sve
 from ..dialects.memory import is_buffer, name_of
 from ..dialects.stock import element_of
 from ..targets.chips import BLOCK_BYTES
@@ -23,6 +23,9 @@ EPSILONS: dict[Attribute, float] = {bf16: 2**-7, f16: 2**-10, f32: 2**-23, f64: 
 F16_SUMS_ATTR = "sve.f16_sums"
 """On a function that sums matrix products in f16: for how many steps before it adds them to sums
 in f32. With 0 it never does, and only products with a result in f16 are meant."""
+
+RESCALES_ATTR = "asc.rescales"
+"""On a function that may narrow a multiple of what its source narrows, and divide afterwards."""
 
 _WIDE_ROUNDINGS = 16
 """The least allowance for arithmetic in f32 or f64, which can afford a generous one."""
@@ -37,6 +40,7 @@ _EXACT = {
     *("interleave", "deinterleave", "floor", "ceil", "round", "roundeven", "trunc"),
     *("relu", "truncate", "move", "move_merging", "duplicate_masked", "duplicate_merging"),
     *("gather_lanes", "squeeze", "pack", "unpack", "remf"),
+    *("dup", "reinterpret", "sel", "maxnm", "minnm", "rint", "zip", "uzp", "trn", "tbl", "tssel"),
 }
 _SHAPE_OPS = ("tensor.dim", "tensor.empty")
 _EXPONENTIAL = {"exp", "exp_sub", "exp_sub_widen", "exp2", "expm1", "powf", "sinh", "cosh"}
@@ -85,6 +89,19 @@ def _after(op: Operation, operands: Rounding) -> Rounding:
         mnemonic = kind.data
     for _ in range(levels):
         operands = _rounded(element, mnemonic, operands)
+    return operands
+
+
+def _after_sve(op: sve.ComputeOperation, operands: Rounding) -> Rounding:
+    mnemonic, levels = op.name.partition(".")[2], 1
+    if isinstance(op, sve.ConvertOp):
+        mnemonic = "extf" if op.lane_bytes == op.vector.lane_bytes else "truncf"
+    elif isinstance(op, sve.ReduceOp):
+        mnemonic, levels = op.kind.data, op.vector.lanes.bit_length() - 1
+    elif isinstance(op, sve.FunctionOp):
+        mnemonic = op.function.data
+    for _ in range(levels):
+        operands = _rounded(op.vector.element, mnemonic, operands)
     return operands
 
 
@@ -182,6 +199,13 @@ class _Walk:
                 for value in op.operands[1:]:
                     if isinstance(value.type, ascv.RegisterType):
                         self._pass([value], [op.buffer])
+            elif isinstance(op, sve.StoreOperation):
+                self._pass(op.operands[-1:], [op.buffer])
+            elif isinstance(op, sve.LoadOperation):
+                recurs = _is_revisited(op, (op.buffer, op.offset_bytes))
+                self._flow(op.result, replace(self.of(op.buffer), recurs=recurs))
+            elif isinstance(op, sve.ComputeOperation):
+                self._flow(op.result, _after_sve(op, _worst(map(self.of, op.operands))))
             elif isinstance(op, ascv.AccessOperation | memref.LoadOp):
                 recurs = _is_revisited(op, op.operands)
                 for result in op.results:

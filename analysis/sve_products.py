@@ -54,6 +54,8 @@ def products_in(root: Operation) -> set[Operation]:
                 found |= {op, before.owner}
             elif isinstance(before, BlockArgument) and before.block is op.parent:
                 found.add(op)
+                if isinstance(loop := op.parent_op(), scf.ForOp):  # A product may open the sum.
+                    found |= terms & {loop.iter_args[before.index - 1].owner}
     return found
 
 

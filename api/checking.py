@@ -198,7 +198,8 @@ class Checker:
             )
             arrays, errors = list(map(np.asanyarray, arguments.values())), [0.0]
             try:
-                errors_of = self._bounder.run(arguments, shapes) if self._bounder else {}
+                bounder = self._bounder
+                errors_of = bounder.run(arguments, shapes, engine.function) if bounder else {}
             except TooLargeError as limit:  # The compiled kernel holds only tiles.
                 errors_of, tally.too_large = dict[str, Array](), limit.message
             for name, (want, compared) in wanted.items():

@@ -19,6 +19,8 @@ from .tensors import Tensor
 HALF, SINGLE = np.dtype(np.float16), np.dtype(np.float32)
 F16_RUN: ContextVar[int | None] = ContextVar("f16_run", default=None)
 """What the compiled function says of its sums in f16; see `F16_SUMS_ATTR`."""
+RESCALES: ContextVar[bool] = ContextVar("rescales", default=False)
+"""Whether it has `RESCALES_ATTR`."""
 _EXACT = {
     *("maximumf", "minimumf", "maxnumf", "minnumf", "absf", "negf", "copysign", "remf"),
     *("floor", "ceil", "round", "roundeven", "trunc", "bitcast", "extf"),
@@ -136,6 +138,12 @@ def _half_step(size: Array, dtype: DType) -> Array:
     return np.where(size <= float(info.max), np.ldexp(float(info.eps) / 4, exponent), np.inf)
 
 
+def of_rescaled_narrowing(size: Array, dtype: DType) -> Array:
+    """The most that rounding any multiple of a value, from 1 up, changes that value."""
+    info = float_info(dtype)
+    return size * (float(info.eps) / 2) + float(info.smallest_subnormal) / 2
+
+
 def after_narrowing(operand: Tensor, result: Array) -> Array:
     """A correct kernel rounds some value of the operand's range, or keeps it as it is."""
     error = operand.errors + _gap(result, operand.values)
@@ -145,7 +153,11 @@ def after_narrowing(operand: Tensor, result: Array) -> Array:
     from_ours = reduce(np.maximum, (_gap(round_once(end, result.dtype), result) for end in ends))
     # Rounding moves a value by half a step at most. That is the better bound for a wide range.
     from_exact = operand.errors + _half_step(np.maximum(*map(np.abs, ends)), result.dtype)
-    return np.minimum(error + from_ours, np.maximum(from_exact, from_ours))
+    bound = np.minimum(error + from_ours, np.maximum(from_exact, from_ours))
+    if not RESCALES.get():
+        return bound
+    size = _size(operand.values) + operand.errors
+    return np.maximum(bound, error + of_rescaled_narrowing(size, result.dtype))
 
 
 def _in_own_type(function: Function, dtype: DType, values: Array) -> Array:

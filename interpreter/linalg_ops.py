@@ -16,7 +16,7 @@ from ..dialects.linalg_axes import SoftmaxOp
 from ..dialects.linalg_structure import Structure, is_permutation, plain_loops, structure_of
 from ..dialects.memory import function_of
 from ..dialects.stock import captured_by, is_on_tensors, is_shaped
-from .error_bounds import after_softmax, of_number
+from .error_bounds import F16_RUN, after_softmax, of_number
 from .linalg_body import Steps, Values, inputs_of
 from .linalg_folds import COMBINERS, Access
 from .linalg_pieces import FOLDS, Fold, Lanewise, Loops, Product, is_matrix_product
@@ -144,6 +144,8 @@ class _Runner:
         )
         if not is_large or self._in_pieces is None:
             return None
+        if self._in_pieces is Product and F16_RUN.get() is not None:
+            return None  # Its bound follows the partial sums, in order.
         operands = [x if isinstance(x, Node) else Given(self._op, x) for x in given]
         loops = Loops(machine, self._op, self._structure, extents, operands, captured)
         return self._in_pieces(loops, queue=bounding.queue)

@@ -11,7 +11,14 @@ import numpy as np
 from xdsl.dialects import arith
 from xdsl.ir import Operation
 
-from .error_bounds import SINGLE, ULPS_FLUSHING, ULPS_ROUNDED_ONCE, unit_error
+from .error_bounds import (
+    RESCALES,
+    SINGLE,
+    ULPS_FLUSHING,
+    ULPS_ROUNDED_ONCE,
+    of_rescaled_narrowing,
+    unit_error,
+)
 from .numerics import Array, DType, bits_of, float_info
 from .scalar_semantics import required_dtype
 from .tensors import Tensor
@@ -137,6 +144,8 @@ def _narrowed(dtype: DType, x: Tensor) -> Tensor | None:
     result, error = np.copysign(ours, values), np.abs(ours - size)
     if x.error is None:
         return Tensor(result, None, error)
+    if RESCALES.get():
+        return Tensor(result, None, error + x.error + of_rescaled_narrowing(high, dtype))
     low, binade = size - x.error, _binade(high, dtype)
     from_ours = _rounded(high, binade, dtype)
     from_ours -= ours

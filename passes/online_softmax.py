@@ -17,6 +17,7 @@ from xdsl.ir import BlockArgument, Operation, SSAValue
 
 from ..analysis.indices import Indices
 from ..analysis.nests import try_read_nest
+from ..analysis.rounding import RESCALES_ATTR
 from ..analysis.structure import all_ops
 from ..dialects.diagnostics import InputError, Position, remark
 from ..dialects.stock import element_of
@@ -123,4 +124,5 @@ class OnlineSoftmaxPass(FunctionPass):
                 continue
             if loop:
                 self._make_loop(function, op, side)
+                function.attributes[RESCALES_ATTR] = UnitAttr()
         return False

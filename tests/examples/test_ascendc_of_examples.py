@@ -8,6 +8,7 @@ from support import EXAMPLES, compiled_example
 
 # The backward kernels take long to compile, and these make no call that the others lack.
 SAME_CALLS = {f"flash_attention_backward{variant}" for variant in ("", "_bsh", "_causal")}
+SAME_CALLS |= {"attention"}
 NAMES = sorted({path.stem for path in EXAMPLES.glob("*.mlir")} - SAME_CALLS)
 # These differ from another example in sizes or in addressing GM, or add no new vector work.
 SAME_VECTOR_WORK = ("_128", "_224", "_grouped", "_tnd")

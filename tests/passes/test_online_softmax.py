@@ -222,7 +222,7 @@ def test_a_causal_kernel_is_one_launch_on_the_a2_and_skips_tiles():
 def test_the_example_is_one_launch():
     module = compiled_example("attention", "asc-compile").module
     assert len(ops_named(module, "asc.launch")) == 1
-    sweep = {"n": [1], "s1": [20], "s2": [0, 150], "d": [32]}
+    sweep = {"n": [1], "s1": [20], "s2": [0, 3, 150], "d": [32]}
     assert failures(api.check(module, sweep=sweep, oracle=EXAMPLES / "attention.py")) == []
 
 

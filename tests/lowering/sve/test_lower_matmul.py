@@ -220,6 +220,12 @@ def test_the_tolerance_of_f16_sums_covers_them_and_not_a_lost_term(name, flush):
     assert (abs(got - lost - exact) > allowed).mean() > 0.7
 
 
+@pytest.mark.parametrize(("name", "flush"), [("a64fx/hgemm", 0), ("matmul", 32)])
+def test_check_allows_for_sums_in_f16(name, flush):
+    sweep = {"m": [3], "n": [90], "k": [40, 100]}  # The second is bounded as a large one.
+    assert failures(api.check(EXAMPLES / f"{name}.mlir", pipeline(f"flush={flush}"), sweep)) == []
+
+
 @needs_qemu
 def test_the_emitted_c_agrees_with_hints_and_threads():
     options = "flush=8 block_k=16 block_n=96 threads=true", "tags=true prefetch=1"
