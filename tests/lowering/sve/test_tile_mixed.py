@@ -21,7 +21,9 @@ sys.path.insert(0, str(ROOT / "benchmarks"))
 
 from a64fx_attention import retyped
 
-ATTENTION = sorted(path.stem for path in EXAMPLES.glob("flash_attention*.mlir"))
+ATTENTION = ["a64fx/attention_f32", *sorted(x.stem for x in EXAMPLES.glob("flash_attention*.mlir"))]
+ALIKE = [f"flash_attention{each}" for each in ("", "_grouped", "_backward", "_backward_bsh")]
+"""Their tiles have no work that those of the others lack, so a short run only tiles them."""
 TINY = {"n": 1, "s1": 19, "s2": 13, "d": 9}
 LONG_RUN = int(os.environ.get("XASC_FUZZ", "0"))
 
@@ -54,7 +56,7 @@ def in_long_run(*values):
     return pytest.param(*values, marks=pytest.mark.skipif(not LONG_RUN, reason="needs XASC_FUZZ"))
 
 
-@pytest.mark.parametrize("name", [*ATTENTION, "a64fx/attention_f32"])
+@pytest.mark.parametrize("name", [in_long_run(x) if x in ALIKE else x for x in ATTENTION])
 def test_each_example_compiles_to_instructions(name):
     module, _ = checked(name, source(name), "sve-compile", **TINY)
     assert not any(op.dialect_name() in ("linalg", "tensor") for op in module.walk())
@@ -67,7 +69,8 @@ def test_each_example_compiles_to_instructions(name):
         ("flash_attention_grouped", None, "threads=true"),
         ("flash_attention_backward_causal", "f32", "threads=true"),
         in_long_run("flash_attention_tnd", "f32", "threads=true"),
-        in_long_run("flash_attention_backward_bsh", None, "tile_rows=32 tile_columns=50"),
+        ("flash_attention_backward_bsh", None, "tile_rows=32 tile_columns=50"),
+        ("flash_attention_backward", None, ""),
         in_long_run("flash_attention_backward_dropout", "f64", ""),
     ],
 )
