@@ -19,6 +19,8 @@ class Case:
     findings: list[Diagnostic]
     max_abs_error: float
     statistics: Statistics
+    poisoned: int = 0
+    """How many of the elements to compare have no value, and so no part in the greatest error."""
 
     @property
     def ok(self) -> bool:

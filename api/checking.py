@@ -196,7 +196,7 @@ class Checker:
             tally.written.update(
                 filter(execution.has_written, execution.outputs.keys() - wanted.keys())
             )
-            arrays, errors = list(map(np.asanyarray, arguments.values())), [0.0]
+            arrays, errors, poisoned = list(map(np.asanyarray, arguments.values())), [0.0], 0
             try:
                 bounder = self._bounder
                 errors_of = bounder.run(arguments, shapes, engine.function) if bounder else {}
@@ -212,7 +212,9 @@ class Checker:
                 finding, error = mismatch(engine, execution, name, want, compared, bounds)
                 findings += [finding] if finding else []
                 errors.append(error)
-        return Case(params, findings, max(errors), execution.statistics)
+                if findings:
+                    poisoned += np.count_nonzero(compared & execution.outputs[name].undefined)
+        return Case(params, findings, max(errors), execution.statistics, int(poisoned))
 
     def _shape_mismatches(self, arguments: dict[str, Any], shapes: Shapes) -> list[Diagnostic]:
         """A compiled kernel takes on trust what `linalg` requires of the extents."""

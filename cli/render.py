@@ -123,11 +123,15 @@ def _statistics_lines(statistics: Sequence[Statistics]) -> list[str]:
     conflicts = [each.bank_conflict_cycles for each in statistics]
     if not any(instructions):
         return []
+    executed = f"vector instructions: {_spread(instructions)}"
+    busiest = statistics[instructions.index(max(instructions))]
+    if any(op.dialect_name() == "sve" for op in busiest.executions):
+        return [executed]
     calls, bursts = [s.copy_calls for s in statistics], [s.copy_bursts for s in statistics]
     copies = f"DataCopy calls: {_spread(calls)}; bursts: {_spread(bursts)}"
     return [
         *([copies] if any(calls) else []),
-        f"vector instructions: {_spread(instructions)}",
+        executed,
         f"bank-conflict cycles (modelled): {_spread(conflicts)}",
         f"Software Loops: {statistics[0].software_loops}",
     ]
@@ -136,7 +140,7 @@ def _statistics_lines(statistics: Sequence[Statistics]) -> list[str]:
 def print_engines(statistics: Sequence[Statistics]) -> None:
     """A remark on each launch that ran, or on the function if it has none."""
     if not any(each.engines for each in statistics):
-        cause = "the native engine found nothing to compile; linalg needs -p asc-compile first"
+        cause = "nothing here can run natively; linalg needs a pipeline such as asc-compile"
         print(f"xasc: remark: all ran in the reference engine: {cause}", file=sys.stderr)
     for op in dict.fromkeys(op for each in statistics for op in each.engines):
         uses = [each.engines[op] for each in statistics if op in each.engines]
@@ -176,9 +180,9 @@ def check_text(report: CheckReport, each_pass: bool) -> str:
         lines.append("right after every pass")
     if report.tolerances:
         error = max(case.max_abs_error for case in report.cases)
-        rules = {finding.rule for case in report.cases for finding in case.findings}
-        left_out = ", poisoned elements apart" if rules - {"mismatch"} else ""
-        lines.append(f"greatest error{left_out}: {error:.3g}")
+        poisoned = sum(case.poisoned for case in report.cases)
+        left_out = f", apart from {poisoned:,} elements that have no value" if poisoned else ""
+        lines.append(f"greatest error: {error:.3g}{left_out}")
     for name, tolerance in report.tolerances.items():
         seen, total = report.elements.get(name, (0, 0))
         relative, absolute = f"{tolerance.relative:.2g}", f"{tolerance.absolute:.2g}"

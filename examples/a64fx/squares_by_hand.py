@@ -2,7 +2,7 @@ import numpy as np
 
 
 def inputs(rng, n=70):
-    return {"x": rng.integers(-9, 10, n)}  # Whole numbers, so that the sum is exact.
+    return {"x": rng.standard_normal(n)}
 
 
 def reference(x):

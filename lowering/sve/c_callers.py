@@ -35,8 +35,9 @@ class CallerWriter(BlockWriter):
         """Of a pointer, what it points to."""
         if each.kind == "extent":
             return "int64_t"
-        type_ = element_of(each.value) if is_buffer(each.value) else each.value.type
-        return self.speller.type_of(type_, self.program.function)
+        if is_buffer(each.value):
+            return self.program.element_name(element_of(each.value), self.program.function)
+        return self.speller.type_of(each.value.type, self.program.function)
 
     def take(self, each: Parameter, value: str) -> str:
         variable = self.given[each] = self.variables.new(each.name)

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Any, Literal, cast
 
 from xdsl.dialects import cf, func, memref, scf
-from xdsl.dialects.builtin import DenseIntOrFPElementsAttr
+from xdsl.dialects.builtin import AnyFloat, DenseIntOrFPElementsAttr
 from xdsl.ir import Attribute, Operation, SSAValue
 from xdsl.traits import Pure, SymbolTable
 
@@ -132,6 +132,8 @@ class CFile:
         if symbol not in self.tables:
             name = self.variables.new_global(f"TABLE_{identifier(symbol.sym_name.data).upper()}")
             type_ = op.memref.type.element_type
+            if scalar_name(type_) is None:
+                raise refusal(op, f"a table of {type_} must be given as i8")
             numbers = ", ".join(number(x, type_).text for x in cast(Any, value).get_values())
             head = f"static {'const ' * ('constant' in symbol.properties)}_Alignas({LINE_BYTES})"
             lines = wrapped(f"{head} {element} {name}[] = {{{numbers or 0}}};")
@@ -182,6 +184,8 @@ class Program(LaidOutFunction):
         return results
 
     def element_name(self, element: Attribute, op: Operation) -> str:
+        if isinstance(element, AnyFloat) and element.bitwidth == 8:
+            return "uint8_t"  # Vectors convert its bits.
         if (name := scalar_name(element)) is None:
             raise refusal(op, f"the chip has no {element}")
         return name

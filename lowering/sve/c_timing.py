@@ -133,10 +133,11 @@ class _TimingWriter(CallerWriter):
         return f"Real({text})" if isinstance(type_, AnyFloat) else f"Whole({text}, INT64_MIN)"
 
     def _fill(self, each: Parameter) -> None:
-        """Floats are in [-1, 1) and never subnormal, which would stall. Integers are 0 or 1."""
+        """Floats are in [-1, 1) and never subnormal, which would stall. Others are 0 or 1."""
         element, position = element_of(each.value), self.variables.new("i")
         noise = f"Noise({position})"
-        value = f"{noise} / 128.0f - 1" if isinstance(element, AnyFloat) else f"{noise} % 2"
+        is_float = isinstance(element, AnyFloat) and element.bitwidth > 8
+        value = f"{noise} / 128.0f - 1" if is_float else f"{noise} % 2"
         count = self.subscript(self.program.sizes_bytes[each.value], element_bytes(each.value))
         head = f"for (int64_t {position} = 0; {position} < {count[1:-1] or 0}; ++{position})"
         with self.braces(head) as loop:

@@ -165,7 +165,10 @@ class ExpandMathPass(FunctionPass):
             result = self._quotient(t, op, pools)
         if op.inactive_lanes != "any":
             result = t.select(active, result, first if op.inactive_lanes == "merge" else 0)
-        result.name_hint = op.result.name_hint
+        stem = op.function.data if isinstance(op, sve.FunctionOp) else "quotient"
+        for step in (value for each in t.ops for value in each.results):
+            step.name_hint = step.name_hint or f"{stem}_step"
+        result.name_hint = op.result.name_hint or stem
         op.result.replace_all_uses_with(result)
         return _located(t.ops, op)
 

@@ -147,6 +147,7 @@ def _exponential(t: Terms, x: SSAValue, accuracy: Accuracy, is_binary: bool) -> 
     if is_small is not None:
         biased = t.add(biased, _SUBNORMAL_SHIFT, only=is_small)
     power = t.emit(sve.ExpTableOp, [t.bits(biased)])
+    t.name(clamped=x, biased=biased, doublings=n, rise=rise, reduced=r, power=power)
     result = t.mla(power, power, rise)
     return result if is_small is None else t.mul(result, 2.0**-_SUBNORMAL_SHIFT, only=is_small)
 

@@ -75,6 +75,11 @@ class Terms:
             for each in operands
         ]
 
+    def name(self, **values: SSAValue) -> None:
+        """For the reader of the IR and of the C."""
+        for name, value in values.items():
+            value.name_hint = name
+
     def constant(self, number: float) -> SSAValue:
         return self.constants.vector(number, self.floats)
 

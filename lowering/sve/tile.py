@@ -117,12 +117,10 @@ class _GroupWriter:
         count, by_digit = ONE, list[tuple[Digit, Expr]]()
         for digit in tile.digits:
             by_digit += [(digit, count * width_bytes(tile.element))]
-            count *= ceil_div(
-                self._steps.get(digit.loop, self._plan.extents[digit.loop]), digit.group
-            )
-        root = scratch(
-            self._emitter, tile.element, count, before, tile.name.lstrip("0123456789") or "part"
-        )
+            extent = self._plan.extents[digit.loop]
+            count *= ceil_div(call("min", self._steps.get(digit.loop, extent), extent), digit.group)
+        name = tile.name.lstrip("0123456789") or "part"
+        root = scratch(self._emitter, tile.element, count, before, name)
         return replace(tile, place=Strides(root, ZERO, tuple(by_digit), ()))
 
     def _view(
