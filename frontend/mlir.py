@@ -1,6 +1,5 @@
 """From a file to a verified module, or to one clear error."""
 
-from functools import cache
 from pathlib import Path
 from typing import BinaryIO
 
@@ -8,22 +7,16 @@ from xdsl.context import Context
 from xdsl.dialects import arith, func, memref
 from xdsl.dialects.builtin import IndexType, IntegerAttr, ModuleOp
 from xdsl.ir import Operation
-from xdsl.universe import Universe
 
 from ..dialects.asc import chip_of, verify_space
 from ..dialects.diagnostics import InputError, Position
 from ..dialects.layout import LayoutAttr
 from ..dialects.memory import is_buffer, memref_type, verify_l2_hints, verify_layout
+from ..passes.installed import installed_plugins as installed_plugins
 from .parser import first_line, parse
 from .stock_ops import completed, verify_op
 
 MAX_FILE_BYTES = 16 * 2**20
-
-
-@cache
-def installed_plugins() -> Universe:
-    """The dialects and passes of xDSL, of xasc, and of any other installed plug-in."""
-    return Universe.get_multiverse()
 
 
 def new_context() -> Context:

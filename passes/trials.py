@@ -7,17 +7,17 @@ from xdsl.dialects import func
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation
 from xdsl.passes import ModulePass, PassPipeline
-from xdsl.universe import Universe
 from xdsl.utils.exceptions import ArgSpecParseError
 
 from ..analysis.structure import all_ops
 from ..dialects.diagnostics import Diagnostic, collect_remarks
+from .installed import installed_plugins
 
 
 def passes_named(pipeline: str) -> Sequence[ModulePass]:
     """Raises `ValueError`."""
     try:
-        return PassPipeline.parse_spec(Universe.get_multiverse().all_passes, pipeline).passes
+        return PassPipeline.parse_spec(installed_plugins().all_passes, pipeline).passes
     except (ArgSpecParseError, ValueError):
         raise ValueError(f"{pipeline!r} is no list of passes") from None
 

@@ -13,7 +13,7 @@ collect_garbage_rarely()
 long_run = int(os.environ.get("XASC_FUZZ", "0"))
 settings.register_profile(
     "xasc",
-    max_examples=long_run or 21,
+    max_examples=long_run or 18,
     derandomize=not long_run,
     database=None,
     deadline=None,

@@ -1,9 +1,11 @@
 """Helpers that the tests share."""
 
+import os
 from functools import cache
 from pathlib import Path
 
 import numpy as np
+import pytest
 
 from xasc import api
 from xasc.frontend.mlir import entry_function
@@ -11,6 +13,11 @@ from xasc.interpreter.engine import Engine
 
 ROOT = Path(__file__).parent.parent
 EXAMPLES = ROOT / "examples"
+LONG_RUN = int(os.environ.get("XASC_FUZZ", "0"))
+
+
+def in_long_run(*values):
+    return pytest.param(*values, marks=pytest.mark.skipif(not LONG_RUN, reason="needs XASC_FUZZ"))
 
 
 def kernel(arguments, body, before="", after="", constants=range(9)):

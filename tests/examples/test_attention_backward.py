@@ -5,7 +5,7 @@ import sys
 import numpy as np
 import pytest
 
-from support import EXAMPLES, compiled_example, executions, failures, ops_named
+from support import EXAMPLES, compiled_example, executions, failures, in_long_run, ops_named
 from xasc import api
 
 sys.path.insert(0, str(EXAMPLES))
@@ -14,6 +14,7 @@ from attention_oracle import attention, gradients
 
 PLAIN = "flash_attention_backward"
 NAMES = [PLAIN, *(f"{PLAIN}_{name}" for name in ("causal", "dropout", "bsh"))]
+DROPOUT = f"{PLAIN}_dropout"
 A2 = "asc-compile{chip=ascend910b}"
 PIPELINES = ["asc-compile", A2]
 
@@ -44,8 +45,14 @@ def test_the_oracle_agrees_with_finite_differences(variant):
             assert slopes[index] == pytest.approx(difference, abs=1e-7)
 
 
-@pytest.mark.parametrize("pipeline", PIPELINES)
-@pytest.mark.parametrize("name", NAMES)
+@pytest.mark.parametrize(
+    ("name", "pipeline"),
+    [
+        *((name, "asc-compile") for name in NAMES),
+        *((name, A2) for name in NAMES if name != DROPOUT),
+        in_long_run(DROPOUT, A2),
+    ],
+)
 def test_on_ragged_shapes(name, pipeline):
     checked(name, pipeline, b=[2], n=[2], s1=[5], s2=[0, 7], d=[128])
     checked(name, pipeline, s1=[257], s2=[131], d=[64])

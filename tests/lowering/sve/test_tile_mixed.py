@@ -1,6 +1,5 @@
 """Attention and other mixed kernels on the A64FX, against their oracles or their sources."""
 
-import os
 import random
 import sys
 from math import prod
@@ -11,7 +10,16 @@ import pytest
 from mixed_programs import mixed_program
 from sve_harness import assert_engines_agree, needs_gcc, needs_qemu
 
-from support import EXAMPLES, ROOT, assert_equivalent, executions, failures, ops_named
+from support import (
+    EXAMPLES,
+    LONG_RUN,
+    ROOT,
+    assert_equivalent,
+    executions,
+    failures,
+    in_long_run,
+    ops_named,
+)
 from xasc import api
 from xasc.analysis.indices import Indices
 from xasc.api.oracle import Oracle
@@ -25,7 +33,6 @@ ATTENTION = ["a64fx/attention_f32", *sorted(x.stem for x in EXAMPLES.glob("flash
 ALIKE = [f"flash_attention{each}" for each in ("", "_grouped", "_backward", "_backward_bsh")]
 """Their tiles have no work that those of the others lack, so a short run only tiles them."""
 TINY = {"n": 1, "s1": 19, "s2": 13, "d": 9}
-LONG_RUN = int(os.environ.get("XASC_FUZZ", "0"))
 
 
 def tiling(options=""):
@@ -50,10 +57,6 @@ def checked(name, module, passes, **sweep):
     assert list(map(str, compiled.remarks)) == []
     assert not any(op.results for op in ops_named(compiled.module, "linalg.contract"))
     return compiled.module, report.cases
-
-
-def in_long_run(*values):
-    return pytest.param(*values, marks=pytest.mark.skipif(not LONG_RUN, reason="needs XASC_FUZZ"))
 
 
 @pytest.mark.parametrize("name", [in_long_run(x) if x in ALIKE else x for x in ATTENTION])
