@@ -7,7 +7,9 @@ from typing import Literal, TypeAlias
 
 from xdsl.ir import SSAValue
 
-CallKind: TypeAlias = Literal["div", "mod", "min", "max", "select", "dim"]
+CallKind: TypeAlias = Literal["div", "mod", "min", "max", "select", "dim", "stride"]
+OF_A_BUFFER = ("dim", "stride")
+"""The calls that are unknowns, rather than functions of their arguments."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -19,7 +21,7 @@ class Symbol:
 
 class Call:
     """`div` and `mod` round down; `select(c, a, b)` is a if c >= 0, else b; `dim(buffer, axis)`
-    is an extent that no operand gives."""
+    is an extent that no operand gives, and `stride(buffer, axis)` what `sve.stride` gives."""
 
     __slots__ = ("_hash", "arguments", "kind")
     __match_args__ = ("kind", "arguments")
@@ -224,7 +226,7 @@ def call(kind: CallKind, *arguments: Expr) -> Expr:
     elif kind in ("min", "max"):
         if (difference := (first - second).constant) is not None:
             return first if (difference <= 0) == (kind == "min") else second
-    elif kind != "dim" and (divisor := second.constant) is not None and divisor > 0:
+    elif kind not in OF_A_BUFFER and (divisor := second.constant) is not None and divisor > 0:
         quotient, rest = first.split_multiples(divisor)
         if rest.constant is not None:
             return quotient if kind == "div" else rest

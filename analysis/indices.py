@@ -16,7 +16,7 @@ from xdsl.dialects.builtin import (
 from xdsl.ir import Operation, SSAValue
 from xdsl.ir.affine import AffineBinaryOpExpr, AffineDimExpr, AffineExpr, AffineSymExpr
 
-from ..dialects import asc
+from ..dialects import asc, sve
 from ..dialects.memory import argument_named, declared_layout, function_of, is_buffer, memref_type
 from .buffers import layout_of
 from .expr import Call, Expr, call, ceil_div
@@ -52,6 +52,11 @@ def integer_constant(value: SSAValue) -> int | None:
     return None
 
 
+def stride_of(argument: SSAValue, axis: int) -> Expr:
+    """In elements, as the caller passes it."""
+    return call("stride", Expr.of(argument), Expr.of(axis))
+
+
 class Indices(Facts):
     """Integer analysis of one function, computed on demand. An `index` is assumed not to overflow.
 
@@ -74,6 +79,8 @@ class Indices(Facts):
                 pending.pop()
             elif type(op) is memref.DimOp:
                 self._expressions[top] = self._dim(op)
+            elif type(op) is sve.StrideOp:
+                self._expressions[top] = stride_of(op.buffer, op.axis.value.data)
             elif not (isinstance(op, Operation) and op.dialect_name() in ("arith", "affine")):
                 self._expressions[top] = Expr.of(top)
             elif missing := [v for v in op.operands if v not in self._expressions]:

@@ -22,6 +22,8 @@ def _floor_divided(value: float, divisor: int) -> float:
 def _of_call(atom: Call, of_leaf: Callable[[Leaf], Interval]) -> Interval:
     if atom.kind == "dim":
         return 0, math.inf
+    if atom.kind == "stride":
+        return -math.inf, math.inf
     first, second, *others = (interval_of(argument, of_leaf) for argument in atom.arguments)
     divisor = atom.arguments[1].constant or 0
     match atom.kind:

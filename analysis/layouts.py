@@ -4,11 +4,11 @@ from collections.abc import Sequence
 
 from xdsl.ir import Operation, SSAValue
 
-from ..dialects import asc
+from ..dialects import asc, sve
 from ..dialects.layout import Layout, Size
 from ..dialects.memory import element_bytes, name_of
 from .expr import ONE, ZERO, Expr, product, round_up
-from .indices import Indices
+from .indices import Indices, stride_of
 
 Modes = list[tuple[Expr, Expr]]
 """The (extent, stride in bytes) pairs of one axis, least significant first."""
@@ -44,8 +44,16 @@ class SymbolicLayout:
             if (layout := layout or indices.layout_of(buffer)) is None
             else _bound(layout, indices.symbols(buffer))
         )
-        self.capacity = [product(extent for extent, _ in axis) for axis in self.axes]
         self.base_bytes = ZERO
+        if layout is None and (given := sve.passed_layout(buffer)) is not None:
+            self.base_bytes = Expr.of((given.get_offset() or 0) * self.element_bytes)
+            self.axes = [
+                [(extent, (Expr.of(own) if own else stride_of(buffer, axis)) * self.element_bytes)]
+                for axis, (extent, own) in enumerate(
+                    zip(self.shape, given.get_strides(), strict=True)
+                )
+            ]
+        self.capacity = [product(extent for extent, _ in axis) for axis in self.axes]
         if isinstance(view := buffer.owner, asc.ViewOp):
             self.capacity, self.base_bytes = self.shape, indices.expr(view.offset_bytes)
 

@@ -145,7 +145,7 @@ class Solver:
             extent = self._variable(Expr.of(atom))
             return extent.intersect_params(extent.nonneg_set())
         divisor = atom.arguments[1].constant
-        if atom.kind in ("div", "mod") and (divisor is None or divisor < 1):
+        if atom.kind == "stride" or (atom.kind in ("div", "mod") and (divisor or 0) < 1):
             return self._variable(Expr.of(atom))
         first, second, *others = (self._function(argument, within) for argument in atom.arguments)
         match atom.kind:

@@ -14,6 +14,7 @@ from weakref import finalize
 import numpy as np
 from xdsl.dialects import func
 
+from ..dialects import sve
 from ..dialects.diagnostics import InputError
 from ..dialects.memory import is_buffer, name_of
 from ..interpreter.buffers import BufferMaker
@@ -80,6 +81,14 @@ def _bytes_of(buffer: Buffer, fill: int) -> Array:
     return np.where(memory.poison[buffer.window] != 0, np.uint8(fill), data)
 
 
+def _number(each: Parameter, argument: Any) -> Array:
+    if each.kind == "extent":
+        return np.array(argument.shape[each.number], np.int64)
+    if each.kind == "stride":
+        return np.array(argument.stride(each.number), np.int64)
+    return np.asarray(argument)
+
+
 class Emulator(Engine):
     """It binds arguments and gathers outputs as the interpreter does, and has no sanitizer."""
 
@@ -92,7 +101,9 @@ class Emulator(Engine):
         self._executable = _built(source.text, source.extra_flags)
         super().__init__(function, sanitize, "reference")
         self._callable = self._emulate
-        kinds = (("scalar", "extent"), ("buffer",), ("result",))
+        for each in filter(sve.open_layout, function.args):  # Even if the module names no chip.
+            self.signature.buffers[name_of(each)].strided = sve.open_layout(each)
+        kinds = (("scalar", "extent", "stride"), ("buffer",), ("result",))
         self._numbers, self._buffers, self._results = (
             [each for each in self._program.parameters if each.kind in own] for own in kinds
         )
@@ -116,12 +127,7 @@ class Emulator(Engine):
         machine.fault(self.function, "crash", f"{message}; {advice}")
 
     def _answer(self, machine: Machine, values: Mapping[str, Any], fill: int) -> _Answer:
-        numbers = (
-            np.int64(values[name_of(each.value)].shape[each.number])
-            if each.kind == "extent"
-            else np.asarray(values[each.name])
-            for each in self._numbers
-        )
+        numbers = (_number(each, values[name_of(each.value)]) for each in self._numbers)
         buffers = (_bytes_of(values[each.name], fill) for each in self._buffers)
         done = self._executable.run([bytes([fill]), *(x.tobytes() for x in (*numbers, *buffers))])
         if done.returncode:

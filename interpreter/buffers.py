@@ -5,11 +5,11 @@ from copy import copy
 from typing import Any
 
 from xdsl.dialects import memref
-from xdsl.dialects.builtin import DYNAMIC_INDEX
+from xdsl.dialects.builtin import DYNAMIC_INDEX, StridedLayoutAttr
 from xdsl.ir import Operation, SSAValue
 
 from ..analysis.buffers import Placement, layout_of
-from ..dialects import asc, ascv
+from ..dialects import asc, ascv, sve
 from ..dialects.diagnostics import InputError
 from ..dialects.layout import UNBOUNDED, Layout, align_up
 from ..dialects.memory import memref_type, name_of, row_major
@@ -55,6 +55,14 @@ def _check_symbols(
         machine.fault(op, "out-of-bounds", message)
 
 
+def _with_gaps(strided: StridedLayoutAttr, shape: Sequence[int], width: int) -> Layout:
+    """Each dynamic stride skips an element, so that code which takes it as dense goes wrong."""
+    strides = [each or 0 for each in strided.get_strides()]
+    for axis in reversed([axis for axis, each in enumerate(strides) if not each]):
+        strides[axis] = 2 + sum(max(n - 1, 0) * x for n, x in zip(shape, strides, strict=True))
+    return Layout.strided(shape, [each * width for each in strides])
+
+
 class BufferMaker:
     """Makes the run-time buffer of one argument or allocation."""
 
@@ -65,6 +73,7 @@ class BufferMaker:
             placement,
             op,
         )
+        self.strided = sve.passed_layout(value)
         self.static_shape = memref_type(value).get_shape()
         self.dtype = required_dtype(value.type, op)
         self._is_pointer = ascv.is_pointer(value)
@@ -95,11 +104,14 @@ class BufferMaker:
             machine.fault(
                 self._op, "out-of-bounds", f"%{self.name} has the negative shape {list(shape)}"
             )
-        layout = self.layout or row_major(shape, width)
+        layout, skipped_bytes = self.layout or row_major(shape, width), 0
+        if self.strided is not None:
+            layout = _with_gaps(self.strided, shape, width)
+            skipped_bytes = (self.strided.get_offset() or 0) * width
         symbols = dict(zip(layout.symbols, map(int, numbers), strict=False))
         _check_symbols(machine, self._op, self.name, layout, symbols, width)
         if self._placement is None:
-            size_bytes = layout.span_bytes(width)
+            size_bytes = skipped_bytes + layout.span_bytes(width)
             self._check_size(max(size_bytes, *shape, 0))
             memory, start_bytes = self._new_memory(align_up(size_bytes + 1, BLOCK_BYTES)), 0
             if self._is_pointer:  # It lies somewhere in UB, in whole blocks.
@@ -114,6 +126,8 @@ class BufferMaker:
             buffer.memory = memory
         else:
             offsets = axis_offsets(layout, symbols) if last is None else last.offsets
+            if skipped_bytes and last is None:
+                offsets[0] += skipped_bytes
             buffer = Buffer(self.name, memory, start_bytes, size_bytes, self.dtype, shape, offsets)
         self._last = (numbers, buffer) if size_bytes <= _MOST_KEPT_BYTES else None
         copies, core = [buffer], machine.core

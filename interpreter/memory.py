@@ -245,6 +245,11 @@ class Buffer:
     def clear(self) -> None:
         self.memory.clear(self.window)
 
+    def stride(self, axis: int) -> int:
+        """In elements, of an evenly spaced axis. With no second index, any will do."""
+        offsets = self.offsets[axis]
+        return int(offsets[1] - offsets[0]) // self.dtype.itemsize if len(offsets) > 1 else 1
+
     @cached_property
     def whole(self) -> Units:
         """`all_elements`, as a grid if each axis is evenly spaced and no two elements meet."""

@@ -137,7 +137,14 @@ def _nothing(*_: Any) -> None:
     pass
 
 
-def memory_instruction(op: sve.AddressOperation | sve.TagOp) -> Instruction:
+def memory_instruction(op: sve.AddressOperation | sve.TagOp | sve.StrideOp) -> Instruction:
+    if isinstance(op, sve.StrideOp):
+        axis = op.axis.value.data
+
+        def stride(_: Machine, buffer: Buffer) -> np.int64:
+            return np.int64(buffer.stride(axis))
+
+        return stride
     if not isinstance(op, sve.AccessOperation):
         return _same_buffer if isinstance(op, sve.TagOp) else _nothing
     access = _Access(op)

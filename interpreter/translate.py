@@ -190,7 +190,7 @@ class Translator:
                 found = compute_instruction(op)
                 if found and op in self._steps and isinstance(op, ascv.LanewiseOperation):
                     found = reduction_step(op, found)
-            case sve.AddressOperation() | sve.TagOp():
+            case sve.AddressOperation() | sve.TagOp() | sve.StrideOp():
                 found = memory_instruction(op)
             case sve.Instruction():
                 found = sve_instruction(op)

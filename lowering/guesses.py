@@ -4,7 +4,7 @@ from math import prod
 
 from xdsl.ir import Operation, SSAValue
 
-from ..analysis.expr import Atom, Call, Expr, call
+from ..analysis.expr import OF_A_BUFFER, Atom, Call, Expr, call
 from ..analysis.indices import Indices
 from ..analysis.structure import Loop, all_ops, counter_of
 from ..dialects import asc
@@ -39,7 +39,7 @@ class Guesses:
                         )
 
     def _of_atom(self, atom: Atom, at: Operation) -> int:
-        if isinstance(atom, Call) and atom.kind != "dim":
+        if isinstance(atom, Call) and atom.kind not in OF_A_BUFFER:
             return call(atom.kind, *(Expr.of(self.of(x, at)) for x in atom.arguments)).constant or 0
         loop = atom.owner.parent_op() if isinstance(atom, SSAValue) else None
         if isinstance(loop, Loop) and atom is counter_of(loop):

@@ -9,7 +9,7 @@ from xdsl.dialects.linalg.ops import GenericOp, IndexOp, YieldOp
 from xdsl.ir import Operation
 
 from ..analysis.indices import Indices
-from ..dialects import asc
+from ..dialects import asc, sve
 from ..dialects.diagnostics import InputError
 from ..dialects.linalg_axes import AxesOperation, SoftmaxOp
 from ..dialects.linalg_named import LanewiseOperation
@@ -109,7 +109,7 @@ def lower_runs(
             op.erase()
     drop_dead_tensors(function)
     for op in list(function.body.walk(reverse=True)):
-        is_view = isinstance(op, (memref.DimOp, asc.BoundOp, *VIEWS))
+        is_view = isinstance(op, (memref.DimOp, sve.StrideOp, asc.BoundOp, *VIEWS))
         if is_view and op.results[0].first_use is None:
             op.detach()
             op.erase()

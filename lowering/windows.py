@@ -12,7 +12,7 @@ from ..analysis.expr import ONE, ZERO, Expr, product
 from ..analysis.indices import Indices
 from ..analysis.layouts import SymbolicLayout
 from ..analysis.subscripts import Digit, Index, IrregularError, Subscript, groups_of
-from ..dialects import asc
+from ..dialects import asc, sve
 from ..dialects.diagnostics import InputError
 from ..dialects.memory import declared_layout, element_bytes, function_of, memref_type, name_of
 from ..passes.shapes import (
@@ -123,7 +123,8 @@ class Windows:
             try:
                 return self.through(op, self.of_memref(op.operands[0], user))
             except IrregularError:
-                raise InputError(op, f"can't lower {op.name} of this layout") from None
+                message = f"can't lower {op.name} of this layout"
+                raise InputError(op, f"{message}; copy it to a dense buffer first") from None
         if isinstance(op, asc.ViewOp):
             axes = self._declared_axes(buffer, self._indices.shape(buffer), user)
             return Window(op.root, self._indices.expr(op.offset_bytes), axes)
@@ -138,7 +139,10 @@ class Windows:
             return Window.dense(buffer, shape)
         if declared_layout(buffer) is not None:
             return Window(buffer, ZERO, self._declared_axes(buffer, shape, user))
-        # The interpreter and the caller's array are dense, which must suit what the type says.
+        if sve.passed_layout(buffer) is not None:
+            offset_bytes = SymbolicLayout(self._indices, buffer).base_bytes
+            return Window(buffer, offset_bytes, self._declared_axes(buffer, shape, user))
+        # For Ascend, the interpreter and the caller's array are dense, which must suit the type.
         dense = Window.dense(buffer, shape)
         if isinstance(layout, StridedLayoutAttr) and layout.get_offset() in (0, None):
             pairs = zip(layout.get_strides(), dense.axes, strict=True)

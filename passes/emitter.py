@@ -30,7 +30,7 @@ from ..analysis.structure import (
     enclosing_vector_loops,
     terminator_of,
 )
-from ..dialects import asc, ascv
+from ..dialects import asc, ascv, sve
 from ..dialects.layout import Layout, LayoutAttr
 from ..dialects.memory import element_bytes, memref_type
 
@@ -304,6 +304,11 @@ class Emitter:
             (buffer,), axis = atom.arguments[0].leaves, self.index(atom.arguments[1], anchor)
             assert isinstance(buffer, SSAValue)
             return insert_before(anchor, memref.DimOp(buffer, axis)).result
+        if atom.kind == "stride":
+            (buffer,), number = atom.arguments[0].leaves, atom.arguments[1].constant or 0
+            assert isinstance(buffer, SSAValue)
+            name = f"{buffer.name_hint or 'arg'}_stride{number}"
+            return insert_before(anchor, sve.StrideOp(buffer, number), name).result
         first, second, *others = (self.index(argument, anchor) for argument in atom.arguments)
         if atom.kind == "select":
             condition = insert_before(anchor, arith.CmpiOp(first, self.constant(0), "sge"))

@@ -23,7 +23,7 @@ from ..analysis.formulas import (
 from ..analysis.nests import Nest, Output
 from ..analysis.structure import blocks_of
 from ..analysis.subscripts import Index, Subscript, groups_of
-from ..dialects import asc
+from ..dialects import asc, sve
 from ..dialects.stock import element_of, is_tensor
 from .emitter import insert_before
 from .shapes import Cast, Collapse, Expand, Shapes, Slice, empty_tensor
@@ -132,6 +132,7 @@ def touches_no_memory(op: Operation) -> bool:
     if isinstance(op, tensor.ExtractOp):
         return False
     describes = memref.DimOp | memref.AllocOp | memref.GetGlobalOp | asc.AssumeOp | asc.BoundOp
+    describes |= sve.StrideOp
     is_scalar = op.dialect_name() in ("arith", "math") or op.name in _ON_SCALARS
     is_view = isinstance(op, Slice | Collapse | Expand | Cast)
     return is_scalar or is_view or is_tensor_value_op(op) or isinstance(op, describes)

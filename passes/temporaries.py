@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from xdsl.ir import Operation, SSAValue
 
-from ..analysis.expr import Atom, Call, Expr, call
+from ..analysis.expr import OF_A_BUFFER, Atom, Call, Expr, call
 from ..analysis.indices import Indices
 from ..analysis.structure import ops_in
 from ..dialects import asc
@@ -49,7 +49,7 @@ class GreatestSizes:
         return f", with unbounded extents taken as {self._extent}" * self._has_assumed
 
     def _of_atom(self, atom: Atom) -> int:
-        if isinstance(atom, Call) and atom.kind != "dim":
+        if isinstance(atom, Call) and atom.kind not in OF_A_BUFFER:
             return call(atom.kind, *(Expr.of(self.of(x)) for x in atom.arguments)).constant or 0
         if (limit := self._limits.get(Expr.of(atom))) is not None:
             return int(limit)

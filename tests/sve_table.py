@@ -49,7 +49,7 @@ def register_variants():
     return [
         op
         for kind in sve.SVE.operations
-        if not issubclass(kind, sve.AddressOperation | sve.TagOp)
+        if not issubclass(kind, sve.AddressOperation | sve.TagOp | sve.StrideOp)
         for op in variants(kind)
     ]
 

@@ -1,6 +1,7 @@
 """`sve`: the A64FX's vector instructions. One op is one intrinsic of `arm_sve.h`."""
 
-from xdsl.ir import Dialect, Operation
+from xdsl.dialects.builtin import StridedLayoutAttr
+from xdsl.ir import Dialect, Operation, SSAValue
 
 from .accesses import (
     AccessOperation,
@@ -81,6 +82,7 @@ from .predicates import (
     TrueOp,
     WhileOp,
 )
+from .strides import StrideOp, check_layout, dynamic_strides, open_layout
 from .types import (
     FLOATS,
     INTEGERS,
@@ -162,6 +164,7 @@ __all__ = [
     "SqrtOp",
     "StoreOp",
     "StoreOperation",
+    "StrideOp",
     "SubOp",
     "TableOp",
     "TagOp",
@@ -178,8 +181,12 @@ __all__ = [
     "WhileOp",
     "XorOp",
     "ZipOp",
+    "check_layout",
+    "dynamic_strides",
     "integer_vector",
     "is_for_a64fx",
+    "open_layout",
+    "passed_layout",
     "vector_type",
 ]
 
@@ -194,6 +201,17 @@ def is_for_a64fx(op: Operation) -> bool:
     while (parent := op.parent_op()) is not None:
         op = parent
     return CHIP_ATTR in op.attributes or any(isinstance(each, Instruction) for each in op.walk())
+
+
+def passed_layout(buffer: SSAValue) -> StridedLayoutAttr | None:
+    """An open layout that counts. Ascend's kernels take such an argument to be dense."""
+    if (layout := open_layout(buffer)) is None:
+        return None
+    function = buffer.owner.parent_op()
+    if function is None or not is_for_a64fx(function):
+        return None
+    check_layout(buffer, function)
+    return layout
 
 
 SVE = Dialect(

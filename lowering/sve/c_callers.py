@@ -21,7 +21,7 @@ class CallerWriter(BlockWriter):
         super().__init__(program)
         self.program, self._unknown = program, self.variables.new("unknown")
         self.given: dict[Parameter, str] = {}
-        self.numbers = [x for x in program.parameters if x.kind in ("scalar", "extent")]
+        self.numbers = [x for x in program.parameters if x.kind == "scalar" or x.is_of_axis]
         self.results = [x for x in program.parameters if x.kind == "result"]
         self.buffers = [x for x in program.parameters if x.kind == "buffer"]
 
@@ -33,7 +33,7 @@ class CallerWriter(BlockWriter):
 
     def type_of(self, each: Parameter) -> str:
         """Of a pointer, what it points to."""
-        if each.kind == "extent":
+        if each.is_of_axis:
             return "int64_t"
         if is_buffer(each.value):
             return self.program.element_name(element_of(each.value), self.program.function)
@@ -47,8 +47,7 @@ class CallerWriter(BlockWriter):
     def compute_sizes(self) -> None:
         """Once all numbers are taken."""
         self.texts |= {x.value: Text(self.given[x]) for x in self.numbers if x.kind == "scalar"}
-        for value, extent in self.program.extents.items():
-            self.texts[value] = Text(self.given[Parameter("extent", *extent)])
+        self.texts |= {value: Text(self.given[x]) for value, x in self.program.passed.items()}
         for op in filter(is_pure_scalar, self.program.function.body.block.ops):
             self.write_scalar(op)
 

@@ -2,10 +2,10 @@
 
 import math
 from dataclasses import dataclass, field
-from itertools import chain
+from itertools import chain, count
 
 from xdsl.dialects import arith, cf, memref, scf
-from xdsl.dialects.builtin import DYNAMIC_INDEX, NoneAttr, bf16
+from xdsl.dialects.builtin import DYNAMIC_INDEX, NoneAttr, StridedLayoutAttr, bf16
 from xdsl.ir import Block, Operation, SSAValue
 
 from ...analysis.indices import integer_constant
@@ -70,10 +70,9 @@ class FunctionWriter(VectorWriter):
         """The arrays in which registers wait for the threads that run a block."""
         self.given = {each: self.variables.new(each.name) for each in program.parameters}
         for each, variable in self.given.items():
-            if each.kind != "extent" and (each.kind != "result" or is_buffer(each.value)):
+            if not each.is_of_axis and (each.kind != "result" or is_buffer(each.value)):
                 self.texts[each.value] = Text(variable)
-        for value, extent in program.extents.items():
-            self.texts[value] = Text(self.given[Parameter("extent", *extent)])
+        self.texts |= {value: Text(self.given[each]) for value, each in program.passed.items()}
 
     def _fail_if(self, condition: str, status: int | str) -> None:
         with self.braces(f"if ({condition})"):
@@ -101,10 +100,23 @@ class FunctionWriter(VectorWriter):
             if abs(limit) < (2**62 if isinstance(op, asc.BoundOp) else math.inf)
         ]
         if tests:
-            extent = self.program.extents.get(op.value)
-            name = Parameter("extent", *extent).name if extent else name_of(op.value)
+            passed = self.program.passed.get(op.value)
+            name = passed.name if passed else name_of(op.value)
             holds = Text(" && ".join(tests), Binding.BITS)
             self._require(op, holds, f"{name} is not in [{least}, {most}]")
+
+    def _check_reach(self, op: sve.IndexOp) -> None:
+        """The indices of a gather are as narrow as its lanes, and a caller's stride is not."""
+        if isinstance(narrowing := op.operands[1].owner, arith.IndexCastOp):
+            step = self.indices.expr(narrowing.input)
+            if strides := [each for each in step.calls() if each.kind == "stride"]:
+                (buffer,), axis = strides[0].arguments[0].leaves, strides[0].arguments[1].constant
+                assert isinstance(buffer, SSAValue)
+                most = (2 ** (8 * op.lane_bytes - 1) - 1) // (op.vector.lanes - 1)
+                value = self.value(narrowing.input).within(Binding.SUM)
+                holds = Text(f"{value} >= {-most} && {value} <= {most}", Binding.BITS)
+                name = Parameter("stride", buffer, axis or 0).name
+                self._require(op, holds, f"{name} puts lanes more than {most} elements apart")
 
     def _allocate(self, op: memref.AllocOp) -> None:
         element, size = self.pointer_type(op.memref), self.program.sizes_bytes[op.memref]
@@ -113,8 +125,8 @@ class FunctionWriter(VectorWriter):
         room_bytes = min(_MOST_ON_STACK_BYTES, _STACK_BYTES - self._stack_bytes)
         if size_bytes is not None and size_bytes <= room_bytes:
             self._stack_bytes += size_bytes + LINE_BYTES
-            count = max(size_bytes // element_bytes(op.memref), 1)
-            self.line(f"_Alignas({LINE_BYTES}) {element} {variable}[{count}];", variable)
+            length = max(size_bytes // element_bytes(op.memref), 1)
+            self.line(f"_Alignas({LINE_BYTES}) {element} {variable}[{length}];", variable)
         else:
             given = self.sum_of(self.polynomial(size))
             self.line(f"{element} *{variable} = new_scratch({given});")
@@ -134,6 +146,9 @@ class FunctionWriter(VectorWriter):
                 tagged = f"TAGGED({given}, {op.tag.value.data:#04x})"
                 self.line(f"{self.pointer_type(op.result)} *{variable} = {tagged};", variable)
                 self.texts[op.result] = Text(variable)
+            case sve.IndexOp() if op.lane_bytes < 8:
+                self._check_reach(op)
+                self.write_instruction(op)
             case sve.Instruction():
                 self.write_instruction(op)
             case asc.AssumeOp():
@@ -150,7 +165,7 @@ class FunctionWriter(VectorWriter):
                 self.texts[op.res] = Text(self.declare(type_, name, self._element(op)))
             case memref.StoreOp():
                 self.line(f"{self._element(op)} = {self.value(op.value)};")
-            case memref.AllocOp() | memref.DeallocOp() | memref.DimOp():
+            case memref.AllocOp() | memref.DeallocOp() | memref.DimOp() | sve.StrideOp():
                 pass
             case arith.SelectOp() if not is_buffer(op.result):
                 text = self.speller.spell(op, list(map(self.value, op.operands)))
@@ -223,13 +238,26 @@ class FunctionWriter(VectorWriter):
             extents = (v for k, v in self.given.items() if k.kind == "extent" and k.value is buffer)
             sizes = extents
         shape = [next(sizes, "?") if n == DYNAMIC_INDEX else str(n) for n in shape_of(buffer)]
-        layout = "" if isinstance(type_.layout, NoneAttr) else f", laid out as {type_.layout}"
         what = " x ".join(shape) or "one element"
-        return f"{self.given[each]}: {what} of {type_.element_type}{plain(layout)}"
+        return f"{self.given[each]}: {what} of {type_.element_type}{self._layout_note(each)}"
+
+    def _layout_note(self, each: Parameter) -> str:
+        layout, name = memref_type(each.value).layout, self.given[each]
+        if not isinstance(layout, StridedLayoutAttr):
+            return "" if isinstance(layout, NoneAttr) else plain(f", laid out as {layout}")
+        strides, offset = layout.get_strides(), layout.get_offset()
+        indices = "ijkl"[: len(strides)] if len(strides) < 5 else map("i{}".format, count())
+        pairs = list(zip(indices, strides, strict=False))
+        terms = [str(offset)] * bool(offset)
+        for axis, (index, stride) in enumerate(pairs):
+            factor = stride or self.given[Parameter("stride", each.value, axis)]
+            terms.append(index if factor == 1 else f"{index} * {factor}")
+        element = f"({', '.join(index for index, _ in pairs)})"
+        return f", with element {element} at {name}[{' + '.join(terms) or 0}]"
 
     def _declaration(self, each: Parameter) -> str:
         variable = self.given[each]
-        if each.kind == "extent":
+        if each.is_of_axis:
             return f"int64_t {variable}"
         if is_buffer(each.value):
             return f"{self.pointer_type(each.value)} *restrict {variable}"
@@ -238,9 +266,15 @@ class FunctionWriter(VectorWriter):
 
     def _notes(self) -> list[str]:
         program = self.program
-        buffers = [x for x in self.given if x.kind != "extent" and is_buffer(x.value)]
-        notes = ["The caller provides each array, in row-major order. None may overlap another."]
+        buffers = [x for x in self.given if not x.is_of_axis and is_buffer(x.value)]
+        are_plain = [isinstance(memref_type(each.value).layout, NoneAttr) for each in buffers]
+        order = ", in row-major order" * any(are_plain)
+        order += " unless noted" * (any(are_plain) and not all(are_plain))
+        notes = [f"The caller provides each array{order}. None may overlap another."]
         notes = [*notes * bool(buffers), *(f"  {self._shape_note(each)}" for each in buffers)]
+        layouts = {self.given[each]: sve.open_layout(each.value) for each in buffers}
+        if moved := [name for name, own in layouts.items() if own and own.get_offset() is None]:
+            notes.append(f"  A run-time offset is no parameter; add it to {', '.join(moved)}.")
         for position, value in enumerate(program.end.operands):
             if Parameter("result", value, position) not in self.given:
                 notes.append(f"  Result {position} is {self.value(value)}.")

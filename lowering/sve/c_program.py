@@ -8,6 +8,8 @@ from xdsl.dialects.builtin import AnyFloat, DenseIntOrFPElementsAttr
 from xdsl.ir import Attribute, Operation, SSAValue
 from xdsl.traits import Pure, SymbolTable
 
+from ...analysis.expr import ZERO, call
+from ...analysis.layouts import SymbolicLayout
 from ...analysis.structure import all_ops, blocks_of, ops_in
 from ...dialects import asc, sve
 from ...dialects.diagnostics import InputError
@@ -21,6 +23,7 @@ from .c_scalars import number, scalar_name
 
 _WRITABLE = (
     sve.Instruction
+    | sve.StrideOp
     | func.FuncOp
     | func.ReturnOp
     | scf.ForOp
@@ -57,6 +60,18 @@ def _check(function: func.FuncOp) -> None:
         has_tensors = any(map(is_tensor, (*op.operands, *op.results)))
         if has_tensors or not is_known or isinstance(op, sve.FunctionOp):
             raise refusal(op, "it is no instruction yet; add -p sve-compile")
+    for op in ops_in(function, memref.AllocOp, memref.AllocaOp):
+        sve.check_layout(op.memref, op)
+
+
+def check_strides_are_used(function: func.FuncOp) -> None:
+    """Passes that were not told the chip take a `strided` argument to be dense, as for Ascend."""
+    for op in ops_in(function, sve.AccessOperation):
+        buffer = untagged(op.buffer)
+        is_asked = any(isinstance(use.operation, sve.StrideOp) for use in buffer.uses)
+        if sve.dynamic_strides(buffer) and not is_asked:
+            cause = f"it ignores the strides of %{name_of(buffer)}"
+            raise refusal(op, f"{cause}; use sve.stride, or start the pipeline with sve-set-chip")
 
 
 def untagged(buffer: SSAValue) -> SSAValue:
@@ -105,17 +120,22 @@ def _share_full_predicates(function: func.FuncOp) -> None:
 
 @dataclass(frozen=True)
 class Parameter:
-    kind: Literal["buffer", "scalar", "extent", "result"]
+    kind: Literal["buffer", "scalar", "extent", "stride", "result"]
     value: SSAValue
     """The argument, or what is returned."""
     number: int = 0
-    """The axis of an extent, or the position of a result."""
+    """The axis of an extent or a stride, or the position of a result."""
 
     @property
     def name(self) -> str:
         if self.kind == "result":
             return f"result{self.number}"
-        return name_of(self.value) + f"_dim{self.number}" * (self.kind == "extent")
+        word = "dim" if self.kind == "extent" else self.kind
+        return name_of(self.value) + f"_{word}{self.number}" * self.is_of_axis
+
+    @property
+    def is_of_axis(self) -> bool:
+        return self.kind in ("extent", "stride")
 
 
 class CFile:
@@ -167,8 +187,25 @@ class Program(LaidOutFunction):
         self.parameters = [
             *(Parameter("buffer" if is_buffer(x) else "scalar", x) for x in function.args),
             *(Parameter("extent", *each) for each in self.dynamic_axes()),
+            *(Parameter("stride", x, n) for x in function.args for n in sve.dynamic_strides(x)),
             *self._results(),
         ]
+        self.passed = {value: Parameter("extent", *each) for value, each in self.extents.items()}
+        """The values that are an extent or a stride of an argument."""
+        for op in ops_in(function, sve.StrideOp):
+            self.passed[op.result] = Parameter("stride", op.buffer, op.axis.value.data)
+
+    def _layout(self, buffer: SSAValue, op: Operation) -> SymbolicLayout:
+        if sve.open_layout(buffer) is None:
+            return super()._layout(buffer, op)
+        return SymbolicLayout(self.indices, buffer)
+
+    def _size(self, buffer: SSAValue, op: Operation) -> SSAValue:
+        if sve.open_layout(buffer) is None:
+            return super()._size(buffer, op)
+        layout = SymbolicLayout(self.indices, buffer)
+        size = sum((call("max", n - 1, ZERO) * x for ((n, x),) in layout.axes), layout.base_bytes)
+        return self._emitter.index(size + layout.element_bytes, op, f"{name_of(buffer)}_bytes")
 
     def _results(self) -> list[Parameter]:
         """An argument that is returned needs no further pointer, nor does a repeated result."""

@@ -6,16 +6,18 @@ from pathlib import PurePath
 from typing import IO
 
 from xdsl.context import Context
-from xdsl.dialects.builtin import ModuleOp
+from xdsl.dialects.builtin import ModuleOp, StringAttr
 from xdsl.ir import Operation
 from xdsl.utils.target import Target
 
+from ...dialects import sve
 from ...dialects.diagnostics import InputError, Position
+from ...targets.a64fx import A64FX
 from ..c_code import comment
 from ..c_functions import chosen_functions
 from .c_function import LOOP_MARK, FunctionCode, FunctionWriter
 from .c_names import helpers_for
-from .c_program import CFile, Program
+from .c_program import CFile, Program, check_strides_are_used
 from .c_timing import timing_main
 from .toolchain import CHIP_FLAGS, GCC, OPENMP, OPTIONS_IN_SOURCE
 
@@ -65,7 +67,12 @@ class Unit:
         """`name` replaces that of the function."""
         copy, self.file = module.clone(), CFile()
         self.originals = dict(zip(copy.walk(), module.walk(), strict=True))
-        self.programs = [Program(each, self.file, name) for each in chosen_functions(copy, entry)]
+        functions = chosen_functions(copy, entry)
+        if sve.CHIP_ATTR not in copy.attributes:
+            copy.attributes[sve.CHIP_ATTR] = StringAttr(A64FX.name)
+            for each in functions:
+                check_strides_are_used(each)
+        self.programs = [Program(each, self.file, name) for each in functions]
         self.codes: list[FunctionCode] = [FunctionWriter(each).write() for each in self.programs]
         self.extra_flags = (OPENMP,) * any(each.has_threads for each in self.programs)
 

@@ -126,7 +126,7 @@ def _in_rows(items: list[str], separator: str, length: int = 8) -> str:
 class _TimingWriter(CallerWriter):
     def _read(self, each: Parameter, position: int) -> str:
         text, type_ = f"argv[{position}]", each.value.type
-        if each.kind == "extent":
+        if each.is_of_axis:
             return f"Whole({text}, 0)"
         if type_ == bf16:
             return f"to_bf16(round_to_odd(Real({text})))"

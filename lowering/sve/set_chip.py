@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from xdsl.context import Context
+from xdsl.dialects import func, memref
 from xdsl.dialects.builtin import ModuleOp, StringAttr
 from xdsl.passes import ModulePass
 
@@ -28,5 +29,7 @@ class SetChipPass(ModulePass):
                 if (space := space_of(buffer)) != GLOBAL_MEMORY:
                     cause = f"%{name_of(buffer)} lies in Ascend's {space.upper()}"
                     raise InputError(each, f"{cause}; {_ADVICE}")
+                if isinstance(each, func.FuncOp | memref.AllocOp | memref.AllocaOp):
+                    sve.check_layout(buffer, each)
         op.attributes.pop(asc.CHIP_ATTR, None)
         op.attributes[sve.CHIP_ATTR] = StringAttr(A64FX.name)

@@ -22,7 +22,7 @@ from ...analysis.formulas import Access, in_order
 from ...analysis.indices import Indices
 from ...analysis.nests import Nest, read_nest
 from ...analysis.subscripts import IrregularError
-from ...dialects import asc
+from ...dialects import asc, sve
 from ...dialects.memory import GLOBAL_MEMORY, is_buffer, name_of, space_of
 from ...dialects.stock import is_shaped
 from ...passes.base import FunctionPass, check_range, tunable
@@ -39,7 +39,7 @@ from .vector_selection import register_of
 
 _MOST_INTERLEAVED = 16
 _VIEWS = asc.ViewOp, memref.SubviewOp, memref.CastOp, memref.ExpandShapeOp, memref.CollapseShapeOp
-_QUIET = *_VIEWS, memref.AllocOp, memref.DimOp, asc.BoundOp
+_QUIET = *_VIEWS, memref.AllocOp, memref.DimOp, sve.StrideOp, asc.BoundOp
 
 
 def _is_ours(op: Operation) -> bool:

@@ -1,6 +1,6 @@
 // RUN: xasc-opt %s --print-op-generic | xasc-opt | filecheck %s
 
-func.func @syntax(%x: memref<?xf32>, %n: index, %s: f32) {
+func.func @syntax(%x: memref<?xf32>, %n: index, %s: f32, %y: memref<?xf32, strided<[?]>>) {
   %all = sve.ptrue b32
   %p = sve.whilelt b32 %n, %n
   %a = sve.ld1 %p, %x + %n : !sve.vec<f32>
@@ -15,6 +15,7 @@ func.func @syntax(%x: memref<?xf32>, %n: index, %s: f32) {
   %e = sve.function exp %all, %d : !sve.vec<f32>
   %q = sve.cmp lt %all, %d, %e
   %sum = sve.reduce add %q, %e : f32
+  %inc = sve.stride %y axis 0 : memref<?xf32, strided<[?]>>
   return
 }
 // CHECK:      %all = sve.ptrue b32
@@ -31,3 +32,4 @@ func.func @syntax(%x: memref<?xf32>, %n: index, %s: f32) {
 // CHECK-NEXT: %e = sve.function exp %all, %d : !sve.vec<f32>
 // CHECK-NEXT: %q = sve.cmp lt %all, %d, %e
 // CHECK-NEXT: %sum = sve.reduce add %q, %e : f32
+// CHECK-NEXT: %inc = sve.stride %y axis 0 : memref<?xf32, strided<[?]>>

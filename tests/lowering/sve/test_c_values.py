@@ -76,6 +76,7 @@ def spellings(op, element):
 def instruction_cases():
     """A short run takes each keyword of each op, and the types in turn."""
     apart = (sve.FunctionOp, sve.PrefetchOp, sve.TagOp, sve.LeadingOperation, sve.LogicOperation)
+    apart += (sve.StrideOp,)
     for turn, op in enumerate(op for op in sve.SVE.operations if not issubclass(op, apart)):
         own = [list(spellings(op, str(element))) for element in op.ELEMENTS]
         if IS_LONG:
@@ -134,7 +135,7 @@ def test_every_instruction():
     cases = list(instruction_cases())
     module = instruction_kernel(cases)
     unused = {each.name for each in sve.SVE.operations} - {op.name for op in module.walk()}
-    assert unused == {"sve.function", "sve.prefetch", "sve.tag"}
+    assert unused == {"sve.function", "sve.prefetch", "sve.stride", "sve.tag"}
     for seed in range(20 if IS_LONG else 2):
         inputs = {f"x_{each}": samples(each, 1536 // width_of(each), seed) for each in ELEMENTS}
         assert_engines_agree(module, inputs | {"n": 8 + 21 * seed, "out": 0})
