@@ -35,7 +35,7 @@ def _clamped(x: Formula, limit: float) -> Formula:
     return x.apply("arith.minimumf", limit).apply("arith.maximumf", -limit)
 
 
-def _horner(start: Formula, x: Formula, coefficients: Sequence[float]) -> Formula:
+def horner(start: Formula, x: Formula, coefficients: Sequence[float]) -> Formula:
     for coefficient in coefficients:
         start = start.apply("math.fma", x, coefficient)
     return start
@@ -45,8 +45,8 @@ def _odd_rational(limit: float, above: Sequence[float], below: Sequence[float]) 
     def expand(x: Formula) -> Formula:
         x = _clamped(x, limit)
         square = x * x
-        numerator = _horner(square * above[0] + above[1], square, above[2:])
-        return x * numerator / _horner(square + below[0], square, below[1:])
+        numerator = horner(square * above[0] + above[1], square, above[2:])
+        return x * numerator / horner(square + below[0], square, below[1:])
 
     return expand
 
@@ -100,7 +100,7 @@ def _log1p(x: Formula) -> Formula:
 
 def _expm1(x: Formula) -> Formula:
     series = [1 / math.factorial(power) for power in range(8 if x.type == f32 else 15, 0, -1)]
-    near_zero = x * _horner(x * series[0] + series[1], x, series[2:])
+    near_zero = x * horner(x * series[0] + series[1], x, series[2:])
     return near_zero.where(x.apply("math.absf").compare("olt", 0.5), x.apply("math.exp") - 1)
 
 
@@ -116,11 +116,13 @@ def _whole_power(x: Formula, exponent: Formula) -> Formula | None:
     return result if power > 0 else x.constant(1) / result
 
 
-def _power(x: Formula, y: Formula) -> Formula:
+def real_power(
+    x: Formula, y: Formula, exp: Callable[[Formula], Formula] = lambda x: x.apply("math.exp")
+) -> Formula:
     if (whole := _whole_power(x, y)) is not None:
         return whole
     size = x.apply("math.absf")
-    result = (size.apply("math.log") * y).apply("math.exp")
+    result = exp(size.apply("math.log") * y)
     result = x.constant(1).where(y.compare("oeq", 0) | size.compare("oeq", 1), result)
     is_whole, half = y.apply("math.trunc").compare("oeq", y), y * 0.5
     is_odd = is_whole & half.apply("math.trunc").compare("une", half)
@@ -214,7 +216,7 @@ IN_F32: dict[str, Expansion] = {
     "math.log2": _log2,
     "math.log10": _unary(lambda x: x.apply("math.log") * (1 / math.log(10))),
     "math.log1p": _log1p,
-    "math.powf": _power,
+    "math.powf": real_power,
     "math.fpowi": _whole_power,
 }
 

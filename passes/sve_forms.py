@@ -19,12 +19,13 @@ from .legal_forms import (
     widened,
 )
 from .narrowing import narrowed
+from .sve_expansions import IN_F32_AND_F64
 
 FUNCTIONS = ("math.exp", "math.exp2", "math.log", "math.sin", "math.cos", "math.rsqrt", "math.sqrt")
 """Those that `sve.function` has."""
 
 _NATIVE = (*FUNCTIONS, "arith.maxnumf", "arith.minnumf")
-_NOT_IN_F16 = {"arith.divf", *FUNCTIONS, *IN_F32}
+_NOT_IN_F16 = {"arith.divf", *FUNCTIONS, *IN_F32, *IN_F32_AND_F64}
 _TO_INTEGER = ("arith.fptosi", "arith.fptoui")
 _CONVERSIONS = (*TO_FLOAT, *_TO_INTEGER, "arith.extf", "arith.truncf")
 _DIVISIONS = {"arith.divsi": "arith.extsi", "arith.divui": "arith.extui"}
@@ -36,10 +37,11 @@ def _tanh_by_expm1(x: Formula) -> Formula:
     return (grown / (grown + 2)).apply("math.copysign", x)
 
 
-_IN_F32 = IN_F32 | SATURATING
+_IN_F32 = IN_F32 | SATURATING | IN_F32_AND_F64
 _IN_F64: dict[str, Expansion] = {
     **{name: each for name, each in IN_F32.items() if name != "math.erf"},
     "math.tanh": _tanh_by_expm1,
+    **IN_F32_AND_F64,
 }
 
 

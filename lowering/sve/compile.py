@@ -55,6 +55,8 @@ class CompilePass(Pipeline):
     tile: int = TilePass.tile
     interleave: int = VectorizePass.interleave
     divide: Divide = VectorizePass.divide
+    contract: bool | None = None
+    """It and `divide=auto` follow `accuracy`: at `exact`, each op of the source rounds once."""
     accuracy: Accuracy = ExpandMathPass.accuracy
     divide_by_reciprocal: bool = ExpandMathPass.divide_by_reciprocal
     tags: bool = HintCachePass.tags
@@ -63,7 +65,15 @@ class CompilePass(Pipeline):
     def _with_options(self, kind: type[PassT], **others: Any) -> PassT:
         """The pass, with those of our options that it has too."""
         ours = {each.name for each in fields(self)} & {each.name for each in fields(kind)}
-        return kind(**{name: getattr(self, name) for name in ours}, **others)
+        return kind(**{name: getattr(self, name) for name in ours} | others)
+
+    def _vectorizer(self) -> VectorizePass:
+        is_exact = self.accuracy == "exact"
+        return self._with_options(
+            VectorizePass,
+            divide="exact" if is_exact and self.divide == "auto" else self.divide,
+            contract=not is_exact if self.contract is None else self.contract,
+        )
 
     def passes(self) -> list[ModulePass]:
         made, tiler = self._with_options, TileMixedPass.name if self.mix else ""
@@ -84,7 +94,7 @@ class CompilePass(Pipeline):
             *([made(RecomputePass, tiler=tiler, lowering=lowering)] if self.recompute else []),
             *tiling,
             *([made(ShareMemoryPass)] if self.budget else []),
-            made(VectorizePass),
+            self._vectorizer(),
             made(ExpandMathPass),
             *([made(HintCachePass)] if self.tags or self.prefetch else []),
         ]

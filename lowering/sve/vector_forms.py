@@ -1,10 +1,11 @@
 """From the formulas of a nest to those that are each one instruction, or one `sve.function`."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Container, Sequence
 from dataclasses import replace
 from typing import Literal
 
-from xdsl.dialects.builtin import IndexType, IntegerType, f16, i32, i64
+from xdsl.dialects.builtin import IndexType, IntegerType, f16, f32, i32, i64
+from xdsl.ir import Operation
 
 from ...analysis.formulas import COUNTER, Formula, in_order, rewritten
 from ...analysis.uses import Uses
@@ -14,16 +15,16 @@ from ...passes.narrowing import INDEX_CASTS
 from ...passes.saturation import fitted_to_lanes
 from ...passes.sve_forms import step_for_sve
 from .stored_floats import by_integer_ops
+from .vector_divisors import is_moderate
 
 RECIPROCAL, MULTIPLY_SUBTRACT = "reciprocal", "multiply_subtract"
 
-Divide = Literal["auto", "exact"]
+Divide = Literal["auto", "exact", "reciprocal"]
 
 _TO_WHOLE_NUMBERS = (
     *(f"math.{each}" for each in ("floor", "ceil", "trunc", "round", "roundeven")),
     *("arith.fptosi", "arith.fptoui"),
 )
-_LEAST_DIVISOR = 2.0**-126
 _SUMS = ("arith.addi", "arith.subi")
 _WRAPPING = (*_SUMS, COUNTER, "arith.muli", "arith.andi", "arith.ori", "arith.xori", "arith.select")
 """The low bits of their results follow from those of their operands."""
@@ -75,38 +76,68 @@ def _least(formula: Formula, known: dict[Formula, float | None]) -> float | None
     return {"arith.mulf": 0, "math.sqrt": min(*found, 1, 1)}.get(name)
 
 
+def _least_normal(like: Formula) -> float:
+    return 2.0 ** (-126 if like.type == f32 else -1022)
+
+
 def _has_reciprocal(divisor: Formula, least: float | None) -> bool:
     """Whether that surely does not overflow, unless the divisor is 0."""
     is_half = divisor.name == "arith.extf" and divisor.operands[0].type == f16
-    return is_half or (least or 0) >= _LEAST_DIVISOR
+    return is_half or divisor.name == "math.cos" or (least or 0) >= _least_normal(divisor)
+
+
+def _scale_for(divisor: Formula) -> Formula:
+    """A power of two that makes both the divisor and its reciprocal normal numbers.
+
+    A dividend overflows by it, or loses digits, only if the quotient is infinite or 0.
+    """
+    size, least = divisor.apply("math.absf"), _least_normal(divisor)
+    down = divisor.constant(1 / 4).where(size.compare("ogt", 1 / least), 1)
+    return divisor.constant(2.0**64).where(size.compare("olt", least), down)
+
+
+def _as_product(quotient: Formula, needs_scale: bool) -> Formula:
+    a, b = quotient.operands
+    is_reciprocal = a.number == 1
+    if needs_scale and not is_reciprocal:
+        scale = _scale_for(b)
+        a, b = (replace(each * scale, origin=quotient.origin) for each in (a, b))
+    if b.is_uniform:
+        inverse = replace(quotient, operands=(b.constant(1), b))
+    else:
+        inverse = replace(quotient, name=RECIPROCAL, operands=(b,), detail=())
+    return inverse if is_reciprocal else replace(a * inverse, origin=quotient.origin)
 
 
 def with_reciprocals(
-    values: Sequence[Formula], is_hoisted: Callable[[Formula], bool]
+    values: Sequence[Formula],
+    is_hoisted: Callable[[Formula], bool],
+    moderate: Container[Operation] = (),
 ) -> list[Formula]:
     """A quotient becomes a product if the reciprocal leaves the inner loop, or can't overflow.
 
     One that is then rounded to a whole number stays, since its last bit may decide that.
+    `moderate` has the divisions whose divisors are known to need no scale.
     """
     formulas, least = in_order(values), dict[Formula, float | None]()
     exact = set(in_order(each for each in formulas if each.name in _TO_WHOLE_NUMBERS))
 
-    def gains(quotient: Formula) -> bool:
+    def cheaper(quotient: Formula, moved: Formula) -> Formula:
         a, b = quotient.operands
         if b.number is not None:
-            return _LEAST_DIVISOR <= abs(b.number) <= 1 / _LEAST_DIVISOR
-        is_shared = is_hoisted(b) and not is_hoisted(quotient)
-        return a.number == 1 or is_shared or _has_reciprocal(b, least[b])
+            is_normal = _least_normal(b) <= abs(b.number) <= 1 / _least_normal(b)
+            return _as_product(moved, needs_scale=False) if is_normal else moved
+        if is_hoisted(b) and not is_hoisted(quotient):
+            return _as_product(moved, not (quotient.origin in moderate or is_moderate(b)))
+        gains = a.number == 1 or _has_reciprocal(b, least[b])
+        return _as_product(moved, needs_scale=False) if gains else moved
 
     new: dict[Formula, Formula] = {}
     for old in formulas:
         least[old] = _least(old, least)
-        new[old] = moved = replace(old, operands=tuple(new[each] for each in old.operands))
-        if old.name == "arith.divf" and not old.is_uniform and old not in exact and gains(old):
-            a, b = moved.operands
-            inverse = replace(moved, name=RECIPROCAL, operands=(b,), detail=())
-            inverse = replace(moved, operands=(b.constant(1), b)) if b.is_uniform else inverse
-            new[old] = inverse if a.number == 1 else replace(a * inverse, origin=old.origin)
+        new[old] = replace(old, operands=tuple(new[each] for each in old.operands))
+        if old.name == "arith.divf" and not old.is_uniform and old not in exact:
+            new[old] = cheaper(old, new[old])
     return rewritten([new[each] for each in values])
 
 

@@ -85,7 +85,7 @@ def unsigned(type_: sve.VectorType) -> sve.VectorType:
 
 def _refusal(formula: Formula) -> InputError:
     types = " to ".join(dict.fromkeys(str(each.type) for each in (*formula.operands[-1:], formula)))
-    cause = "the A64FX has no such instruction, and we know of no other form of it"
+    cause = "the A64FX has no such instruction, and xasc has no expansion of it"
     return InputError(formula.origin, f"can't lower {formula.origin.name} on {types}: {cause}")
 
 

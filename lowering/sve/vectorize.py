@@ -32,6 +32,7 @@ from ...passes.shapes import Shapes
 from ..nest_runs import RunLowering, Starts, refusal, runs_of
 from ..windows import Strides, Window, Windows
 from .vector_boxes import boxes_of
+from .vector_divisors import Contents
 from .vector_forms import Divide, contracted, in_instructions, with_index_type, with_reciprocals
 from .vector_loops import BoxWriter
 from .vector_plan import choose_plan
@@ -54,6 +55,8 @@ class _Vectorizer(RunLowering):
         self._indices, self._options = Indices(function), options
         self._emitter, self._windows = Emitter(self._indices), Windows(self._indices, Shapes())
         self._known: dict[SSAValue, Window] = {}
+        self._moderate: set[Operation] = set()
+        """The divisions whose divisors need no scale."""
 
     def _extent(self, buffer: SSAValue, axis: int) -> Expr:
         return self._known[buffer].shape[axis]
@@ -70,10 +73,14 @@ class _Vectorizer(RunLowering):
 
     def vectorize(self, run: Sequence[Operation]) -> None:
         nests = [read_nest(op) for op in run if isinstance(op, GenericOp)]
+        contents = Contents(self._known.__getitem__)
         for nest in nests:
             for operand in filter(is_shaped, nest.op.operands):
                 self._known[operand] = self._windows.of_memref(operand, nest.op)
             self._check_outputs(nest)
+            self._moderate |= contents.with_moderate_divisors(nest)
+            filled = [each for each in nest.outputs if self._fills(nest, each)]
+            contents.note(nest, self._extents(nest), filled)
         for nest, starts in self._with_starts(nests):
             self._write(nest, starts)
         for op in run:
@@ -98,9 +105,10 @@ class _Vectorizer(RunLowering):
             bounds = {loop: indices.bounds(extent, op)[1] for loop, extent in box.extents.items()}
             plan = choose_plan(box, bounds)
             values = box.values
-            values = contracted(
-                values if options.divide == "exact" else with_reciprocals(values, plan.is_hoisted)
-            )
+            if options.divide != "exact":
+                values = with_reciprocals(values, plan.is_hoisted, self._moderate)
+            if options.contract:
+                values = contracted(values)
             interleave = 1 if box.firsts else options.interleave  # A last group is little work.
             BoxWriter(self._emitter, box.with_values(values), plan, bounds, interleave, op).write()
 
@@ -113,6 +121,8 @@ class VectorizePass(FunctionPass):
     """The most vectors in flight in one trip; 0 is what the registers hold, up to 8."""
     divide: Divide = "auto"
     """With `exact`, no quotient becomes a product with a reciprocal."""
+    contract: bool = True
+    """Whether a product is fused into the sum that uses it. In a fold it always is."""
 
     def __post_init__(self) -> None:
         check_range("interleave", self.interleave, 0, _MOST_INTERLEAVED)

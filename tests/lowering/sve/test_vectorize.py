@@ -142,11 +142,17 @@ def test_ops_of_each_width(body, types, result):
         ("log2", "f64", np.log2, 0, 4),
         ("log10", "f64", np.log10, 0, 4),
         ("log1p", "f64", np.log1p, -1, 3),
+        ("tan", "f32", np.tan, -9, 9),
+        ("cbrt", "f64", np.cbrt, -9, 9),
+        ("atan", "f32", np.arctan, -4, 4),
+        ("atan", "f64", np.arctan, -4, 4),
     ],
 )
 def test_an_expansion_is_as_accurate_as_stated(name, type_, function, low, high):
     manual = (ROOT / "docs/a64fx-vectors.md").read_text()
-    stated = float(re.search(rf"^\| `{name}` \| {type_} \|[^|]*\| ([\d.]+)", manual, re.M)[1])
+    stated = float(
+        re.search(rf"^\| `{name}` \|[^|]*{type_}[^|]*\|[^|]*\| ([\d.]+)", manual, re.M)[1]
+    )
     x = np.random.default_rng(0).uniform(low, high, 1500).astype(f"f{int(type_[1:]) // 8}")
     x = np.concatenate([x, x[:200] / 1000, [high]], dtype=x.dtype)
     module = lanewise(f"%r = math.{name} %a : {type_}", [type_], type_)
@@ -155,6 +161,26 @@ def test_an_expansion_is_as_accurate_as_stated(name, type_, function, low, high)
     assert stated / 4 < (abs(got - want) / np.spacing(abs(want.astype(x.dtype)))).max() <= stated
     if name in ("tanh", "erf"):
         assert got[-1] == abs(got).max() == 1
+
+
+@pytest.mark.parametrize(
+    ("name", "function", "type_", "rtol"),
+    [
+        ("atan2 %a, %b", np.arctan2, "f32", 4e-7),
+        ("cbrt %a", lambda x, _: np.cbrt(x), "f32", 1e-7),
+        ("powf %a, %b", np.power, "f64", 4e-13),
+    ],
+)
+def test_an_expansion_at_the_edges(name, function, type_, rtol):
+    limits = np.finfo(f"float{type_[1:]}")
+    edges = np.array([*SPECIAL[:8], limits.tiny / 99, limits.max * 0.9], limits.dtype)
+    x, y = (each.ravel() for each in np.meshgrid(edges, edges))
+    module = lanewise(f"%r = math.{name} : {type_}", [type_] * 2, type_)
+    got = computed(module, x, y, pipeline="sve-compile{interleave=1}")
+    with np.errstate(all="ignore"):
+        want = function(x.astype(np.longdouble), y).astype(x.dtype)
+    np.testing.assert_allclose(got, want, rtol, limits.smallest_subnormal)
+    np.testing.assert_array_equal(np.signbit(got[want == want]), np.signbit(want[want == want]))
 
 
 def test_the_greatest_of_huge_scaled_scores_still_weighs_one():
@@ -166,7 +192,7 @@ def test_the_greatest_of_huge_scaled_scores_still_weighs_one():
 @pytest.mark.parametrize(
     ("body", "source", "result", "message"),
     [
-        ("%r = math.atan %a : f32", "f32", "f32", "math.atan on f32: the A64FX has no such instr"),
+        ("%r = math.asin %a : f32", "f32", "f32", "math.asin on f32: .* xasc has no expansion"),
         ("%r = math.erf %a : f64", "f64", "f64", "math.erf on f64"),
         ("%r = arith.truncf %a : f32 to f8E8M0FNU", "f32", "f8E8M0FNU", "f32 to f8E8M0FNU"),
         ("%r = arith.truncf %a : f32 to f4E2M1FN", "f32", "f4E2M1FN", "has no such lanes"),

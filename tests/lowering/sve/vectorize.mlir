@@ -125,9 +125,10 @@ func.func @transposed(%x: memref<32x48xbf16>, %y: memref<48x32xf32>) {
 // CHECK-LABEL: func.func @quotients
 // CHECK:         scf.for %row
 // CHECK:           sve.ld1r %d
+// CHECK:           sve.abs
 // CHECK:           sve.function reciprocal
 // CHECK:           scf.for %i
-// CHECK-NOT:         sve.function
+// CHECK-NOT:         sve.{{function|abs}}
 // CHECK:             sve.mul
 // CHECK:             sve.div
 // CHECK:             sve.rint floor
