@@ -56,6 +56,47 @@ class CheckReport:
         return self.blame is None and all(case.ok for case in self.cases)
 
 
+@dataclass(frozen=True)
+class Compared:
+    """An output and its reference."""
+
+    engine: Engine
+    execution: Execution
+    name: str
+    want: Array
+    compared: Array
+
+    def beyond(self, bounds: Array) -> tuple[Array, float]:
+        """Which elements are, and the greatest error. Poison has its own finding."""
+        output, compared = self.execution.outputs[self.name], self.compared
+        wrong, error = compare(output.values, self.want, compared & ~output.undefined, bounds)
+        return wrong | (compared & (output.poison == UNWRITTEN)), error
+
+    def finding(self, wrong: Array, rule: str, verdict: str) -> Diagnostic | None:
+        """For the first wrong element."""
+        if not wrong.any():
+            return None
+
+        def text(number: Any) -> str:
+            return f"{number:.9g}" if isinstance(number, float) else str(number)
+
+        name, index, output = self.name, first_index(wrong), self.execution.outputs[self.name]
+        got = "never written" if output.undefined[index] else text(output.values[index].item())
+        message = (
+            f"{element_name(name, index)} is {got}, and should be {text(self.want[index].item())}; "
+            f"{int(wrong.sum()):,} of {int(self.compared.sum()):,} elements are {verdict}"
+        )
+        end = terminator_of(self.engine.function.body.block)
+        return Diagnostic.at(self.execution.writer_of(name, index) or end, "error", rule, message)
+
+    def inconclusive(self, bounds: Array) -> Diagnostic | None:
+        verdict = (
+            "far off, and the source's error bounds are too wide to tell whether rounding "
+            "explains that; if it does, give --rtol and --atol"
+        )
+        return self.finding(self.beyond(bounds)[0], "inconclusive", verdict)
+
+
 def mismatch(
     engine: Engine,
     execution: Execution,
@@ -64,20 +105,7 @@ def mismatch(
     compared: Array,
     bounds: Array,
 ) -> tuple[Diagnostic | None, float]:
-    """A finding for the first wrong element, and the greatest error. Poison has its own finding."""
-    output = execution.outputs[name]
-    wrong, error = compare(output.values, want, compared & ~output.undefined, bounds)
-    if not (wrong := wrong | (compared & (output.poison == UNWRITTEN))).any():
-        return None, error
-
-    def text(number: Any) -> str:
-        return f"{number:.9g}" if isinstance(number, float) else str(number)
-
-    index = first_index(wrong)
-    got = "never written" if output.undefined[index] else text(output.values[index].item())
-    message = (
-        f"{element_name(name, index)} is {got}, and should be {text(want[index].item())}; "
-        f"{int(wrong.sum()):,} of {int(compared.sum()):,} elements are wrong"
-    )
-    writer = execution.writer_of(name, index) or terminator_of(engine.function.body.block)
-    return Diagnostic.at(writer, "error", "mismatch", message), error
+    """A finding for the first wrong element, and the greatest error."""
+    output = Compared(engine, execution, name, want, compared)
+    wrong, error = output.beyond(bounds)
+    return output.finding(wrong, "mismatch", "wrong"), error

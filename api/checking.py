@@ -1,6 +1,7 @@
 """`check`: run a compiled kernel over a sweep, and compare it with a reference."""
 
 import math
+from collections import Counter
 from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field, fields, replace
@@ -25,7 +26,7 @@ from ..interpreter.engine import Engine, Execution
 from ..interpreter.numerics import Array, DType, float_info, is_float
 from ..interpreter.tensors import TooLargeError
 from .bounding import Bounder
-from .check_reports import Blame, Case, CheckReport, mismatch
+from .check_reports import Blame, Case, CheckReport, Compared, mismatch
 from .comparing import Tolerance, chosen, with_reference_error
 from .compiling import (
     Compiled,
@@ -40,10 +41,10 @@ from .compiling import (
 from .engines import AnyEngineName, engine_of
 from .inputs import Inputs, Params, Shapes, widened
 from .oracle import find_oracle
+from .wide_bounds import WIDE, Scale, coarsest_epsilon
 from .workers import ALONE, Workers
 
 MAX_CASES = 1_000_000
-_WIDE_TOLERANCE = 0.05
 
 Progress = Callable[[Sequence[Params]], Iterable[Params]]
 
@@ -56,6 +57,8 @@ class _Tally:
     epsilons: dict[str, float] = field(default_factory=dict[str, float])
     elements: dict[str, tuple[int, int]] = field(default_factory=dict[str, tuple[int, int]])
     written: set[str] = field(default_factory=set[str])
+    excused: Counter[str] = field(default_factory=Counter[str])
+    """How many elements are far off, and pass because their bounds are wide."""
     too_large: str | None = None
     """Why the source could not be run for its error bounds."""
 
@@ -99,6 +102,7 @@ class Checker:
         self.elements: dict[str, tuple[int, int]] = {}
         self.written: set[str] = set()
         self._epsilons: dict[str, float] = {}
+        self._excused = Counter[str]()
         self._too_large: str | None = None
         self._roundings = output_roundings(self.source)
         interpreter = "auto" if self.engine == "qemu" else self.engine
@@ -106,6 +110,7 @@ class Checker:
         is_compared = self.oracle is not None or self.against_source
         is_derived = is_compared and self.rtol is None and self.atol is None
         self._bounder = Bounder.of(self.source) if is_derived else None
+        self._coarsest = coarsest_epsilon(module_around(self.source)) if self._bounder else 0
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Checker, tuple(getattr(self, each.name) for each in fields(self))
@@ -154,6 +159,7 @@ class Checker:
             seen, total = self.elements.get(name, (0, 0))
             self.elements[name] = seen + compared, total + size
         self._epsilons |= tally.epsilons
+        self._excused += tally.excused
         self.written |= tally.written
         self._too_large = self._too_large or tally.too_large
 
@@ -210,11 +216,30 @@ class Checker:
                 tally.epsilons[name] = float(float_info(dtype).eps) if is_float(dtype) else 0
                 tally.elements[name] = int(np.count_nonzero(compared)), compared.size
                 finding, error = mismatch(engine, execution, name, want, compared, bounds)
+                if not finding and is_float(dtype) and tally.tolerances[name].is_per_element:
+                    output = Compared(engine, execution, name, want, compared)
+                    finding = self._too_far(output, bounds, error, arrays, tally)
                 findings += [finding] if finding else []
                 errors.append(error)
                 if findings:
                     poisoned += np.count_nonzero(compared & execution.outputs[name].undefined)
         return Case(params, findings, max(errors), execution.statistics, int(poisoned))
+
+    def _too_far(
+        self, output: Compared, bounds: Array, error: float, inputs: list[Array], tally: _Tally
+    ) -> Diagnostic | None:
+        """Wide bounds may excuse the odd element, as at a near tie, but not a whole output."""
+        name, want, compared = output.name, output.want, output.compared
+        epsilon = max(self._coarsest, tally.epsilons[name], 2 * self._roundings[name].last_cast)
+        scale = Scale.of(chosen(want, compared), inputs, epsilon)
+        if scale.are_mostly_wide(bounds, want, compared):
+            bounds = scale.narrowed(bounds, want)
+            summary = Tolerance.summary(chosen(bounds, compared), chosen(want, compared))
+            tally.tolerances[name] = summary
+            return output.inconclusive(bounds)
+        if scale.may_be_far(error):
+            tally.excused[name] = np.count_nonzero(output.beyond(scale.narrowed(bounds, want))[0])
+        return None
 
     def _shape_mismatches(self, arguments: dict[str, Any], shapes: Shapes) -> list[Diagnostic]:
         """A compiled kernel takes on trust what `linalg` requires of the extents."""
@@ -287,11 +312,16 @@ class Checker:
                     "np.ma also masks what is computed from masked inputs, or is invalid"
                 )
             relative = self.tolerances[name].relative
-            if self.rtol is None and relative > max(_WIDE_TOLERANCE, 2 * self._epsilons[name]):
-                message = (
-                    f"the derived tolerance of {name} is {relative:.0%}; narrow it with --rtol"
-                )
+            if self.rtol is None and relative > max(WIDE, 2 * self._epsilons[name]):
+                share = f"{relative:.0%}" if relative < 10 else "over 1000%"
+                message = f"the derived tolerance of {name} is {share}; narrow it with --rtol"
                 yield Diagnostic.at(self.source, "warning", "wide-tolerance", message)
+            if count := self._excused[name]:
+                message = (
+                    f"{name} is far off in {count:,} of {seen:,} elements, which pass because the "
+                    "source cancels or decides on a near tie there; --rtol and --atol excuse none"
+                )
+                yield Diagnostic.at(self.source, "warning", "excused-elements", message)
         if self._too_large is not None:
             message = (
                 f"the source is too large to run for error bounds ({self._too_large}), so each "

@@ -10,7 +10,7 @@ import numpy as np
 from ..analysis.rounding import Rounding
 from ..interpreter.numerics import Array, DType, float_info, is_float, round_once
 
-_HUGE = 1e300
+UNBOUNDED = 1e300
 """Stands for infinity in a report, since JSON has none."""
 _REFERENCE_ERROR = 2.0**-44
 """An oracle computes in float64, by another route."""
@@ -24,13 +24,13 @@ def chosen(values: Array, compared: Array) -> Array:
     return values.ravel() if compared.all() else values[compared]
 
 
-def _sample(values: Array) -> Array:
+def sample_of(values: Array) -> Array:
     return values.ravel()[:: values.size // _MOST_SAMPLES + 1].astype(np.float64)
 
 
 def _magnitudes(values: Array) -> Array:
     """The distinct finite magnitudes but 0, in order. A fill counts once, however common."""
-    sample = np.abs(_sample(values))
+    sample = np.abs(sample_of(values))
     distinct = np.unique(sample.astype(np.float32) if sample.max(initial=0) < 1e38 else sample)
     return distinct[(distinct > 0) & (distinct < np.inf)].astype(np.float64)
 
@@ -41,6 +41,12 @@ def _typical(magnitudes: Array) -> float:
     gaps = np.flatnonzero(magnitudes[skipped + 1 :] > _FILL_GAP * magnitudes[skipped:-1])
     count = skipped + int(gaps[0]) + 1 if len(gaps) else len(magnitudes)
     return float(magnitudes[(count - 1) // 2]) if count else 0
+
+
+def typical_size(values: Array) -> tuple[float, bool]:
+    """And whether there are enough distinct values to trust it."""
+    magnitudes = _magnitudes(values)
+    return _typical(magnitudes), len(magnitudes) >= _FEW_VALUES
 
 
 @dataclass(frozen=True)
@@ -54,11 +60,11 @@ class Tolerance:
 
     @staticmethod
     def summary(bounds: Array, want: Array) -> "Tolerance":
-        greatest = float(bounds.max(initial=0, where=np.isfinite(want)))
-        size, bounds = np.abs(_sample(want)), _sample(bounds).clip(max=_HUGE)
-        usual = np.isfinite(size) & (size > 0)
+        greatest = float(np.fmax.reduce(bounds, initial=0, where=np.isfinite(want)))
+        size, bounds = np.abs(sample_of(want)), sample_of(bounds).clip(max=UNBOUNDED)
+        usual = np.isfinite(size) & (size > 0) & ~np.isnan(bounds)
         relative = float(np.median(bounds[usual] / size[usual])) if usual.any() else 0
-        return Tolerance(min(relative, _HUGE), min(greatest, _HUGE), True)
+        return Tolerance(min(relative, UNBOUNDED), min(greatest, UNBOUNDED), True)
 
     @staticmethod
     def over(cases: Sequence["Tolerance"]) -> "Tolerance":

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from ..api.checking import Case, CheckReport
+from ..api.comparing import UNBOUNDED
 from ..api.inputs import Params
 from ..api.running import RunResult
 from ..dialects.diagnostics import Diagnostic
@@ -186,8 +187,9 @@ def check_text(report: CheckReport, each_pass: bool) -> str:
     for name, tolerance in report.tolerances.items():
         seen, total = report.elements.get(name, (0, 0))
         relative, absolute = f"{tolerance.relative:.2g}", f"{tolerance.absolute:.2g}"
+        most = f"at most {absolute}" if tolerance.absolute < UNBOUNDED else "and some with no limit"
         limit = (
-            f"each with its own tolerance: typically {relative} relative, at most {absolute}"
+            f"each with its own tolerance: typically {relative} relative, {most}"
             if tolerance.is_per_element
             else f"with tolerance {relative} relative + {absolute} absolute"
         )
