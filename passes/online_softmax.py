@@ -93,7 +93,8 @@ class OnlineSoftmaxPass(FunctionPass):
             raise DeclinedError("a reshape or a reduction stands between it and the scores")
         loop = LoopWriter(scores, shapes).write(self.keys)
         for product in (last.op, *(each.op for each, _, _ in reversed(scores.products.values()))):
-            erase_generic(product)
+            if product.parent:  # A generic goes as soon as nothing reads it.
+                erase_generic(product)
             drop_dead_tensors(function)
         return loop
 

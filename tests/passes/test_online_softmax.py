@@ -75,6 +75,25 @@ IS_LIVE = "%live = arith.cmpf ogt, %b, %least : f32"
 CAUSAL = """%i = linalg.index 0 : index  %j = linalg.index 1 : index
     %seen = arith.cmpi sle, %j, %i : index  %y = arith.select %seen, %a, %least : f32"""
 
+GENERIC = f"""linalg.generic {{{{indexing_maps = [affine_map<(i, d, j) -> (i, j)>,
+    affine_map<(i, d, j) -> (j, d)>, affine_map<(i, d, j) -> (i, d)>],
+    iterator_types = ["parallel", "parallel", "reduction"]}}}}
+    ins(%{{}}, %{{}} : {M}, {M}) outs(%{{}} : {M}) {{{{
+^bb0(%a: f32, %b: f32, %c: f32):
+  %t = arith.mulf %a, %b : f32  %y = arith.addf %c, %t : f32
+  linalg.yield %y : f32
+}}}} -> {M}
+"""
+HALVES = "tensor<?x?xf16>"
+NARROWED = f"""%h = arith.truncf %p : {M} to {HALVES}  %vh = arith.truncf %v : {M} to {HALVES}
+    %o = linalg.matmul ins(%h, %vh : {HALVES}, {HALVES}) outs(%blank : {M}) -> {M}"""
+IF_KEPT = "%on = arith.cmpf ogt, %b, %zero : f32  %y = arith.select %on, %a, %zero : f32"
+SHARED_MASK = (
+    softmax("biased", "w")
+    + f"%on_key = tensor.extract_slice %keep[0, 0] [1, %n] [1, 1] : {M} to {ROW}\n"
+    + lanes("p", IF_KEPT, a_ij="w", b_j="on_key")
+)
+
 KERNELS = {
     "statistics": (MAX + EXP + SUM + LSE + DIVIDE + product(), STATISTICS),
     "causal": (lanes("x", CAUSAL, a_ij="s") + softmax("x") + product(init="old"),),
@@ -130,15 +149,10 @@ KERNELS = {
     ),
     "two products and a generic one": (
         f"%x = linalg.matmul ins(%q, %k : {M}, {M}) outs(%biased : {M}) -> {M}\n" + softmax("x")
-        + f"""%o = linalg.generic {{indexing_maps = [affine_map<(i, d, j) -> (i, j)>,
-            affine_map<(i, d, j) -> (j, d)>, affine_map<(i, d, j) -> (i, d)>],
-            iterator_types = ["parallel", "parallel", "reduction"]}}
-            ins(%p, %v : {M}, {M}) outs(%blank : {M}) {{
-        ^bb0(%a: f32, %b: f32, %c: f32):
-          %t = arith.mulf %a, %b : f32  %y = arith.addf %c, %t : f32
-          linalg.yield %y : f32
-        }} -> {M}""",
+        + "%o = " + GENERIC.format("p", "v", "blank"),
     ),
+    "generic scores": ("%x = " + GENERIC.format("q", "k", "none") + softmax("x") + product(),),
+    "masked by rows' shared keys": (SHARED_MASK + product(),),
 }  # fmt: skip
 
 
@@ -181,6 +195,10 @@ DECLINED = {
     "not shifted by the maximum of its own": (
         MAX + lanes("e", SHIFTED, a_ij="s", b_i="m") + SUM + DIVIDE + product(),
     ),
+    "might overflow": (softmax("s", "w") + f"%p = arith.mulf %w, %keep : {M}\n" + NARROWED,),
+    "leaves out or scales weights": (
+        softmax("s", "w") + lanes("e", IF_KEPT, a_ij="w", b_ij="keep") + SUM + DIVIDE + NARROWED,
+    ),
     "depends on the row's sum": (
         softmax("s", "w")
         + lanes(
@@ -199,6 +217,23 @@ def test_it_declines(reason):
     (remark,) = compiled.remarks
     assert reason in remark.message
     assert not ops_named(compiled.module, "scf.for")
+
+
+def test_a_mask_that_rows_share_leaves_a_loop_that_can_be_tiled():
+    passes = 'asc-generalize,asc-online-softmax{tiler="sve-tile-mixed"}'
+    compiled = api.compile(attention(SHARED_MASK + product()), f"sve-set-chip,{passes}")
+    assert (compiled.remarks, len(ops_named(compiled.module, "scf.for"))) == ([], 1)
+
+
+def test_a_constant_lifts_the_weights_before_they_are_narrowed():
+    """Else the first key, which has all the weight but no value, would drown the others."""
+    lift = "%big = arith.constant 32768.0 : f32  %y = arith.mulf %a, %big : f32"
+    module = attention(softmax("biased", "w") + lanes("p", lift, a_ij="w") + NARROWED)
+    given = arguments(21)
+    given["q"][:], given["bias"][:], given["bias"][:, 0], given["v"][0] = 0, -18, 0, 0
+    compiled = api.compile(module, ONLINE)
+    assert compiled.remarks == []
+    assert_same_values(module, compiled.module, given)
 
 
 def test_a_loop_that_ascend_cannot_tile_is_not_made():
