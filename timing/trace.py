@@ -18,6 +18,7 @@ from xdsl.traits import IsTerminator
 from ..analysis.structure import counter_of, is_defined_in
 from ..dialects import asc, ascm
 from ..dialects.diagnostics import InputError
+from ..dialects.stock import is_on_tensors
 from ..interpreter.numerics import Array
 from ..targets.chips import VECTOR_CORES_PER_CUBE
 from .operands import Lookup, numbers_of
@@ -128,7 +129,9 @@ def _recurrence(items: Sequence[int], start: int) -> tuple[int, int]:
 
 
 def _is_scalar(op: Operation) -> bool:
-    return op.dialect_name() in ("arith", "math", "affine") and not op.regions
+    return op.dialect_name() in ("arith", "math", "affine") and not (
+        op.regions or is_on_tensors(op)
+    )
 
 
 def verify_level(block: Block) -> None:
@@ -140,7 +143,7 @@ def verify_level(block: Block) -> None:
             if op.dialect_name() in ("scf", "func"):
                 raise InputError(op, f"the timing model can't follow {op.name}")
             message = f"the timing model reads instructions, and {op.name} is none"
-            raise InputError(op, f"{message}; compile first, with -p asc-compile")
+            raise InputError(op, f"{message}; compile first, with -p asc-compile or sve-compile")
 
 
 class Tracer:

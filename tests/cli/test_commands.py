@@ -163,6 +163,7 @@ FUNCTION = "func.func @f(%a: index) {{\n{}\nfunc.return\n}}"
         ("!t = " + "tuple<" * 900 + ">" * 900, "nesting is deeper than the limit of 64"),
         ("func.func @f() -> index {\nfunc.return\n}", "bad.mlir:2:1: error: func.return: "),
         ('builtin.module attributes {asc.chip = "z80"} {\n}', "chip z80 is not supported"),
+        ("func.func @f() { return ] }", "bad.mlir:1:25: error: expected an op or }, and found ]"),
         ("// only a comment\n", "bad.mlir:1:1: error: the file holds no operations"),
         ("\n// 尾块\n".encode("gbk"), "bad.mlir:2:"),
         (FUNCTION.format("").encode("utf-16"), "bad.mlir:1:1: error: this is not UTF-8 text"),

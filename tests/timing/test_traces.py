@@ -125,6 +125,9 @@ def test_what_cannot_be_timed_is_refused_by_line(body, message):
 def test_a_kernel_that_is_not_compiled_or_breaks_its_assumptions_is_refused():
     with pytest.raises(InputError, match=r"matmul.mlir:\d+.*compile first, with -p asc-compile"):
         api.profile(EXAMPLES / "matmul.mlir")
+    on_tensors = "func.func @f(%x: tensor<9xf32>) { %y = math.exp %x : tensor<9xf32>  return }"
+    with pytest.raises(InputError, match="compile first"):
+        api.profile(api.parse_module(on_tensors))
     with pytest.raises(InputError, match=r"%d is 256, and the kernel assumes \[1, 128\]"):
         Profiler(*example("flash_attention")).time({"d": 256})
 
