@@ -13,6 +13,7 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 from xdsl.utils.arg_spec import ArgSpec, parse_pipeline
 from xdsl.utils.exceptions import ArgSpecParseError, DiagnosticException, ShrinkException
+from xdsl.utils.target import Target
 
 from ..dialects.diagnostics import Diagnostic, InputError, collect_remarks
 from ..frontend.mlir import entry_function, installed_plugins, load_module, new_context, verify
@@ -31,7 +32,7 @@ class PassError(Exception):
     """A pass made invalid IR of valid IR: a fault of the pass, not of its input."""
 
 
-def _check_options(pass_type: type[ModulePass], spec: ArgSpec) -> None:
+def check_options(pass_type: type[ModulePass] | type[Target], spec: ArgSpec) -> None:
     options = [option.name for option in fields(pass_type) if option.init]
     for option, values in spec.normalize_parameter_names().parameters.items():
         if option not in options:
@@ -40,6 +41,7 @@ def _check_options(pass_type: type[ModulePass], spec: ArgSpec) -> None:
         if pass_type.__module__.startswith("xdsl."):
             continue
         expected = get_type_hints(pass_type)[option]
+        expected = str if expected == str | None else expected
         if get_origin(expected) is Literal:
             fits, wanted = (
                 values[:1] == values and set(values) <= set(get_args(expected)),
@@ -85,7 +87,7 @@ def read_pipeline(
             hint = f"did you mean {close[0]}?" if close else f"ours are {ours}"
             raise InputError(None, f"unknown pass {spec.name}; {hint}")
         pass_type = available[spec.name]()
-        _check_options(pass_type, spec)
+        check_options(pass_type, spec)
         try:
             expand([each := pass_type.from_spec(spec)])  # Its small passes check their options.
         except ValueError as error:

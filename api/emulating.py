@@ -39,7 +39,7 @@ class _Executable:
     """An open file with no name, so that nothing is left behind however the process ends."""
 
     def __init__(self, text: str, extra_flags: Sequence[str]):
-        toolchain.find_tool(toolchain.QEMU)
+        toolchain.require_tools(toolchain.QEMU)
         with TemporaryDirectory(prefix="xasc-") as folder:
             toolchain.compile_to_program(text, path := Path(folder, "kernel"), extra_flags)
             self._descriptor = os.open(path, os.O_RDONLY)

@@ -3,18 +3,21 @@
 import argparse
 import sys
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from importlib.metadata import version
+from inspect import signature
 from io import BytesIO
 from pathlib import Path
-from typing import ClassVar
+from typing import ClassVar, cast
 
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import PassPipeline
+from xdsl.utils.arg_spec import parse_spec
 from xdsl.utils.exceptions import ArgSpecParseError, ShrinkException
+from xdsl.utils.target import Target
 from xdsl.xdsl_opt_main import xDSLOptMain
 
-from ..api.compiling import apply_pass, parse_passes, with_checks
+from ..api.compiling import apply_pass, check_options, parse_passes, with_checks
 from ..api.importing import AscendC, is_ascendc
 from ..api.plugins import with_plugins
 from ..dialects.diagnostics import InputError, Position
@@ -52,6 +55,9 @@ class OptMain(xDSLOptMain):
             self.ctx.register_dialect(name, factory)
 
     def setup_pipeline(self) -> None:
+        spec = parse_spec(self.args.target)
+        if not signature(factory := self.available_targets[spec.name]).parameters:
+            check_options(cast(Callable[[], type[Target]], factory)(), spec)
         available = {**self.available_passes, **with_plugins(self.args.plugin)}
         self.pipeline = PassPipeline(tuple(parse_passes(self.args.passes, available)))
 

@@ -15,7 +15,7 @@ from ..analysis.sve_products import multiply_adds_per_lane, products_in
 from ..dialects import asc, sve
 from ..dialects.diagnostics import InputError, Position
 from ..lowering.sve.c_target import c_source
-from ..lowering.sve.toolchain import MCA, compile_to_assembly, find_tool
+from ..lowering.sve.toolchain import MCA, compile_to_assembly, require_tools
 from ..targets.a64fx import A64FX
 from .results import Limit
 from .runs import Given, Runs, check_limits
@@ -52,7 +52,7 @@ class SveModel:
         module = function.parent_op()
         assert isinstance(module, ModuleOp)
         self.function, self.c = function, c_source(module, function.sym_name.data)
-        find_tool(MCA)
+        require_tools(MCA)
         self.statements = Statements(function, self.c)
         self.assembly = compile_to_assembly(self.c.text, DEBUG_FLAGS)
         self.code = read_function(self.assembly, self.statements.function_name)

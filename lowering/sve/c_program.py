@@ -118,6 +118,14 @@ def _share_full_predicates(function: func.FuncOp) -> None:
         replace_op(op, firsts[op.lane_bytes].results)
 
 
+def _name_scratch(function: func.FuncOp) -> None:
+    """Apart from the argument that it stands in for, and the vectors that are loaded from that."""
+    taken = set(map(name_of, function.args))
+    for op in ops_in(function, memref.AllocOp):
+        if op.memref.name_hint in taken:
+            op.memref.name_hint = f"{op.memref.name_hint}_scratch"
+
+
 @dataclass(frozen=True)
 class Parameter:
     kind: Literal["buffer", "scalar", "extent", "stride", "result"]
@@ -175,6 +183,7 @@ class Program(LaidOutFunction):
             if not isinstance(op, sve.AddressOperation):  # A scalar access can do without a hint.
                 op.operands = list(map(untagged, op.operands))
         _share_full_predicates(function)
+        _name_scratch(function)
         for loop in filter(is_threaded, loops := ops_in(function, scf.ForOp)):
             if loop.iter_args or any(map(is_threaded, loop.body.walk())):
                 cause = f"with {sve.THREADS_ATTR} it must carry nothing, and hold no such loop"

@@ -9,6 +9,7 @@ The groups are those of `asc-tile`. Nothing is copied: a cache does that.
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from itertools import chain, repeat
 from math import lcm
 
 from xdsl.dialects import func
@@ -22,7 +23,7 @@ from ...analysis.subscripts import Digit
 from ...dialects import sve
 from ...dialects.memory import GLOBAL_MEMORY, width_bytes
 from ...passes.base import FunctionPass, check_range, tunable
-from ...passes.emitter import Emitter
+from ...passes.emitter import MOST_COUNT, Emitter
 from ...targets.a64fx import A64FX, VECTOR_BYTES
 from ..tile_buffers import view_of
 from ..tile_plan import Task, Tile, TilePlan, Write, tiles_of
@@ -35,6 +36,8 @@ from .views import scratch
 _PATH = Path("sve-compile", "sve-lower-matmul", "the A64FX", GLOBAL_MEMORY)
 _TILE_BYTES = A64FX.l1.size_bytes * (A64FX.l1.ways - 1) // A64FX.l1.ways
 """One way is left for what is prefetched."""
+_SHARED_ELEMENTS = 4096
+"""A single pass keeps nothing in L1. A thread's tile has enough to repay finding its place."""
 
 
 def _source_of(task: Task) -> Tile | None:
@@ -100,8 +103,10 @@ class _GroupWriter:
         rank = max((len(tile.axes) for tile in self._tiles), default=0)
         point_bytes = sum(width_bytes(t.element) for t in self._tiles if len(t.axes) == rank)
         room = elements or _TILE_BYTES // max(point_bytes, 1) // VECTOR_BYTES * VECTOR_BYTES
+        if not elements and len(self._tasks) == 1:
+            room = max(room, _SHARED_ELEMENTS)
         row = product(plan.extents[axis] for axis in plan.order if axis in plan.inner)
-        left = self._pin(Expr.of(room) // call("max", row, ONE), 0, room, "rows")
+        left = self._pin(Expr.of(room) // call("max", row, ONE), 0, room, "room")
         for axis in (axis for axis in plan.order if axis not in plan.inner):
             granule, extent = self._granule(axis), plan.extents[axis]
             step = call("max", left // granule, ONE) * granule
@@ -136,13 +141,23 @@ class _GroupWriter:
         moved = replace(place, offset_bytes=sum(past_bytes, place.offset_bytes))
         return view_of(self._emitter, replace(tile, place=moved), box.sizes, before, "tile")
 
+    def _axis_names(self) -> dict[int, str]:
+        """The innermost axis has the columns, unless it is the only one."""
+        names = chain(["column"] * (len(self._plan.order) > 1), ["row"], repeat("plane"))
+        return dict(zip(self._plan.order, names, strict=False))
+
+    def _count_tiles(self, axis: int, name: str) -> Expr:
+        extent = self._emitter.indices.maximum(self._plan.extents[axis], ZERO, self._before)
+        return self._pin(ceil_div(extent, self._steps[axis]), 0, MOST_COUNT, name)
+
     def _enter_tile(self) -> tuple[Box, Operation]:
         """One loop over all tiles, so that threads have many to share."""
         extents = self._plan.extents
         box = Box(dict.fromkeys(extents, ZERO), dict(extents))
         if not self._steps:
             return box, self._before
-        counts = {axis: ceil_div(extents[axis], step) for axis, step in self._steps.items()}
+        names = self._axis_names()
+        counts = {axis: self._count_tiles(axis, f"{names[axis]}_tiles") for axis in self._steps}
         loop = self._emitter.loop(product(counts.values()), [], self._before, "tile")
         if self._threads:
             loop.attributes[sve.THREADS_ATTR] = UnitAttr()
@@ -152,11 +167,14 @@ class _GroupWriter:
             own, number = (
                 (number, ZERO) if position == len(counts) else (number % count, number // count)
             )
-            box.starts[axis], extent = own * step, extents[axis]
+            start, extent = own * step, extents[axis]
+            if len(counts) > 1:  # Or else each address would repeat the division.
+                start = self._emitter.pin(start, 0, end, f"first_{names[axis]}")
+            box.starts[axis] = start
             is_even = step.constant and extent.constant and extent.constant % step.constant == 0
             size = step if is_even else call("min", step, extent - box.starts[axis])
             most = self._emitter.indices.bounds(step, self._before)[1] or MOST_ELEMENTS
-            box.sizes[axis] = self._emitter.pin(size, 1, end, "size", most)
+            box.sizes[axis] = self._emitter.pin(size, 1, end, f"{names[axis]}s", most)
         return box, end
 
     def write(self) -> None:

@@ -8,8 +8,13 @@ from pathlib import Path
 from ...dialects.diagnostics import InputError
 
 GCC, QEMU, MCA = "aarch64-linux-gnu-gcc", "qemu-aarch64", "llvm-mca-22"
-_PACKAGES = {GCC: "gcc-aarch64-linux-gnu", QEMU: "qemu-user", MCA: "llvm-22"}
-_LIBC_PACKAGE = "libc6-dev-arm64-cross"
+_LIBC = "the C library for AArch64"
+_PACKAGES = {
+    GCC: "gcc-aarch64-linux-gnu",
+    _LIBC: "libc6-dev-arm64-cross",
+    QEMU: "qemu-user",
+    MCA: "llvm-22",
+}
 
 OPTIONS_IN_SOURCE = ("fp-contract=off", "no-strict-aliasing", "no-schedule-insns")
 """The C asks GCC for these itself. A product is rounded before it is added, a buffer may be read as
@@ -20,13 +25,26 @@ FLAGS = (*CHIP_FLAGS, *(f"-f{each}" for each in OPTIONS_IN_SOURCE))
 OPENMP = "-fopenmp"
 
 
-def _missing(what: str, package: str) -> InputError:
-    return InputError(None, f"{what} is not installed; it is in Debian's package {package}")
+def _missing(names: Sequence[str]) -> InputError:
+    *others, last = names
+    packages = " ".join(_PACKAGES[each] for each in names)
+    if not others:
+        return InputError(None, f"{last} is not installed; it is in Debian's package {packages}")
+    listed = f"{', '.join(others)} and {last}"
+    return InputError(None, f"{listed} are not installed; they are in Debian's packages {packages}")
+
+
+def require_tools(*others: str) -> None:
+    """GCC, its C library and these. One error names all that are missing."""
+    if missing := [each for each in (GCC, *others) if shutil.which(each) is None]:
+        if GCC in missing or not has_libc():
+            missing.append(_LIBC)
+        raise _missing(missing)
 
 
 def find_tool(name: str) -> str:
     if (path := shutil.which(name)) is None:
-        raise _missing(name, _PACKAGES[name])
+        raise _missing([name])
     return path
 
 
@@ -43,7 +61,7 @@ def _gcc(text: str, arguments: Sequence[str]) -> str:
     if done.returncode == 0:
         return done.stdout
     if not has_libc():
-        raise _missing("the C library for AArch64", _LIBC_PACKAGE)
+        raise _missing([_LIBC])
     causes = [line for line in done.stderr.splitlines() if "error" in line]
     raise InputError(None, f"{GCC} failed: {next(iter(causes), done.stderr.strip())}")
 

@@ -170,7 +170,7 @@ def test_a_page_is_refused(call, tmp_path):
 def test_a_missing_tool_is_named_with_its_package(call, monkeypatch):
     monkeypatch.setenv("PATH", "")
     status, _, err = call("profile", "k.mlir", "--set", "n=9")
-    assert (status, "Debian's package llvm-22" in err) == (2, True)
+    assert (status, "packages gcc-aarch64-linux-gnu llvm-22" in err) == (2, True)
 
 
 def test_compare_ranks_microkernels(call):

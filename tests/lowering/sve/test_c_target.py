@@ -134,6 +134,13 @@ def test_a_missing_tool_names_its_package(tool, package, monkeypatch, tmp_path):
         toolchain.find_tool(tool)
 
 
+def test_all_missing_tools_are_named_at_once(monkeypatch, tmp_path):
+    monkeypatch.setenv("PATH", str(tmp_path))
+    packages = "gcc-aarch64-linux-gnu qemu-user libc6-dev-arm64-cross"
+    with pytest.raises(api.InputError, match=f"are not installed.* packages {packages}$"):
+        api.run(function("", "return"), engine="qemu")
+
+
 def test_a_missing_library_names_its_package(monkeypatch, tmp_path):
     (gcc := tmp_path / toolchain.GCC).write_text("#!/bin/sh\n[ $# = 1 ] && echo libc.a\n")
     gcc.chmod(0o755)
