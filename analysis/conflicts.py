@@ -51,7 +51,7 @@ def root_behind(buffer: SSAValue) -> SSAValue | None:
     return buffer if is_known else None
 
 
-def _identity(root: SSAValue) -> Hashable:
+def identity_of(root: SSAValue) -> Hashable:
     return root.owner.name_ if isinstance(root.owner, memref.GetGlobalOp) else root
 
 
@@ -115,7 +115,7 @@ class Conflicts:
             return True
         if a in self._placements and b in self._placements:
             return self._placements[a].overlaps(self._placements[b])
-        return _identity(a) == _identity(b)
+        return identity_of(a) == identity_of(b)
 
     def pairs(self, earlier: Sequence[Use], later: Sequence[Use]) -> Iterator[tuple[Use, Use]]:
         """The uses that could conflict, by their buffers alone."""

@@ -8,6 +8,7 @@ from xdsl.dialects import bufferization, tensor
 from xdsl.dialects.builtin import bf16, f16, f32, i8, i32
 from xdsl.dialects.linalg.ops import GenericOp
 from xdsl.ir import Attribute, Operation, SSAValue
+from xdsl.ir.affine import AffineConstantExpr, AffineDimExpr, AffineMap
 
 from ..analysis.expr import ONE, ZERO, Expr, product
 from ..analysis.formulas import READ, Formula, counter
@@ -17,7 +18,7 @@ from ..analysis.subscripts import IrregularError, identity
 from ..dialects import asc
 from ..dialects.diagnostics import InputError
 from ..dialects.linalg_named import ContractionOperation
-from ..dialects.linalg_structure import Structure, plain_loops, structure_of
+from ..dialects.linalg_structure import Structure, structure_of
 from ..dialects.memory import GLOBAL_MEMORY, SCALE_TYPE, element_bytes, name_of, space_of
 from ..dialects.stock import element_of, is_tensor, shape_of
 from ..passes.emitter import insert_before, replace_op
@@ -46,6 +47,8 @@ class Matrix:
     window: Window
     loops: Sequence[str]
     """The loop of each of its axes."""
+    multipliers: Sequence[SSAValue] = ()
+    """Scalars that each element of a factor is multiplied by, in this order."""
 
     @property
     def element(self) -> Attribute:
@@ -140,17 +143,29 @@ class Contraction:
         return replace(self, left=left, right=right, product=result)
 
 
+def _loops_picked(map_: AffineMap) -> list[int]:
+    """An axis of one element may be indexed by 0, which gives it a negative loop of its own."""
+    picked = [
+        each.position if isinstance(each, AffineDimExpr) else -1 - axis
+        for axis, each in enumerate(map_.results)
+        if isinstance(each, AffineDimExpr) or each == AffineConstantExpr(0)
+    ]
+    return picked if len(set(picked)) == len(map_.results) else []
+
+
 def loop_names(op: Operation, structure: Structure) -> list[list[str]]:
     """For each operand, the loop of each axis."""
-    left, right, result = used = [plain_loops(each) or [] for each in structure.maps]
+    left, right, result = used = list(map(_loops_picked, structure.maps))
     summed = [loop for loop in range(len(structure.reduces)) if loop not in result]
     if len(summed) != 1 or not (summed[0] in left and summed[0] in right):
         raise InputError(op, f"can't lower {op.name}: it must sum along one loop, of both factors")
     names = {loop: f"{BATCH}{loop}" for loop in result} | {summed[0]: K}
+    names |= {loop: f"unit{loop}" for each in used for loop in each if loop < 0}
     extents = dict(zip(result, shape_of(structure.outputs[0]), strict=True))
     for name, own, other in ((M, left, right), (N, right, left)):
         free = sorted(
-            (x for x in result if x in own and x not in other), key=lambda x: extents[x] != 1
+            (x for x in result if x >= 0 and x in own and x not in other),
+            key=lambda x: extents[x] != 1,
         )
         names |= dict.fromkeys(free[-1:], name)
     return [[names[loop] for loop in each] for each in used]
@@ -313,15 +328,33 @@ class ProductReader:
         """Leaves `op` without uses. It is the caller's to erase."""
         structure = structure_of(op)
         assert structure is not None
+        return self._read(op, structure)
+
+    def _overwrites(
+        self, op: Operation, output: SSAValue, factor: SSAValue, matrix: Matrix
+    ) -> bool:
+        """Whether writing this memref may change the factor."""
+        return self._windows.of_memref(output, op).root is matrix.window.root
+
+    def _read(
+        self,
+        op: Operation,
+        structure: Structure,
+        multipliers: Sequence[Sequence[SSAValue]] = ((), ()),
+    ) -> Contraction:
         loops, (init,) = loop_names(op, structure), structure.outputs
         left, right = (
-            self._factor(op, *each) for each in zip(structure.inputs, loops, (M, N), strict=False)
+            replace(self._factor(op, value, its_loops, own), multipliers=scalars)
+            for scalars, value, its_loops, own in zip(
+                multipliers, structure.inputs, loops, (M, N), strict=False
+            )
         )
         if op.results:
             output, anchor, adds, relu = self._place_result(op, init, (left, right))
         else:
             output, anchor, relu = init, op, False
-            if self._windows.of_memref(init, op).root in (left.window.root, right.window.root):
+            pairs = zip(structure.inputs, (left, right), strict=True)
+            if any(self._overwrites(op, init, *each) for each in pairs):
                 raise InputError(op, f"can't lower {op.name} into the memory of one of its factors")
             adds = (zeroing := self._zeroing(init, op)) is None
             if zeroing is not None:
@@ -349,7 +382,7 @@ class ProductReader:
             whole = bufferization.ToTensorOp.create(operands=[buffer], result_types=[result.type])
             assert op.next_op is not None
             result.replace_all_uses_with(insert_before(op.next_op, whole, result.name_hint).tensor)
-        if isinstance(epilogue := result.owner, GenericOp):
+        if isinstance(epilogue := result.owner, GenericOp) and epilogue is not op:
             epilogue.detach()
             epilogue.erase()
         if adds:

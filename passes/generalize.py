@@ -1,6 +1,7 @@
 """`asc-generalize`: every computation on whole arrays becomes a `linalg.generic` on tensors."""
 
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from math import inf
 
@@ -12,6 +13,10 @@ from xdsl.dialects.builtin import (
     ModuleOp,
     f32,
     f64,
+    i8,
+    i16,
+    i32,
+    i64,
 )
 from xdsl.dialects.linalg.ops import GenericOp
 from xdsl.ir import Block, Operation, SSAValue
@@ -20,8 +25,12 @@ from xdsl.passes import ModulePass
 from xdsl.rewriter import Rewriter
 from xdsl.traits import SymbolTable
 
-from ..analysis.structure import all_ops, functions_in, terminator_of
-from ..dialects import asc
+from ..analysis.indices import Indices
+from ..analysis.nests import try_read_nest
+from ..analysis.overlap import are_apart
+from ..analysis.scaled_products import NoProductError, has_maps_of_product, term_of
+from ..analysis.structure import all_ops, functions_in, ops_in, terminator_of
+from ..dialects import asc, sve
 from ..dialects.diagnostics import remark
 from ..dialects.linalg_axes import AxesOperation, SoftmaxOp, without
 from ..dialects.linalg_bodies import append, body_for, converted
@@ -189,6 +198,24 @@ def _generalize(op: Operation) -> None:
             pass
 
 
+def _products_in_place(function: func.FuncOp) -> set[Operation]:
+    """Not those of temporaries, which may fuse away, nor those whose sums must be widened."""
+    indices, found = Indices(function), set[Operation]()
+    for op in ops_in(function, GenericOp):
+        nest = None if op.results else try_read_nest(op)
+        if nest is None or not has_maps_of_product(nest):
+            continue
+        output = op.outputs[0]
+        is_temporary = (isinstance(x.owner, memref.AllocOp | memref.AllocaOp) for x in op.operands)
+        if any(is_temporary) or element_of(output) not in (f32, f64, i8, i16, i32, i64):
+            continue
+        with suppress(NoProductError):
+            term_of(nest)
+            if all(are_apart(indices, output, each.source, op) for each in nest.reads):
+                found.add(op)
+    return found
+
+
 @dataclass(frozen=True)
 class GeneralizePass(ModulePass):
     """Leaves `linalg.generic` on tensors as the only op that computes on arrays in global memory.
@@ -202,6 +229,7 @@ class GeneralizePass(ModulePass):
         bufferization.materialize_in_destination %1 in writable %b
 
     Contractions and convolutions stay as they are, and so do the operands of ops on the chip.
+    For the A64FX, so does a generic that is a matrix product, which is then done in place.
     """
 
     name = "asc-generalize"
@@ -219,7 +247,9 @@ class GeneralizePass(ModulePass):
             if found := list(filter(_works_on_arrays, function.walk())):
                 for each in found:
                     _generalize(each)
-                tensorize(function)
+                tensorize(
+                    function, _products_in_place(function) if sve.is_for_a64fx(function) else ()
+                )
                 for each in all_ops(function):
                     if isinstance(each, GenericOp) and each.results:
                         lookups_to_operands(each)

@@ -5,7 +5,7 @@ a series of tensors; it is read at its first use, and written once, after the ru
 The arguments of a function are taken not to overlap.
 """
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Container, Hashable, Sequence
 from itertools import product
 
 from xdsl.dialects import arith, bufferization, cf, func, memref, tensor
@@ -76,10 +76,10 @@ def _conflicts(op: GenericOp, run: Sequence[GenericOp]) -> bool:
     return any(_overlap(first, second) for first, second in pairs)
 
 
-def _runs(block: Block) -> list[list[GenericOp]]:
+def _runs(block: Block, kept: Container[Operation]) -> list[list[GenericOp]]:
     runs: list[list[GenericOp]] = [[]]
     for op in block.ops:
-        if isinstance(op, GenericOp) and _buffers(op):
+        if isinstance(op, GenericOp) and _buffers(op) and op not in kept:
             if _conflicts(op, runs[-1]):
                 runs.append([])
             runs[-1].append(op)
@@ -237,9 +237,10 @@ def _share_extents(block: Block, known: dict[Hashable, SSAValue]) -> None:
                 _share_extents(inner, dict(known))
 
 
-def tensorize(function: func.FuncOp) -> None:
+def tensorize(function: func.FuncOp, kept: Container[Operation] = ()) -> None:
+    """The ops that are `kept` stay on their memrefs."""
     for block in [block for op in all_ops(function) for block in blocks_of(op)]:
-        for run in _runs(block):
+        for run in _runs(block, kept):
             _convert(run)
     for op in all_ops(function):
         _cut_false_dependences(op)

@@ -7,8 +7,11 @@ for each block of columns, and each block of K:
     for each panel of columns:  microkernel
 """
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from typing import Literal
+
+from xdsl.ir import SSAValue
 
 from ...analysis.expr import ONE, ZERO, Expr, call, ceil_div
 from ...targets.a64fx import A64FX, VECTOR_BYTES
@@ -42,8 +45,9 @@ class Choices:
 
 def lines_of(matmul: Contraction, matrix: Matrix, loop: str) -> Lines:
     address = Address(matrix.window.root, matrix.window.offset_bytes)
-    strides = (matrix.axis(each).stride_bytes for each in (loop, K))
-    return Lines(address, matrix.element, matmul.extent(loop), matmul.extent(K), *strides)
+    count, depth = matmul.extent(loop), matmul.extent(K)
+    line_bytes, depth_bytes = (matrix.axis(each).stride_bytes for each in (loop, K))
+    return Lines(address, matrix.element, count, depth, line_bytes, depth_bytes, matrix.multipliers)
 
 
 def _is_within(most: int | None, limit: int) -> bool:
@@ -51,12 +55,21 @@ def _is_within(most: int | None, limit: int) -> bool:
 
 
 class GemmWriter:
-    def __init__(self, at: Cursor, matmul: Contraction, arithmetic: Arithmetic, choices: Choices):
+    def __init__(
+        self,
+        at: Cursor,
+        matmul: Contraction,
+        arithmetic: Arithmetic,
+        choices: Choices,
+        multipliers: Sequence[SSAValue] = (),
+    ):
+        """The `multipliers` may scale either factor."""
         self._at, self._matmul, self._arithmetic, self._choices = at, matmul, arithmetic, choices
         most_rows, most_columns = (at.most(matmul.extent(loop)) for loop in (M, N))
         most_vectors = most_columns and -(-most_columns // arithmetic.total.lanes)
         is_narrow = _is_within(most_vectors, _NARROW_BYTES // VECTOR_BYTES)
-        self._packs_left = self._packs(arithmetic.holds(matmul.left.element), is_narrow)
+        is_usable = arithmetic.holds(matmul.left.element) and not matmul.left.multipliers
+        self._packs_left = self._packs(is_usable, is_narrow)
         self.shape = choose_shape(most_rows, most_vectors, self._packs_left, choices.shape)
         self._unroll = 1
         has_even_steps = self._packs_left or lines_of(matmul, matmul.left, M).are_contiguous
@@ -67,9 +80,11 @@ class GemmWriter:
         right = lines_of(matmul, matmul.right, N)
         row_panels = most_rows and -(-most_rows // self.shape.rows)
         self._packs_right = self._packs(
-            arithmetic.holds(right.element) and right.lie_side_by_side,
+            arithmetic.holds(right.element) and right.lie_side_by_side and not right.multipliers,
             _is_within(row_panels, 1) or _is_within(at.most(right.depth_bytes), _NARROW_BYTES),
         )
+        if multipliers:
+            self._scale_a_factor(multipliers)
         self._shared = self._shared_loop(row_panels) if choices.threads else None
         self._block_k, depth = self._choose_block_k(), matmul.extent(K)
         most_depth = depth
@@ -81,6 +96,16 @@ class GemmWriter:
     def _packs(self, is_usable: bool, is_as_good: bool) -> bool:
         packing = self._choices.packing
         return not is_usable or packing == "always" or (packing == "auto" and not is_as_good)
+
+    def _scale_a_factor(self, multipliers: Sequence[SSAValue]) -> None:
+        """One that is packed anyway. The right is packed just once, so it is the first choice."""
+        left, right = self._matmul.left, self._matmul.right
+        if self._packs_left and not self._packs_right:
+            left = replace(left, multipliers=(*left.multipliers, *multipliers))
+        else:
+            right = replace(right, multipliers=(*right.multipliers, *multipliers))
+            self._packs_right = True
+        self._matmul = replace(self._matmul, left=left, right=right)
 
     def _shared_loop(self, most_row_panels: int | None) -> str:
         """The outermost that may have a trip for each core."""

@@ -27,6 +27,8 @@ class Lines:
     depth: Expr
     line_bytes: Expr
     depth_bytes: Expr
+    multipliers: Sequence[SSAValue] = ()
+    """Scalars that packing multiplies it by."""
 
     def narrowed(self, first: Expr, count: Expr) -> "Lines":
         return replace(self, address=self.address + first * self.line_bytes, count=count)
@@ -75,8 +77,8 @@ class Panels:
         return at.scratch(total.scalar, panels * (self.panel_bytes // total.lane_bytes), name)
 
     def pack(self, at: Cursor, source: Lines, target: Address, threads: bool = False) -> None:
-        """K is padded with zeros to whole steps. Lines that a panel lacks are zeros or repeats,
-        but whole vectors of them may be left unwritten unless there is just one panel."""
+        """K is padded with zeros to whole steps. Lines that a panel lacks hold anything,
+        and whole vectors of them may be left unwritten unless there is just one panel."""
         assert source.are_contiguous or source.lie_side_by_side
         is_transposed = source.are_contiguous and (source.depth != 1 or not source.lie_side_by_side)
         (self._transpose if is_transposed else self._copy)(at, source, target, threads)
@@ -84,7 +86,11 @@ class Panels:
     def _load(self, at: Cursor, lanes: SSAValue, source: Lines, past_bytes: Expr) -> SSAValue:
         factor, is_unsigned = self.arithmetic.factor, self.arithmetic.is_unsigned
         address = source.address + past_bytes
-        return load_widened(at, lanes, address, source.element, factor, "part", is_unsigned)
+        part = load_widened(at, lanes, address, source.element, factor, "part", is_unsigned)
+        for each in source.multipliers:
+            scale = at.add(sve.DuplicateOp, [each], factor, "scale")
+            part = at.add(sve.MulOp, [at.all_lanes(), part, scale], factor, "part")
+        return part
 
     def _is_single(self, at: Cursor, source: Lines) -> bool:
         return at.emitter.indices.at_most(source.count, self.lines, at.before)

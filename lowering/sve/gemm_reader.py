@@ -1,12 +1,16 @@
 """A contraction as matrices whose result has the lanes along its rows."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 from xdsl.dialects import arith
 from xdsl.dialects.builtin import FloatAttr, IntegerAttr, bf16, f16
+from xdsl.dialects.linalg.ops import GenericOp
 from xdsl.ir import Operation, SSAValue
 
 from ...analysis.expr import Expr
+from ...analysis.indices import Indices
+from ...analysis.overlap import are_apart
 from ...dialects import asc
 from ...dialects.diagnostics import InputError
 from ...dialects.linalg_structure import Structure, is_permutation, structure_of
@@ -14,6 +18,7 @@ from ...dialects.memory import name_of
 from ...dialects.stock import is_tensor
 from ...passes.base import DeclinedError
 from ...passes.generics import touches_no_memory
+from ...passes.shapes import Shapes
 from ..contractions import Contraction, K, M, Matrix, N, ProductReader, loop_names, window_on
 from ..windows import Window
 
@@ -38,6 +43,16 @@ def _has_lanes_along_m(product: Matrix) -> bool:
 
 
 class GemmReader(ProductReader):
+    def __init__(self, indices: Indices, shapes: Shapes):
+        super().__init__(indices, shapes)
+        self._indices = indices
+
+    def _overwrites(
+        self, op: Operation, output: SSAValue, factor: SSAValue, matrix: Matrix
+    ) -> bool:
+        """The microkernel and packing touch no element outside their views."""
+        return not are_apart(self._indices, output, factor, op)
+
     def check(self, op: Operation, structure: Structure) -> None:
         """Declines what no microkernel suits. It changes nothing, unlike `read`."""
         try:
@@ -46,6 +61,9 @@ class GemmReader(ProductReader):
             raise DeclinedError("it does not sum along just one loop, of both factors") from None
         windows = [window_on(self._windows, each, op) for each in structure.inputs]
         (init,) = structure.outputs
+        is_in_place = isinstance(op, GenericOp) and not op.results
+        if is_in_place and not all(are_apart(self._indices, init, x, op) for x in structure.inputs):
+            raise DeclinedError(f"%{name_of(init)} may overlap one of its factors")
         windows.append(
             Window.dense(init, self._windows.shape(init))
             if is_tensor(init)
@@ -77,6 +95,9 @@ class GemmReader(ProductReader):
             return before if _elements(filled) == _elements(ours) else None
         return super()._zeroing(buffer, op)
 
-    def read(self, op: Operation) -> Contraction:
-        matmul = super().read(op)
+    def read_as(
+        self, op: Operation, structure: Structure, multipliers: Sequence[Sequence[SSAValue]]
+    ) -> Contraction:
+        """Leaves `op` without uses. It is the caller's to erase."""
+        matmul = self._read(op, structure, multipliers)
         return matmul.transposed() if _has_lanes_along_m(matmul.product) else matmul

@@ -22,6 +22,10 @@ class Arithmetic:
     is_unsigned: bool = False
     flush: int = 0
     """After so many steps the accumulators, which are f16, are added to sums in f32."""
+    subtracts: bool = False
+    """Whether each product of floats is taken from the sum."""
+    sum_scale: SSAValue | None = None
+    """A scalar that multiplies the sums of integers. They wrap, so that is exact."""
 
     @property
     def group(self) -> int:

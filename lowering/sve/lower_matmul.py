@@ -5,7 +5,8 @@
                                        for each panel of the block:
                                          for k:  sve.ld1, sve.ld1r and sve.mla or sve.dot
 
-What no microkernel suits becomes a `linalg.generic`. The signature becomes one of memrefs.
+It also takes a `linalg.generic` that is a product, negated or scaled. What no microkernel suits
+becomes or stays a generic. The signature becomes one of memrefs.
 """
 
 from dataclasses import dataclass
@@ -13,20 +14,21 @@ from dataclasses import dataclass
 from xdsl.dialects import func
 from xdsl.dialects.builtin import AffineMapAttr, IntegerAttr, f16, i64
 from xdsl.dialects.linalg.ops import GenericOp
-from xdsl.ir import Operation
+from xdsl.ir import Operation, SSAValue
 
 from ...analysis.indices import Indices
 from ...analysis.rounding import F16_SUMS_ATTR
-from ...analysis.structure import ancestors, ops_in
-from ...dialects import sve
+from ...analysis.scaled_products import NoProductError
+from ...analysis.structure import ancestors
+from ...dialects import asc, sve
 from ...dialects.diagnostics import remark
 from ...dialects.linalg_named import ContractionOperation
-from ...dialects.linalg_structure import structure_of
 from ...dialects.stock import element_of
 from ...passes.base import DeclinedError, FunctionPass, check_range, tunable
 from ...passes.emitter import Emitter, insert_before, replace_op
 from ...passes.generics import drop_dead_tensors, erase_generic
 from ...passes.shapes import Shapes
+from ...passes.tensorize import tensorize
 from ...targets.a64fx import A64FX
 from ..contractions import BATCH, M, N, casts_unsigned
 from ..signature import bufferize_signature, leave_the_stack
@@ -34,6 +36,7 @@ from ..storage import VIEWS
 from .gemm_cursor import Cursor
 from .gemm_loops import Choices, GemmWriter, Packing
 from .gemm_reader import GemmReader
+from .gemm_terms import looks_like_product, place_scales, product_in
 from .gemm_types import arithmetic_for
 from .microkernel_shape import MOST_VECTORS, SPARE_REGISTERS, Shape
 
@@ -47,6 +50,10 @@ def _to_generic(op: ContractionOperation) -> None:
     for each in body.walk():
         each.location = op.location
     replace_op(op, insert_before(op, generic).results)
+
+
+def _is_tile(buffer: SSAValue) -> bool:
+    return isinstance(buffer.owner, asc.ViewOp)
 
 
 @dataclass(frozen=True)
@@ -87,16 +94,19 @@ class LowerMatmulPass(FunctionPass):
             cause = f"has {shape.accumulators} of the {A64FX.least_accumulators} accumulators"
             remark(op, self.name, f"a microkernel of {shape} {cause} that keep the pipes busy")
 
-    def _lower(self, emitter: Emitter, reader: GemmReader, op: ContractionOperation) -> None:
-        structure = structure_of(op)
-        assert structure is not None
+    def _lower(self, emitter: Emitter, reader: GemmReader, op: Operation) -> None:
+        structure, term = product_in(op)
         left, right, result = map(element_of, structure.operands)
-        arithmetic = arithmetic_for(left, right, result, casts_unsigned(structure), self.flush)
+        # A generic's sums are as wide as its body says.
+        flush = 0 if isinstance(op, GenericOp) else self.flush
+        is_unsigned = term.is_unsigned if term else casts_unsigned(structure)
+        arithmetic = arithmetic_for(left, right, result, is_unsigned, flush)
         reader.check(op, structure)
+        arithmetic, (*own, shared) = place_scales(term, arithmetic, op)
         if arithmetic.total.element == f16:
             function = emitter.indices.function
-            function.attributes[F16_SUMS_ATTR] = IntegerAttr(self.flush, i64)
-        matmul = reader.read(op)
+            function.attributes[F16_SUMS_ATTR] = IntegerAttr(flush, i64)
+        matmul = reader.read_as(op, structure, own)
         if all(matmul.extent(loop) != 0 for loop in (BATCH, M, N)):
             is_shared = any(sve.THREADS_ATTR in each.attributes for each in ancestors(op))
             asked = Shape(self.kernel_rows, self.kernel_vectors)
@@ -104,7 +114,7 @@ class LowerMatmulPass(FunctionPass):
             choices = Choices(asked, self.block_k, self.block_n, self.packing, threads)
             before = matmul.anchor
             location, before.location = before.location, op.location
-            writer = GemmWriter(Cursor(emitter, before), matmul, arithmetic, choices)
+            writer = GemmWriter(Cursor(emitter, before), matmul, arithmetic, choices, shared)
             writer.write()
             before.location = location
             if asked != Shape(0, 0):
@@ -112,19 +122,26 @@ class LowerMatmulPass(FunctionPass):
         erase_generic(op)
 
     def rewrite(self, function: func.FuncOp) -> bool:
-        if not ops_in(function, ContractionOperation):
+        if not any(map(looks_like_product, function.walk())):
             return False
         leave_the_stack(function)
         bufferize_signature(function, shapes := Shapes())
         drop_dead_tensors(function)
         emitter = Emitter(Indices(function))
         reader = GemmReader(emitter.indices, shapes)
-        for op in ops_in(function, ContractionOperation):
+        untiled = list[Operation]()
+        for op in list(filter(looks_like_product, function.walk())):
             try:
                 self._lower(emitter, reader, op)
-            except DeclinedError as reason:
-                remark(op, self.name, f"{op.name} becomes a linalg.generic: {reason}")
-                _to_generic(op)
+            except (DeclinedError, NoProductError) as reason:
+                if isinstance(op, ContractionOperation):
+                    remark(op, self.name, f"{op.name} becomes a linalg.generic: {reason}")
+                    _to_generic(op)
+                else:
+                    remark(op, self.name, f"this {op.name} gets no microkernel: {reason}")
+                    untiled += [] if op.results or any(map(_is_tile, op.operands)) else [op]
+        if untiled:  # `sve-tile` takes generics on tensors.
+            tensorize(function, kept=set(function.walk()).difference(untiled))
         drop_dead_tensors(function)
         for op in list(function.body.walk(reverse=True)):
             if isinstance(op, VIEWS) and op.results[0].first_use is None:

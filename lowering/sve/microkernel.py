@@ -4,7 +4,7 @@ One body serves the edges too. Predicates cut off columns. A row that is missing
 the last one, and rows are stored from the bottom up, so that the true one is written last.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from xdsl.dialects.builtin import f32
@@ -79,6 +79,7 @@ class Microkernel:
             for lanes, address in zip(self._inside, self._right.addresses, strict=True)
         ]
         vectors = [at.viewed(each, factor) for each in vectors]
+        fused = sve.MultiplySubtractOp if self._arithmetic.subtracts else sve.MultiplyAddOp
         for address in self._left.addresses:
             element = at.add(sve.BroadcastOp, [address + step * self._left.step_bytes], total, "a")
             element = at.viewed(element, factor)
@@ -86,7 +87,7 @@ class Microkernel:
                 if not sums:
                     kind, given = sve.MulOp, [self._all]
                 elif factor == total:
-                    kind, given = sve.MultiplyAddOp, [self._all, sums[len(new)]]
+                    kind, given = fused, [self._all, sums[len(new)]]
                 else:
                     kind, given = sve.DotOp, [sums[len(new)]]
                 new.append(at.add(kind, [*given, vector, element], total, "sum"))
@@ -105,6 +106,18 @@ class Microkernel:
             return sums
         return self._steps(at, first + count - rest, rest, sums)
 
+    def _initial(self, places: Sequence[Address]) -> Iterator[SSAValue]:
+        """What the sums are added to. Each is loaded when it is asked for."""
+        at, target, total = self._at, self._target, self._arithmetic.total
+        if (target.keeps.constant or 0) < 0:
+            yield from [at.zeros(total)] * len(places)
+            return
+        kept = self._inside
+        if target.keeps.constant is None:
+            kept = [target.kept_lanes(at, start, total) for start in self._starts]
+        for lanes, place in zip(kept * self._shape.rows, places, strict=True):
+            yield load_widened(at, lanes, place, target.element, total, "sum")
+
     def write(self, steps: Expr, unroll: int) -> None:
         if self._arithmetic.flush:
             self._write_flushed(steps)
@@ -112,17 +125,15 @@ class Microkernel:
         at, target, total = self._at, self._target, self._arithmetic.total
         rows = [at.clamped(Expr.of(row), target.rows) for row in range(self._shape.rows)]
         places = [target.place(row, start) for row in rows for start in self._starts]
-        if (target.keeps.constant or 0) < 0:
-            sums = [at.zeros(total)] * len(places)
+        if (scale := self._arithmetic.sum_scale) is None:
+            sums = self._steps(at, ZERO, steps, list(self._initial(places)), unroll)
         else:
-            kept = self._inside
-            if target.keeps.constant is None:
-                kept = [target.kept_lanes(at, start, total) for start in self._starts]
+            sums = self._steps(at, ZERO, steps, [at.zeros(total)] * len(places), unroll)
+            scales = at.add(sve.DuplicateOp, [scale], total, "scale")
             sums = [
-                load_widened(at, lanes, place, target.element, total, "sum")
-                for lanes, place in zip(kept * len(rows), places, strict=True)
+                at.add(sve.MultiplyAddOp, [self._all, old, own, scales], total, "sum")
+                for old, own in zip(self._initial(places), sums, strict=True)
             ]
-        sums = self._steps(at, ZERO, steps, sums, unroll)
         for lanes, place, value in reversed(
             list(zip(self._inside * len(rows), places, sums, strict=True))
         ):
