@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 
 from xdsl.dialects import arith, math
-from xdsl.dialects.builtin import AnyFloat, FloatAttr, IndexType, IntegerType, i1
+from xdsl.dialects.builtin import AnyFloat, ComplexType, FloatAttr, IndexType, IntegerType, i1
 from xdsl.dialects.linalg.ops import YieldOp
 from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
 from xdsl.utils.exceptions import VerifyException
@@ -82,6 +82,8 @@ def _cast_op(source: Attribute, target: Attribute, unsigned: bool) -> type[Opera
             and source.bitwidth != target.bitwidth
         ):
             return arith.ExtFOp if source.bitwidth < target.bitwidth else arith.TruncFOp
+        case (ComplexType(), _) | (_, ComplexType()):
+            raise VerifyException("complex elements are not supported")
         case _:
             raise VerifyException(f"no cast leads from {source} to {target}")
 

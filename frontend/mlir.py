@@ -5,13 +5,14 @@ from typing import BinaryIO
 
 from xdsl.context import Context
 from xdsl.dialects import arith, func, memref
-from xdsl.dialects.builtin import IndexType, IntegerAttr, ModuleOp
+from xdsl.dialects.builtin import ComplexType, IndexType, IntegerAttr, ModuleOp
 from xdsl.ir import Operation
 
 from ..dialects.asc import chip_of, verify_space
 from ..dialects.diagnostics import InputError, Position
 from ..dialects.layout import LayoutAttr
 from ..dialects.memory import is_buffer, memref_type, verify_l2_hints, verify_layout
+from ..dialects.stock import element_of
 from ..passes.installed import installed_plugins as installed_plugins
 from .parser import first_line, parse
 from .stock_ops import completed, verify_op
@@ -65,8 +66,22 @@ def _verify_layouts(op: Operation) -> None:
                 raise InputError(op, f"{op.name} can't bind a layout's symbols; use asc.alloc")
 
 
+def _refuse_complex_arrays(module: ModuleOp) -> None:
+    """First, since the body that a named op implies would fail with an op that nobody wrote."""
+    for op in module.walk():
+        if op.dialect_name() == "linalg":
+            for element in map(element_of, op.operands):
+                if isinstance(element, ComplexType):
+                    raise InputError(
+                        op,
+                        f"{op.name} on {element}: complex elements are not supported; "
+                        "keep the real and the imaginary parts in arrays of floats",
+                    )
+
+
 def verify(module: ModuleOp) -> None:
     """Verify op by op, since only that tells which op is at fault."""
+    _refuse_complex_arrays(module)
     for op in module.walk(region_first=True):
         try:
             verify_op(op)

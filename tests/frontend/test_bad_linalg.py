@@ -53,3 +53,16 @@ CASES = [
 def test_a_malformed_op_is_one_error_at_its_line(op, cause):
     with pytest.raises(api.InputError, match=rf"^<text>:4:\d+: error: .*{cause}"):
         api.parse_module(f"{HEAD}{op}\nreturn\n}}")
+
+
+@pytest.mark.parametrize("right", ["!z", "!x"])
+def test_complex_elements_are_named_as_the_cause(right):
+    text = f"""!z = tensor<2x2xcomplex<f64>> !x = tensor<2x2xf64>
+func.func @f(%a: !z, %b: {right}) {{
+  %c = linalg.matmul ins(%a, %b : !z, {right}) outs(%a : !z) -> !z
+  return
+}}"""
+    with pytest.raises(
+        api.InputError, match=r"^<text>:3:\d+: .*complex elements are not supported"
+    ):
+        api.parse_module(text)
