@@ -238,7 +238,8 @@ class Checker:
             tally.tolerances[name] = summary
             return output.inconclusive(bounds)
         if scale.may_be_far(error):
-            tally.excused[name] = np.count_nonzero(output.beyond(scale.narrowed(bounds, want))[0])
+            far, _ = output.beyond(scale.narrowed(bounds, want))
+            tally.excused[name] = int(np.count_nonzero(far))
         return None
 
     def _shape_mismatches(self, arguments: dict[str, Any], shapes: Shapes) -> list[Diagnostic]:

@@ -56,8 +56,8 @@ class Scale:
 
     def are_mostly_wide(self, bounds: Array, want: Array, compared: Array) -> bool:
         bounds, want = (sample_of(chosen(each, compared)) for each in (bounds, want))
-        count = np.count_nonzero(self._is_wide(bounds, want))
-        return self.typical > 0 and 2 * count > np.count_nonzero(np.isfinite(want))
+        count = int(np.count_nonzero(self._is_wide(bounds, want)))
+        return self.typical > 0 and 2 * count > int(np.count_nonzero(np.isfinite(want)))
 
     def narrowed(self, bounds: Array, want: Array) -> Array:
         near = np.minimum(bounds, self._half_the_digits * self._sizes(want))

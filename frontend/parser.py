@@ -96,7 +96,7 @@ class _LocatingParser(Parser):
         except ParseError as error:
             if error.msg == " in block definition":  # xDSL takes what is no op for a label.
                 found = error.span.text or "the end of the file"
-                self.raise_error(f"expected an op or }}, and found {found}", error.span)
+                self.raise_error(f"expected an op or }}, and found {found}", error.span.start)
             if not error.msg.startswith("values used but not defined"):
                 raise
             name, use = next(iter(self._early_uses.items()))
