@@ -18,6 +18,8 @@ COUNTER = "counter"
 """The detail is the number of a loop."""
 SCALAR = "scalar"
 """A value from outside the op, which is the detail."""
+LOOKUP = "lookup"
+"""An element of an array from outside the op, which is the detail. The operands are the indices."""
 CONSTANT = "arith.constant"
 
 
@@ -47,11 +49,11 @@ class Formula:
 
     def __post_init__(self) -> None:
         loops = frozenset[int]().union(*(operand.loops for operand in self.operands))
-        if self.name == READ:
-            loops = loops_of(self.access.index)
+        if isinstance(self.detail, Access):
+            loops |= loops_of(self.access.index)
         elif self.name == COUNTER:
             loops = frozenset((cast(int, self.detail),))
-        is_data = self.name in (READ, PREVIOUS, COUNTER)
+        is_data = self.name in (READ, PREVIOUS, COUNTER, LOOKUP)
         self.__dict__.update(
             loops=loops,
             is_uniform=not is_data and all(each.is_uniform for each in self.operands),
@@ -63,7 +65,13 @@ class Formula:
         return cast(Access, self.detail)
 
     @property
+    def table(self) -> SSAValue:
+        return cast(SSAValue, self.detail)
+
+    @property
     def properties(self) -> dict[str, Attribute]:
+        if self.name == LOOKUP:
+            return {}
         return dict(cast(tuple[tuple[str, Attribute], ...], self.detail))
 
     @property

@@ -79,7 +79,7 @@ def needs_init(nest: Nest, output: Output) -> bool:
 def inputs_of(nest: Nest) -> list[Access]:
     """All that a nest reads, the inits that it goes on from included."""
     kept = (each for each in nest.outputs if needs_init(nest, each) and not splat_of(each.init))
-    return [*nest.reads, *(Access(output.init, output.index) for output in kept)]
+    return [*nest.reads, *nest.lookups, *(Access(output.init, output.index) for output in kept)]
 
 
 def _is_direct(access: Access) -> bool:

@@ -5,7 +5,7 @@ from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace
 from typing import cast
 
-from xdsl.dialects import affine
+from xdsl.dialects import affine, memref, tensor
 from xdsl.dialects.builtin import AnyFloat, FixedBitwidthType, ShapedType
 from xdsl.dialects.linalg.ops import GenericOp, IndexOp
 from xdsl.ir import Operation, SSAValue
@@ -20,6 +20,7 @@ from xdsl.ir.affine import (
 from ..dialects.diagnostics import InputError
 from ..dialects.stock import shape_of
 from .formulas import (
+    LOOKUP,
     PREVIOUS,
     READ,
     Access,
@@ -30,7 +31,7 @@ from .formulas import (
     rewritten,
     scalar,
 )
-from .structure import terminator_of
+from .structure import is_defined_in, terminator_of
 from .subscripts import Index, IrregularError, Subscript, groups_of
 
 _IDENTITIES: dict[str, float] = {
@@ -103,6 +104,12 @@ class Nest:
     @property
     def reads(self) -> list[Access]:
         return reads_in(self.values)
+
+    @property
+    def lookups(self) -> list[Access]:
+        """Reads at computed indices. Each is given as of a first element, so in step with none."""
+        found = (each for each in in_order(self.values) if each.name == LOOKUP)
+        return [Access(each.table, (Subscript(),) * len(each.operands)) for each in found]
 
     @property
     def accesses(self) -> list[Access]:
@@ -186,8 +193,16 @@ def _affine(expr: AffineExpr, given: Sequence[Formula], dims: int, origin: Opera
     return a.apply(f"arith.{names[expr.kind.name]}", b)
 
 
-def read_nest(op: GenericOp) -> Nest:
-    """Raises `InputError` for an op that formulas can't describe."""
+def _is_lookup(inner: Operation, op: GenericOp) -> bool:
+    is_read = isinstance(inner, tensor.ExtractOp | memref.LoadOp)
+    return is_read and not is_defined_in(inner.operands[0], op)
+
+
+def read_nest(op: GenericOp, with_lookups: bool = False) -> Nest:
+    """Raises `InputError` for an op that formulas can't describe.
+
+    Whoever takes lookups must heed them: their arrays are not among the `reads`.
+    """
     indices, block, first_output = _indices(op), op.body.block, len(op.inputs)
     formulas: dict[SSAValue, Formula] = {}
 
@@ -213,6 +228,11 @@ def read_nest(op: GenericOp) -> Nest:
             formulas[inner.results[0]] = Formula(
                 inner.name, inner.result_types[0], inner, operands, tuple(sorted(detail))
             )
+        elif with_lookups and _is_lookup(inner, op):
+            table, *at = inner.operands
+            formulas[inner.results[0]] = Formula(
+                LOOKUP, inner.result_types[0], inner, tuple(map(formula_of, at)), table
+            )
         else:
             raise InputError(inner, f"can't lower {inner.name} within linalg.generic")
 
@@ -234,10 +254,10 @@ def read_nest(op: GenericOp) -> Nest:
     return Nest(op, extents, tuple(outputs))
 
 
-def try_read_nest(op: object) -> Nest | None:
+def try_read_nest(op: object, with_lookups: bool = False) -> Nest | None:
     """For passes that leave it to the lowering to refuse an op."""
     try:
-        return read_nest(op) if isinstance(op, GenericOp) else None
+        return read_nest(op, with_lookups) if isinstance(op, GenericOp) else None
     except InputError:
         return None
 

@@ -118,6 +118,7 @@ class Planner(ABC, Generic[PlanT]):
                 passed[result] = write, self.windows.of_memref(write.dest, write)
         direct, anchor = dict[SSAValue, tuple[_Write, Window]](), last.next_op
         while anchor is not None:
+            used = (each for op in anchor.walk() for each in op.operands)
             if isinstance(anchor, _Write) and (result := writes.get(anchor)):
                 if (window := self._destination(result, anchor, taken)) is None:
                     break
@@ -125,7 +126,7 @@ class Planner(ABC, Generic[PlanT]):
             elif (
                 not touches_no_memory(anchor)
                 or (direct and is_tensor_value_op(anchor))
-                or any(each in results and each not in writes.values() for each in anchor.operands)
+                or any(each in results and each not in writes.values() for each in used)
             ):
                 break
             anchor = anchor.next_op

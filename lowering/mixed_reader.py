@@ -13,9 +13,16 @@ from ..analysis.expr import ONE, ZERO, Expr
 from ..analysis.formulas import PREVIOUS, READ, Formula, in_other_loops, rewritten
 from ..analysis.indices import Indices, varies_in
 from ..analysis.nests import Nest, read_nest, splat_of
-from ..analysis.structure import ancestors, body_ops, carried_by, is_defined_in, terminator_of
+from ..analysis.structure import (
+    ancestors,
+    body_ops,
+    carried_by,
+    is_defined_in,
+    ops_in,
+    terminator_of,
+)
 from ..analysis.subscripts import Index, Subscript
-from ..dialects import asc
+from ..dialects import asc, sve
 from ..dialects.diagnostics import Position
 from ..dialects.linalg_structure import Structure, plain_loops, structure_of
 from ..dialects.memory import name_of
@@ -109,6 +116,8 @@ class GroupReader:
         return False
 
     def _link(self, op: Operation) -> None:
+        if isinstance(op, GenericOp) and ops_in(op, tensor.ExtractOp) and sve.is_for_a64fx(op):
+            raise DeclinedError(f"{where(op)} reads at computed indices")
         self._members[op] = nest = read_nest(op) if isinstance(op, GenericOp) else None
         self._inside.update(op.results)
         if isinstance(op, scf.ForOp):

@@ -85,7 +85,8 @@ class RunLowering(ABC):
         if others or not own.value.is_uniform or fill.reduced_by(own) or not self._fills(fill, own):
             return None
         for nest in later:
-            if any(self._root(each.source) is self._root(own.init) for each in nest.reads):
+            reads = *nest.reads, *nest.lookups
+            if any(self._root(each.source) is self._root(own.init) for each in reads):
                 return None
             for output in nest.outputs:
                 if self._root(output.init) is self._root(own.init):

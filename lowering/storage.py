@@ -25,6 +25,7 @@ from ..analysis.indices import Indices
 from ..analysis.nests import Nest, Output, read_nest, splat_of
 from ..analysis.structure import ancestors, ops_in
 from ..analysis.subscripts import IrregularError, identity
+from ..dialects import sve
 from ..dialects.diagnostics import InputError
 from ..dialects.stock import element_of, is_tensor, shape_of
 from ..passes.emitter import insert_before, replace_op
@@ -60,6 +61,7 @@ class Storage:
     def __init__(self, indices: Indices, shapes: Shapes, fits: Callable[[TilePlan], bool]):
         self._shapes, self._windows, self._fits = shapes, Windows(indices, shapes), fits
         self._places: dict[SSAValue, Window] = {}
+        self._gathers = sve.is_for_a64fx(indices.function)
 
     def window_of(self, value: SSAValue | Window) -> Window:
         if isinstance(value, Window):
@@ -147,7 +149,7 @@ class Storage:
 
         escaping = {result for op in generics for result in op.results if escapes(result)}
         needed, nests = set[SSAValue](escaping), list[Nest]()
-        for nest in map(read_nest, reversed(generics)):
+        for nest in (read_nest(op, self._gathers) for op in reversed(generics)):
             if wanted := [each for each in nest.outputs if each.result in needed]:
                 nests.insert(0, nest := nest.needed_for(wanted))
                 needed.update(_origin(access.source) for access in inputs_of(nest))

@@ -8,7 +8,16 @@ from xdsl.dialects import tensor
 from xdsl.dialects.builtin import i8
 from xdsl.ir import Attribute, Operation
 
-from ..analysis.formulas import COUNTER, PREVIOUS, READ, Access, Formula, in_order, rewritten
+from ..analysis.formulas import (
+    COUNTER,
+    LOOKUP,
+    PREVIOUS,
+    READ,
+    Access,
+    Formula,
+    in_order,
+    rewritten,
+)
 from ..analysis.fusion_groups import Group, Member, needs_init
 from ..analysis.nests import Output, splat_of
 from ..analysis.subscripts import Digit, Index, IrregularError, digits_in
@@ -52,7 +61,7 @@ class Tile:
 class Write:
     tile: Tile
     value: Formula
-    """Its reads are of tiles, and its counters are numbered by axis."""
+    """Its reads are of tiles, its lookups of windows, and its counters are numbered by axis."""
     key: Hashable = None
 
 
@@ -125,6 +134,8 @@ class TilePlan:
         def rule(formula: Formula) -> Formula:
             if formula.name == COUNTER:
                 return replace(formula, detail=member.digits[cast(int, formula.detail)].loop)
+            if formula.name == LOOKUP:
+                return replace(formula, detail=self._window_of(formula.table))
             return self._read(member, formula) if formula.name == READ else formula
 
         return rewritten(values, rule)

@@ -201,7 +201,8 @@ class ExpandMathPass(FunctionPass):
         saturate_scalars(function)
         shapes, generics = Shapes(), ops_in(function, GenericOp)
         step = step_for_sve if sve.is_for_a64fx(function) else _step
-        changes = [_expand(shapes, nest, step) for nest in map(try_read_nest, generics) if nest]
+        nests = (try_read_nest(op, with_lookups=step is step_for_sve) for op in generics)
+        changes = [_expand(shapes, nest, step) for nest in nests if nest]
         if any(changes):
             drop_dead_tensors(function)
         return False

@@ -12,6 +12,7 @@ from xdsl.ir.affine import AffineMap
 
 from ..analysis.formulas import (
     COUNTER,
+    LOOKUP,
     PREVIOUS,
     READ,
     SCALAR,
@@ -47,6 +48,11 @@ def write_formulas(
             continue
         if formula.name == COUNTER:
             op = IndexOp(cast(int, formula.detail))
+        elif formula.name == LOOKUP:
+            op = (tensor.ExtractOp if is_tensor(formula.table) else memref.LoadOp).create(
+                operands=[formula.table, *(values[operand] for operand in formula.operands)],
+                result_types=[formula.type],
+            )
         else:
             op = _CLASSES.get(formula.name, type(formula.origin)).create(
                 operands=[values[operand] for operand in formula.operands],

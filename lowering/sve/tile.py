@@ -11,13 +11,14 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from itertools import chain, repeat
 from math import lcm
+from typing import cast
 
 from xdsl.dialects import func
-from xdsl.dialects.builtin import UnitAttr
+from xdsl.dialects.builtin import IndexType, UnitAttr
 from xdsl.ir import Operation, SSAValue
 
 from ...analysis.expr import ONE, ZERO, Expr, call, ceil_div, product
-from ...analysis.formulas import READ, Access, Formula
+from ...analysis.formulas import LOOKUP, READ, Access, Formula, rewritten
 from ...analysis.structure import ancestors, counter_of, terminator_of
 from ...analysis.subscripts import Digit
 from ...dialects import sve
@@ -30,8 +31,8 @@ from ..tile_plan import Task, Tile, TilePlan, Write, tiles_of
 from ..tile_runs import Path, has_tensor_work, lower_runs
 from ..tile_sizes import MOST_ELEMENTS
 from ..tile_tasks import Box, write_task
-from ..windows import Strides
-from .views import scratch
+from ..windows import Strides, Window
+from .views import scratch, view_on
 
 _PATH = Path("sve-compile", "sve-lower-matmul", "the A64FX", GLOBAL_MEMORY)
 _TILE_BYTES = A64FX.l1.size_bytes * (A64FX.l1.ways - 1) // A64FX.l1.ways
@@ -177,7 +178,21 @@ class _GroupWriter:
             box.sizes[axis] = self._emitter.pin(size, 1, end, f"{names[axis]}s", most)
         return box, end
 
+    def _with_whole_tables(self, task: Task) -> Task:
+        """A lookup may reach any element, whatever the tile."""
+
+        def rule(formula: Formula) -> Formula:
+            if formula.name != LOOKUP:
+                return formula
+            table = view_on(self._emitter, cast(Window, formula.detail), self._before)
+            index = formula.operands or (formula.constant(0, IndexType()),)
+            return replace(formula, operands=index, detail=table)
+
+        pairs = zip(task.writes, rewritten([w.value for w in task.writes], rule), strict=True)
+        return replace(task, writes=tuple(replace(write, value=value) for write, value in pairs))
+
     def write(self) -> None:
+        tasks = list(map(self._with_whole_tables, self._tasks))
         temporary = [tile for tile in self._tiles if tile.place is None]
         is_private = self._threads and self._steps
         held = {} if is_private else {t: self._in_scratch(t, self._before) for t in temporary}
@@ -190,7 +205,7 @@ class _GroupWriter:
         def ruler(tile: Tile) -> SSAValue:
             return self._view(self._in_scratch(tile, end), {}, box, end)
 
-        for task in self._tasks:
+        for task in tasks:
             write_task(self._emitter, self._plan, task, box, ruler, end)
 
 

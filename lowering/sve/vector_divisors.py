@@ -12,7 +12,7 @@ from xdsl.dialects.builtin import f16, f32, f64
 from xdsl.ir import Block, Operation, SSAValue
 
 from ...analysis.expr import Expr
-from ...analysis.formulas import READ, SCALAR, Access, Formula, in_order, rewritten
+from ...analysis.formulas import LOOKUP, READ, SCALAR, Access, Formula, in_order, rewritten
 from ...analysis.nests import Nest, Output
 from ...analysis.subscripts import Index
 from ..windows import Window
@@ -23,6 +23,10 @@ _FOLDED = "folded"
 _MODERATE = ("math.sqrt", "math.rsqrt", "math.cos", "arith.sitofp", "arith.uitofp")
 _FAR_WIDER = ((f16, f32), (f16, f64), (f32, f64))
 _MAXIMA = ("arith.maximumf", "arith.maxnumf")
+
+
+def _unknown(like: Formula) -> Formula:
+    return Formula(_UNKNOWN, like.type, like.origin, detail=object())
 
 
 def _folding(total: Formula, names: Sequence[str], start: float) -> tuple[Formula, object] | None:
@@ -65,11 +69,15 @@ class Contents:
     def _read(self, access: Access, like: Formula) -> Formula:
         window = self._window_of(access.source)
         held = self._held.setdefault(window.root, {})
-        unknown = Formula(_UNKNOWN, like.type, like.origin, detail=object())
-        return held.get((window, None)) or held.setdefault((window, access.index), unknown)
+        return held.get((window, None)) or held.setdefault((window, access.index), _unknown(like))
 
     def _traced(self, value: Formula) -> Formula:
-        return rewritten([value], lambda f: self._read(f.access, f) if f.name == READ else f)[0]
+        def rule(formula: Formula) -> Formula:
+            if formula.name == READ:
+                return self._read(formula.access, formula)
+            return _unknown(formula) if formula.name == LOOKUP else formula
+
+        return rewritten([value], rule)[0]
 
     def _after(self, nest: Nest, output: Output, extents: Sequence[Expr]) -> Formula | None:
         if not (reduced := nest.reduced_by(output)):

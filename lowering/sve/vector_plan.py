@@ -11,12 +11,13 @@ from xdsl.dialects import scf
 from xdsl.dialects.builtin import i1
 from xdsl.ir import Attribute, Block
 
-from ...analysis.formulas import PREVIOUS, READ, Formula, in_order
+from ...analysis.formulas import LOOKUP, PREVIOUS, READ, Formula, in_order
 from ...dialects import sve
 from ...targets.a64fx import A64FX, VECTOR_BYTES
 from .math_recipes import RECIPES
 from .math_terms import Constants, Terms
 from .vector_boxes import Box, Place
+from .vector_lookups import FIRST_LANE, in_lanes, row_start
 from .vector_selection import SHIFTS, function_of, register_of
 
 # Rough cycles, which only have to rank the loops.
@@ -51,23 +52,34 @@ class Plan:
         return bool(self.order) and not formula.recurs and self.order[-1] not in formula.loops
 
 
+def _slot_bytes(box: Box, lane_loop: int | None) -> int:
+    """That of the widest value. Where a row starts is no work of the lanes."""
+    values = in_lanes(box.values, lane_loop)
+    varying = in_order(values, lambda each: each.is_uniform or each.name == FIRST_LANE)
+    gathers = (each for each in varying if each.name == LOOKUP and not each.access.index)
+    held = (*varying, *values, *(each.operands[0] for each in gathers))
+    return max((register_of(x, box.index_type).lane_bytes for x in held if x.type != i1), default=1)
+
+
 def choose_plan(box: Box, bounds: Bounds) -> Plan:
     """The lanes take the loop with the fewest cycles for an element."""
     varying = [each for each in in_order(box.values) if not each.is_uniform]
     reads = [cast(Place, each.access.source) for each in varying if each.name == READ]
     writes = [each.place for each in box.writes]
-    held = [each for each in (*varying, *box.values) if each.type != i1]
-    slot_bytes = max((register_of(each, box.index_type).lane_bytes for each in held), default=1)
+    lookups = [each for each in varying if each.name == LOOKUP]
     parallel = [loop for loop in box.extents if loop not in box.reduced]
 
     def strided(places: Sequence[Place], loop: int) -> list[Place]:
         return [each for each in places if each.stride(loop) not in (0, 1)]
 
+    def gathers(loop: int) -> int:
+        return sum(loop in each.loops and row_start(each, loop) is None for each in lookups)
+
     def plan_for(loop: int) -> Plan:
         apart = strided([*reads, *writes], loop)
-        lane_bytes = max(slot_bytes, 4) if apart else slot_bytes
+        lane_bytes = max(_slot_bytes(box, loop), 4 if apart else 1)
         most, outer = (
-            _MOST_GATHERED if apart else _MOST_IN_FLIGHT,
+            _MOST_GATHERED if apart or gathers(loop) else _MOST_IN_FLIGHT,
             [x for x in parallel if x != loop],
         )
         if loop in box.reduced:
@@ -85,7 +97,7 @@ def choose_plan(box: Box, bounds: Bounds) -> Plan:
     def cycles(plan: Plan) -> float:
         loop = cast(int, plan.lane_loop)
         extent = max(bounds[loop] or _USUAL_EXTENT, 1)
-        per_lane = _GATHER_CYCLES_PER_LANE * len(strided(reads, loop))
+        per_lane = _GATHER_CYCLES_PER_LANE * (len(strided(reads, loop)) + gathers(loop))
         per_lane += _SCATTER_CYCLES_PER_LANE * len(strided(writes, loop))
         total = (len(varying) + len(writes)) / A64FX.vector_pipes / min(
             plan.lanes, extent
@@ -100,7 +112,9 @@ def choose_plan(box: Box, bounds: Bounds) -> Plan:
         if loop not in box.reduced or box.is_order_free
         if all(each.stride(loop) is not None for each in (*reads, *writes))
     ]
-    return min(plans, key=cycles, default=Plan(slot_bytes, None, [*parallel, *box.reduced], 1))
+    if not plans:
+        return Plan(_slot_bytes(box, None), None, [*parallel, *box.reduced], 1)
+    return min(plans, key=cycles)
 
 
 @cache

@@ -6,22 +6,24 @@ stand together and hide each other's latency.
 
 from collections.abc import Generator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from itertools import product
 from typing import cast
 
 from xdsl.dialects import arith
-from xdsl.dialects.builtin import IndexType, IntegerType, i1, i8
+from xdsl.dialects.builtin import IndexType, IntegerType, i1, i8, i64
 from xdsl.ir import Attribute, Operation, SSAValue
 
 from ...analysis.expr import ONE, ZERO, Expr
-from ...analysis.formulas import COUNTER, READ, Formula, in_order
+from ...analysis.formulas import COUNTER, LOOKUP, READ, Formula, in_order
 from ...dialects import sve
 from ...passes.emitter import Emitter
-from ...passes.generics import name_of_formula
+from ...passes.generics import name_of_formula, write_formulas
 from ...targets.a64fx import VECTOR_BYTES
 from ..scopes import Values, stem_of
 from .stored_floats import STORED_FLOATS, bits_of_stored
 from .vector_boxes import Place, symbol
+from .vector_lookups import FIRST_LANE
 from .vector_plan import Plan
 from .vector_selection import Selector, register_of
 
@@ -132,6 +134,13 @@ class VectorWriter(Selector):
         if formula.name == READ:
             mask = self.mask(point) if lane_loop in formula.loops else None
             return self.load(formula, point, lane_loop, mask)
+        if formula.name == LOOKUP:
+            return self._look_up(formula, point)
+        if formula.name == FIRST_LANE:
+            index = self._known(formula.operands[0], point)
+            given = [self.first_lanes(1), index]
+            first = self.insert(sve.ReduceOp.of(given, sve.vector_type(index).scalar, kind="max"))
+            return self.insert(arith.IndexCastOp(first, IndexType()), "start")
         if formula.name != COUNTER:
             return self.select(formula, [self._known(each, point) for each in formula.operands])
         loop, type_ = cast(int, formula.detail), register_of(formula, self.index_type)
@@ -139,6 +148,32 @@ class VectorWriter(Selector):
         if loop == lane_loop:
             return self._ramp(first, ONE, type_)
         return self.insert(sve.DuplicateOp.of([self._integer(first, type_)], type_))
+
+    def _in_slots(self, index: Formula, point: Point) -> SSAValue:
+        value = self._known(index, point)
+        if sve.vector_type(value).lane_bytes == self.slot_bytes:
+            return value
+        return self.select(index.convert("arith.extsi", i64), [value])
+
+    def _look_up(self, lookup: Formula, point: Point) -> SSAValue:
+        """The indices of inactive lanes are junk, so those must not read."""
+        (index, *guards), place = lookup.operands, cast(Place, lookup.access.source)
+        lane_loop, own = self._plan.lane_loop, register_of(lookup, self.index_type)
+        is_by_lane = lookup.recurs or lane_loop is None or lane_loop in lookup.loops
+        mask = (self.mask(point) if is_by_lane else None) or self.all_lanes(self.slot_bytes)
+        for guard in guards:
+            given = [self.all_lanes(self.slot_bytes), mask, self._known(guard, point)]
+            mask = self.insert(sve.PredicateAndOp.of(given), "wanted")
+        type_, words = self._in_memory(place, own)
+        if not place.loops:
+            given = [mask, *self._address(place, point, None), self._in_slots(index, point)]
+            return self._loaded(lookup, place, sve.GatherOp.of(given, type_, **words))
+        if index.is_uniform:
+            write_formulas([index], self._scalars, self._scopes[0].anchor)
+        start = self._scalars[index] if index.is_uniform else self._known(index, point)
+        offset_bytes = place.offset_bytes + self.indices.expr(start) * place.element_bytes
+        address = self._address(replace(place, offset_bytes=offset_bytes), point, None)
+        return self._loaded(lookup, place, sve.LoadOp.of([mask, *address], type_, **words))
 
     def _integer(self, value: Expr, type_: sve.VectorType) -> SSAValue:
         return self.insert(arith.IndexCastOp(self._index(value), type_.scalar))
@@ -166,9 +201,10 @@ class VectorWriter(Selector):
 
     def _in_memory(self, place: Place, own: sve.VectorType) -> tuple[Attribute, dict[str, int]]:
         """The lanes that an access moves, and how it extends or truncates them."""
-        if place.element_bytes == self.slot_bytes:
+        lane_bytes = max(self.slot_bytes, own.lane_bytes)  # Only a row's start may be wider.
+        if place.element_bytes == lane_bytes:
             return own, {}
-        return sve.integer_vector(self.slot_bytes, place.is_signed), {"bytes": place.element_bytes}
+        return sve.integer_vector(lane_bytes, place.is_signed), {"bytes": place.element_bytes}
 
     def load(
         self, read: Formula, point: Point, along: int | None, mask: SSAValue | None
@@ -180,6 +216,10 @@ class VectorWriter(Selector):
             op = kind.of([mask or self.all_lanes(self.slot_bytes), *address], type_, **words)
         else:
             op = sve.BroadcastOp.of(address, type_, **words)
+        return self._loaded(read, place, op)
+
+    def _loaded(self, read: Formula, place: Place, op: Operation) -> SSAValue:
+        own = register_of(read, self.index_type)
         value = self.reinterpret(self.insert(op, stem_of(place.root)), own)
         if read.type != i1:
             return value

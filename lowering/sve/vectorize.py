@@ -10,7 +10,7 @@ A fill goes into the reduction that follows it.
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 
 from xdsl.dialects import func, memref
 from xdsl.dialects.builtin import i64
@@ -34,6 +34,7 @@ from ..windows import Strides, Window, Windows
 from .vector_boxes import boxes_of
 from .vector_divisors import Contents
 from .vector_forms import Divide, contracted, in_instructions, with_index_type, with_reciprocals
+from .vector_lookups import in_lanes, with_extended_indices, with_flat_lookups
 from .vector_loops import BoxWriter
 from .vector_plan import choose_plan
 from .vector_selection import register_of
@@ -72,12 +73,14 @@ class _Vectorizer(RunLowering):
         return self._is_same(a, b)
 
     def vectorize(self, run: Sequence[Operation]) -> None:
-        nests = [read_nest(op) for op in run if isinstance(op, GenericOp)]
+        nests = [read_nest(op, with_lookups=True) for op in run if isinstance(op, GenericOp)]
         contents = Contents(self._known.__getitem__)
         for nest in nests:
-            for operand in filter(is_shaped, nest.op.operands):
+            tables = [each.source for each in nest.lookups]
+            for operand in (*filter(is_shaped, nest.op.operands), *tables):
                 self._known[operand] = self._windows.of_memref(operand, nest.op)
             self._check_outputs(nest)
+            self._check_tables(nest, tables)
             self._moderate |= contents.with_moderate_divisors(nest)
             filled = [each for each in nest.outputs if self._fills(nest, each)]
             contents.note(nest, self._extents(nest), filled)
@@ -85,6 +88,11 @@ class _Vectorizer(RunLowering):
             self._write(nest, starts)
         for op in run:
             erase_generic(op)
+
+    def _check_tables(self, nest: Nest, tables: Sequence[SSAValue]) -> None:
+        for root in map(self._root, tables):
+            if any(self._root(each.init) is root for each in nest.outputs):
+                raise refusal(nest, f"it writes %{name_of(root)} while it gathers from it")
 
     def _write(self, nest: Nest, starts: Starts) -> None:
         @cache
@@ -96,15 +104,16 @@ class _Vectorizer(RunLowering):
                 raise refusal(nest, cause) from None
 
         op, options, indices = nest.op, self._options, self._indices
-        values = in_instructions(nest.values)
+        value_of = partial(self._emitter.index, before=op)
+        values = in_instructions(with_flat_lookups(nest.values, self._known.__getitem__, value_of))
         for each in in_order(values, lambda each: each.is_uniform):
             register_of(each, i64)
         values, index_type = with_index_type(values)
-        nest = nest.with_values(values)
+        nest = nest.with_values(with_extended_indices(values) if index_type == i64 else values)
         for box in boxes_of(indices, nest, self._extents(nest), strides, starts, index_type):
             bounds = {loop: indices.bounds(extent, op)[1] for loop, extent in box.extents.items()}
             plan = choose_plan(box, bounds)
-            values = box.values
+            values = in_lanes(box.values, plan.lane_loop)
             if options.divide != "exact":
                 values = with_reciprocals(values, plan.is_hoisted, self._moderate)
             if options.contract:

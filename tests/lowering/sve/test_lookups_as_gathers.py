@@ -1,0 +1,89 @@
+"""A `tensor.extract` or `memref.load` at computed indices, compiled for the A64FX."""
+
+import numpy as np
+import pytest
+
+from support import ROOT, assert_equivalent
+from xasc import api
+from xasc.dialects.diagnostics import InputError
+from xasc.frontend.mlir import defined_functions, load_module
+
+PIPELINE = "sve-compile{interleave=2}"
+PLACES = np.random.default_rng(0).integers(0, 9, 27)
+LOGITS = """
+#line = affine_map<(i) -> (i)>
+func.func @f(%a: tensor<5x4xf32>, %b: tensor<4x9xf32>, %c: tensor<5x9xf32>, %at: tensor<5xi8>,
+             %y: tensor<5xf32>) -> tensor<5xf32> {
+  %p = linalg.matmul ins(%a, %b : tensor<5x4xf32>, tensor<4x9xf32>) outs(%c : tensor<5x9xf32>)
+      -> tensor<5x9xf32>
+  %e = math.exp %p : tensor<5x9xf32>
+  %r = linalg.generic {indexing_maps = [#line, #line], iterator_types = ["parallel"]}
+      ins(%at : tensor<5xi8>) outs(%y : tensor<5xf32>) {
+  ^bb0(%label: i8, %old: f32):
+    %i = linalg.index 0 : index
+    %j = arith.index_cast %label : i8 to index
+    %u = tensor.extract %p[%i, %j] : tensor<5x9xf32>
+    %v = tensor.extract %e[%i, %j] : tensor<5x9xf32>
+    %w = arith.subf %v, %u : f32
+    linalg.yield %w : f32
+  } -> tensor<5xf32>
+  return %r : tensor<5xf32>
+}"""
+CHASE = """
+func.func @f(%next: memref<9xi32>, %steps: memref<3xi8>, %at: memref<27xi32>) {
+  linalg.generic {indexing_maps = [affine_map<(i, k) -> (k)>, affine_map<(i, k) -> (i)>],
+                  iterator_types = ["parallel", "reduction"]}
+      ins(%steps : memref<3xi8>) outs(%at : memref<27xi32>) {
+  ^bb0(%step: i8, %here: i32):
+    %i = arith.index_cast %here : i32 to index
+    %there = memref.load %next[%i] : memref<9xi32>
+    linalg.yield %there : i32
+  }
+  return
+}"""
+
+
+def alone(name):
+    module = load_module(ROOT / "tests/lowering/sve/lookups.mlir")
+    for function in defined_functions(module):
+        if function.sym_name.data != name:
+            function.detach()
+    return module
+
+
+@pytest.mark.parametrize(
+    ("name", "arguments"),
+    [
+        ("sparse", {"col": PLACES[None], "val": PLACES[None] / 7}),
+        ("embed", {"ids": np.array([8, 0, 5])}),
+        ("pick", {"label": np.where(PLACES > 6, -100_000, PLACES)[:19]}),
+        ("reverse", {}),
+    ],
+)
+def test_a_kernel_of_the_filecheck_test(name, arguments):
+    assert_equivalent(alone(name), PIPELINE, arguments=arguments)
+
+
+def test_the_table_may_be_a_product_or_made_from_one():
+    assert_equivalent(api.parse_module(LOGITS), PIPELINE, arguments={"at": PLACES[:5]})
+
+
+def test_an_index_may_be_what_the_last_trip_read():
+    assert_equivalent(
+        api.parse_module(CHASE), PIPELINE, arguments={"at": PLACES, "next": PLACES[:9]}
+    )
+
+
+@pytest.mark.parametrize("column", [9, -1])
+def test_the_sanitizer_finds_an_index_out_of_bounds(column):
+    arguments = {"col": np.array([[0, 8, column]]), "val": np.ones((1, 3))}
+    (found,) = api.run(alone("sparse"), PIPELINE, arguments).findings
+    assert found.rule == "out-of-bounds"
+    assert f"lane 2 of sve.gather reads byte {8 * column} of %x" in found.message
+    assert found.position.line == 17
+
+
+def test_a_table_that_is_written_meanwhile_is_refused():
+    text = CHASE.replace("load %next[%i] : memref<9x", "load %at[%i] : memref<27x")
+    with pytest.raises(InputError, match="writes %at while it gathers from it"):
+        api.compile(api.parse_module(text), "sve-vectorize")
