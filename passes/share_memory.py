@@ -14,10 +14,11 @@ from xdsl.ir import Block, Operation, SSAValue
 
 from ..analysis.indices import Indices
 from ..analysis.slices import unpinned
-from ..analysis.structure import ops_in
-from ..dialects import asc
+from ..analysis.structure import ancestors, ops_in
+from ..dialects import asc, sve
 from ..dialects.diagnostics import InputError, remark
 from ..dialects.memory import GLOBAL_MEMORY, element_bytes, is_buffer, name_of, space_of
+from ..targets.a64fx import A64FX
 from .base import FunctionPass, check_range
 from .emitter import replace_op
 from .temporaries import GreatestSizes
@@ -68,15 +69,23 @@ def _share(function: func.FuncOp, indices: Indices) -> None:
         busy_until[op] = last
 
 
+def _copies(op: memref.AllocOp) -> int:
+    """In a loop that threads share, each has its own. A group of cores runs one thread on each."""
+    is_threaded = any(sve.THREADS_ATTR in each.attributes for each in ancestors(op))
+    return A64FX.l2.cores if is_threaded else 1
+
+
 def share_memory(function: func.FuncOp, extent: int) -> tuple[dict[SSAValue, int], str]:
     """Returns the bytes of each temporary that is left, and in words what those assume."""
     _share(function, indices := Indices(function))
     sizes = GreatestSizes(indices, extent)
-    taken: dict[SSAValue, int] = {
-        op.memref: sizes.elements(indices.shape(op.memref)) * element_bytes(op.memref)
-        for op in _temporaries(function)
-    }
-    return taken, sizes.assumption
+    taken, per_thread_bytes = dict[SSAValue, int](), 0
+    for op in _temporaries(function):
+        size_bytes = sizes.elements(indices.shape(op.memref)) * element_bytes(op.memref)
+        taken[op.memref] = size_bytes * _copies(op)
+        per_thread_bytes += size_bytes * (_copies(op) > 1)
+    threads = f", counting {per_thread_bytes:,} B for each of {A64FX.l2.cores} threads"
+    return taken, threads * bool(per_thread_bytes) + sizes.assumption
 
 
 @dataclass(frozen=True)
