@@ -35,6 +35,32 @@ class Position:
         return f"{self.file}:{self.line}:{self.column}" if self.line else self.file
 
 
+_WRITTEN = "written_name"
+_MADE_KINDS = {
+    "asc.launch": "kernel",
+    "scf.for": "loop",
+    "asc.copy": "copy",
+    "tensor.extract_slice": "slice",
+    **dict.fromkeys(("tensor.collapse_shape", "tensor.expand_shape"), "reshape"),
+}
+
+
+def note_as_written(op: Operation) -> None:
+    """Its location remembers its name, for the ops that passes make of it, which inherit that."""
+    vars(op.location)[_WRITTEN] = op.name
+
+
+def is_as_written(op: Operation) -> bool:
+    return getattr(op.location, _WRITTEN, op.name) == op.name
+
+
+def described(op: Operation) -> str:
+    """For a message: by what the source has on its line, though a pass may have made it."""
+    written = getattr(op.location, _WRITTEN, op.name)
+    kind = None if is_as_written(op) else _MADE_KINDS.get(op.name)
+    return f"the {kind} made for " * bool(kind) + f"{written} on line {Position.of(op).line}"
+
+
 @dataclass(frozen=True)
 class Diagnostic:
     position: Position

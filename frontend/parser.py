@@ -35,7 +35,7 @@ from xdsl.parser import AttrParser, Parser, UnresolvedOperand
 from xdsl.utils.exceptions import ParseError
 from xdsl.utils.lexer import Span
 
-from ..dialects.diagnostics import InputError, Position
+from ..dialects.diagnostics import InputError, Position, note_as_written
 from ..dialects.memory import NAME_ATTR
 from .resources import inline_resources
 from .stock_syntax import CUSTOM_FORMS, drop_flags, select_op
@@ -120,6 +120,7 @@ class _LocatingParser(Parser):
         op = super().parse_operation()
         if not isinstance(op.location, FileLineColLoc):
             op.location = self._source.location(start)
+            note_as_written(op)
         if op.dialect_name() == "arith" and (problem := drop_flags(op)):
             self.raise_error(problem, start)
         if isinstance(op, func.FuncOp) and op.body.blocks:

@@ -23,7 +23,7 @@ from ..analysis.structure import (
 )
 from ..analysis.subscripts import Index, Subscript
 from ..dialects import asc, sve
-from ..dialects.diagnostics import Position
+from ..dialects.diagnostics import Position, described
 from ..dialects.linalg_structure import Structure, plain_loops, structure_of
 from ..dialects.memory import name_of
 from ..dialects.stock import element_of, is_tensor, shape_of
@@ -39,11 +39,9 @@ _SCALED_LOOPS = (0, 2), (0, 3), (1, 2), (1, 3), (0, 1)
 
 
 def where(op: Operation, memory: str = "GM") -> str:
-    is_write = isinstance(
-        op, bufferization.MaterializeInDestinationOp
-    )  # Earlier passes make these.
-    name = f"a write to {memory}, such as tensor.insert_slice," if is_write else op.name
-    return f"{name} on line {Position.of(op).line}"
+    if isinstance(op, bufferization.MaterializeInDestinationOp):  # Earlier passes make these.
+        return f"a write to {memory}, such as tensor.insert_slice, on line {Position.of(op).line}"
+    return described(op)
 
 
 def _loops_of_product(op: Operation) -> Sequence[tuple[SSAValue, Sequence[int]]]:

@@ -8,16 +8,20 @@ Adjacent generics share one vector function, and a fill goes into the reduction 
 A chip without registers gets `ascm` instructions, as docs/ascm.md describes.
 """
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 from xdsl.dialects import func, memref, scf
+from xdsl.dialects.builtin import f64, i64
 from xdsl.dialects.linalg.ops import GenericOp
 from xdsl.ir import Block, Operation, Region, SSAValue
 from xdsl.utils.exceptions import VerifyException
 
 from ..analysis.addressing import Address, address_of
+from ..analysis.conflicts import root_behind
 from ..analysis.expr import ZERO, Expr
+from ..analysis.formulas import READ, in_order
 from ..analysis.indices import Indices
 from ..analysis.nests import Nest, read_nest
 from ..analysis.structure import accesses_in
@@ -43,6 +47,19 @@ _QUIET = asc.AllocOp, asc.BoundOp, memref.SubviewOp, memref.CastOp, memref.DimOp
 def _is_ours(op: Operation) -> bool:
     shaped = filter(is_shaped, op.operands)
     return isinstance(op, GenericOp) and all(is_buffer(v) and space_of(v) == "ub" for v in shaped)
+
+
+def _check_reads(nest: Nest) -> None:
+    """An operand of 64 bits is the cause of whatever else has that type, so it is named first."""
+    for user in in_order(nest.values):
+        for read in (x for x in user.operands if x.name == READ and x.type in (i64, f64)):
+            tile = root_behind(read.access.source) or read.access.source
+            name = re.sub(r"_ub(_\d+)?$", "", name_of(tile))
+            raise InputError(
+                user.origin,
+                f"can't lower {user.origin.name} on %{name}, whose elements are {read.type}: "
+                f"the vector unit has no such lanes; use {str(read.type)[0]}32",
+            )
 
 
 class _Vectorizer(RunLowering):
@@ -119,9 +136,11 @@ class VectorizePass(FunctionPass):
     def rewrite(self, function: func.FuncOp) -> bool:
         if not (runs := list(runs_of(function, _is_ours, _QUIET))):
             return False
-        if not (chip := asc.chip_of(function)).has_registers:
-            for op in (op for run in runs for op in run if isinstance(op, GenericOp)):
-                check_types(read_nest(op).values, chip.name)
+        chip = asc.chip_of(function)
+        for nest in (read_nest(op) for run in runs for op in run if isinstance(op, GenericOp)):
+            _check_reads(nest)
+            if not chip.has_registers:
+                check_types(nest.values, chip.name)
         vectorizer = _Vectorizer(function, self.depth)
         for run in runs:
             vectorizer.vectorize(run)

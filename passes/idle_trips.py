@@ -28,7 +28,7 @@ from ..analysis.stages import is_recomputable
 from ..analysis.structure import ancestors, blocks_of, counter_of, is_defined_in
 from ..analysis.subscripts import Index
 from ..dialects import asc, sve
-from ..dialects.diagnostics import Position
+from ..dialects.diagnostics import described, is_as_written
 from ..dialects.linalg_named import ContractionOperation
 from ..dialects.linalg_structure import plain_loops
 from ..dialects.memory import GLOBAL_MEMORY, name_of, space_of
@@ -60,22 +60,21 @@ class _Part:
     is_retyped: bool = False
 
 
-def _line(op: Operation) -> str:
-    return f"{op.name} on line {Position.of(op).line}"
-
-
 def _initial(root: SSAValue) -> Value:
     return Value(buffer=root, index=tuple(map(Expr.of, _AXES[: len(shape_of(root))])))
 
 
 class Trip:
-    """`fills` gives the operand that each of some selects takes. `known` is from `lasting`."""
+    """`fills` gives the operand that each of some selects takes, or a range in place of that.
+
+    `known` is from `lasting`.
+    """
 
     def __init__(
         self,
         indices: Indices,
         loop: scf.ForOp,
-        fills: Mapping[Operation, int],
+        fills: Mapping[Operation, int | Range],
         known: Mapping[_Site, Range] | None = None,
     ):
         self._indices, self._loop, self._fills, self._known = indices, loop, fills, known or {}
@@ -106,7 +105,9 @@ class Trip:
                 and all(self._loop.is_ancestor(use.operation) for use in root.uses)
             )
             if not (is_scratch or _initial(root).is_same_as(contents.anywhere or Value())):
-                self._effects.append(f"%{name_of(root)} may change")
+                is_made = isinstance(op := root.owner, Operation) and not is_as_written(op)
+                what = "what the loop accumulates" if is_made else f"%{name_of(root)}"
+                self._effects.append(f"{what} may change")
         return next(iter(self._effects), None)
 
     def lasting(self) -> dict[_Site, Range]:
@@ -215,7 +216,7 @@ class Trip:
     def _write(self, part: _Part, loops: Sequence[int | None], value: Value, op: Operation) -> None:
         root, box = part.root, part.box
         if self._is_shared(root):
-            self._effects.append(f"{_line(op)} stores to %{name_of(root)}")
+            self._effects.append(f"{described(op)} stores to %{name_of(root)}")
             return
         contents, value = self._contents(root, self._state), Value() if part.is_retyped else value
         self._written[root] = self._written.get(root, value.range) | value.range
@@ -253,7 +254,9 @@ class Trip:
             if value.range == ZERO_RANGE:
                 return
             if self._is_shared(target.root):
-                self._effects.append(f"{_line(op)} adds {value.range} to %{name_of(target.root)}")
+                self._effects.append(
+                    f"{described(op)} adds {value.range} to %{name_of(target.root)}"
+                )
                 return
             value = computed("arith.addf", [self._read(target, loops, op), value], element)
         if op.zero_fill:
@@ -298,7 +301,8 @@ class Trip:
                     else Value(Range(number, number))
                 )
             elif each.name == "arith.select" and each.origin in self._fills:
-                found = values[each.operands[self._fills[each.origin]]]
+                fill = self._fills[each.origin]
+                found = Value(fill) if isinstance(fill, Range) else values[each.operands[fill]]
             else:
                 found = computed(each.name, [values[x] for x in each.operands], each.type)
             values[each] = found
@@ -374,7 +378,7 @@ class Trip:
                 arms = [self._run_region(op, arm, before) for arm in blocks_of(op)]
                 self._state = self._joined(*(*arms, before)[:2])
             elif not (is_recomputable(op) or isinstance(op, _PASSIVE | self._own)):
-                raise DeclinedError(f"it holds {_line(op)}")
+                raise DeclinedError(f"it holds {described(op)}")
         for op in block.ops:
             if isinstance(op, self._own):
                 self._state.pop(op.results[0], None)

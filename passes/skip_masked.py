@@ -8,7 +8,8 @@ The mask stays, for the trips that it cuts through. A loop's state may come to r
 first trip, as a running maximum with a floor does. That trip then always runs.
 """
 
-from collections.abc import Sequence
+import math
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import reduce
 
@@ -18,6 +19,7 @@ from xdsl.ir import Operation
 from ..analysis.expr import ONE, ZERO, Expr, call, ceil_div
 from ..analysis.indices import Indices
 from ..analysis.masks import Mask, Window, masks_in
+from ..analysis.ranges import Range, scalar_range
 from ..analysis.structure import counter_of, ops_in
 from ..dialects import asc
 from ..dialects.diagnostics import Position, remark
@@ -26,13 +28,30 @@ from .emitter import Emitter
 from .idle_trips import Trip
 
 
+def _later_effect(
+    indices: Indices, loop: scf.ForOp, fills: Mapping[Operation, int | Range]
+) -> str | None:
+    return Trip(indices, loop, fills, Trip(indices, loop, {}).lasting()).effect()
+
+
+def _blame_on_fill(indices: Indices, loop: scf.ForOp, masks: Sequence[Mask]) -> str:
+    """For the end of the remark, if the trips would be idle with -inf for the fill."""
+    infinite = Range(-math.inf, -math.inf)
+    if _later_effect(indices, loop, {mask.select: infinite for mask in masks}):
+        return ""
+    fills = (scalar_range(mask.select.operands[mask.fill]) for mask in masks)
+    fill = max(fills, key=lambda each: each.greatest)
+    what = f"is the finite {fill}" if fill.least == fill.greatest else "may be finite"
+    return f", since the mask's fill {what}; with a fill of -inf those trips would be skipped"
+
+
 def _needs_first_trip(indices: Indices, loop: scf.ForOp, masks: Sequence[Mask]) -> bool:
     """Raises `DeclinedError` if a later trip that is all masked may have an effect too."""
     fills = {mask.select: mask.fill for mask in masks}
     if Trip(indices, loop, fills).effect() is None:
         return False
-    if effect := Trip(indices, loop, fills, Trip(indices, loop, {}).lasting()).effect():
-        raise DeclinedError(f"in such a trip {effect}")
+    if effect := _later_effect(indices, loop, fills):
+        raise DeclinedError(f"in such a trip {effect}{_blame_on_fill(indices, loop, masks)}")
     return True
 
 

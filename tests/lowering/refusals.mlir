@@ -84,3 +84,21 @@ func.func @two_spaces(%x: memref<64xf32>, %y: memref<64xf32, #asc.ub>) {
   linalg.exp ins(%x : memref<64xf32>) outs(%y : memref<64xf32, #asc.ub>)
   return
 }
+
+// -----
+
+// The labels are the cause, and not the cast that serves to compare with them.
+func.func @labels(%label: tensor<8xi64>) -> tensor<8xi32> {
+  %room = tensor.empty() : tensor<8xi32>
+  %y = linalg.generic {indexing_maps = [affine_map<(i) -> (i)>, affine_map<(i) -> (i)>],
+      iterator_types = ["parallel"]} ins(%label : tensor<8xi64>) outs(%room : tensor<8xi32>) {
+  ^bb0(%a: i64, %out: i32):
+    %i = linalg.index 0 : index
+    %wide = arith.index_cast %i : index to i64
+    // CHECK: refusals.mlir:[[# @LINE + 1]]:5: error: can't lower arith.cmpi on %label, whose elements are i64
+    %is_hit = arith.cmpi eq, %wide, %a : i64
+    %r = arith.extui %is_hit : i1 to i32
+    linalg.yield %r : i32
+  } -> tensor<8xi32>
+  return %y : tensor<8xi32>
+}

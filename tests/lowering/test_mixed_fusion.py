@@ -85,6 +85,12 @@ def test_a_bias_that_others_need_stays_apart():
     assert "needs it too" in remark
 
 
+def test_remarks_name_the_ops_of_the_source_and_not_what_passes_made_of_them():
+    text = kernel(FROM_BIAS + TANH + "%w = math.absf %biases : !f\n", "%y", "%w")
+    (remark,) = api.compile(api.parse_module(text), "asc-generalize,asc-tile-mixed").remarks
+    assert remark.message.endswith("math.absf on line 15 needs it too")
+
+
 def test_a_bias_is_read_before_its_memory_is_overwritten():
     text = kernel("memref.store %zero, %memory[%c1] : memref<?xf32>\n" + FROM_BIAS + TANH, "%y")
     text = text.replace("%bias: tensor<?xf32>", "%memory: memref<?xf32>").replace(

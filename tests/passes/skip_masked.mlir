@@ -92,7 +92,7 @@ func.func @floored_max(%x: !gm, %y: !sum, %row: index) {
 // What the trips before it saw may all be less than the fill.
 // CHECK-LABEL: @raised_max
 // CHECK:       scf.for %first = %c0 to %c64
-// REMARK: remark: this loop also runs the trips that the mask on line {{[0-9]+}} hides: in such a trip %held may change
+// REMARK: remark: this loop also runs the trips that the mask on line {{[0-9]+}} hides: in such a trip %held may change, since the mask's fill is the finite -1e+04; with a fill of -inf those trips would be skipped
 func.func @raised_max(%x: !gm, %y: !sum, %row: index) {
   %c0 = arith.constant 0 : index  %c8 = arith.constant 8 : index  %c64 = arith.constant 64 : index
   %fill = arith.constant -1.0e4 : f32
@@ -166,7 +166,7 @@ func.func @stores_zeros(%x: !gm, %y: !sum, %row: index) {
 // It adds 0, but to other elements.
 // CHECK-LABEL: @moves_its_state
 // CHECK:       scf.for %first = %c0 to %c64
-// REMARK: remark: this loop also runs the trips that the mask on line {{[0-9]+}} hides: in such a trip %held may change
+// REMARK: remark: this loop also runs the trips that the mask on line {{[0-9]+}} hides: in such a trip %held may change [asc-skip-masked]
 func.func @moves_its_state(%x: !gm, %y: !sum, %row: index) {
   %c0 = arith.constant 0 : index  %c8 = arith.constant 8 : index  %c64 = arith.constant 64 : index
   %fill = arith.constant 0.0 : f32
