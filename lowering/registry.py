@@ -18,8 +18,8 @@ _PASSES = {
         "lower_workspaces", "tile", "tile_matmul", "tile_mixed", "unit_flags", "vectorize",
     ),
     "lowering.sve": (
-        "compile", "expand_math", "hint_cache", "lower_matmul", "set_chip", "tile", "tile_mixed",
-        "vectorize",
+        "compile", "expand_math", "hint_cache", "lower_matmul", "note_extents", "set_chip", "tile",
+        "tile_mixed", "vectorize",
     ),
     "passes": (
         "batch_copies", "bufferize", "expand_math", "forward_stores", "fuse", "generalize",

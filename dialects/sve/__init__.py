@@ -82,7 +82,14 @@ from .predicates import (
     TrueOp,
     WhileOp,
 )
-from .strides import StrideOp, check_layout, dynamic_strides, open_layout
+from .strides import (
+    EXTENTS_ATTR,
+    StrideOp,
+    check_layout,
+    dynamic_strides,
+    open_layout,
+    size_arguments,
+)
 from .types import (
     FLOATS,
     INTEGERS,
@@ -97,6 +104,7 @@ from .types import (
 
 __all__ = [
     "CHIP_ATTR",
+    "EXTENTS_ATTR",
     "FLOATS",
     "FUNCTIONS",
     "INTEGERS",
@@ -187,6 +195,7 @@ __all__ = [
     "is_for_a64fx",
     "open_layout",
     "passed_layout",
+    "size_arguments",
     "vector_type",
 ]
 

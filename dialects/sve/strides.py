@@ -1,6 +1,14 @@
-"""Arguments whose strides the caller chooses, as with the leading dimension of a BLAS."""
+"""The extents and strides that a caller chooses, such as the leading dimension of a BLAS."""
 
-from xdsl.dialects.builtin import IndexType, IntegerAttr, MemRefType, StridedLayoutAttr, i64
+from xdsl.dialects import func
+from xdsl.dialects.builtin import (
+    DYNAMIC_INDEX,
+    IndexType,
+    IntegerAttr,
+    MemRefType,
+    StridedLayoutAttr,
+    i64,
+)
 from xdsl.ir import Operation, SSAValue
 from xdsl.irdl import (
     IRDLOperation,
@@ -15,6 +23,21 @@ from xdsl.utils.exceptions import VerifyException
 
 from ..diagnostics import InputError
 from ..memory import declared_layout, function_of, is_buffer, memref_type, name_of
+from ..stock import is_tensor, shape_of
+
+EXTENTS_ATTR = "sve.extents"
+"""On a function: an `affine_set` that its `size_arguments`, as symbols, must lie in."""
+
+
+def size_arguments(function: func.FuncOp) -> list[tuple[SSAValue, int | None]]:
+    """Each argument of type `index`, and each axis of an array whose extent the caller passes."""
+    found: list[tuple[SSAValue, int | None]] = []
+    for each in function.args:
+        if each.type == IndexType():
+            found.append((each, None))
+        elif is_tensor(each) or (is_buffer(each) and declared_layout(each) is None):
+            found += ((each, axis) for axis, n in enumerate(shape_of(each)) if n == DYNAMIC_INDEX)
+    return found
 
 
 def open_layout(buffer: SSAValue) -> StridedLayoutAttr | None:

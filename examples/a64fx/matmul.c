@@ -31,6 +31,8 @@ static inline void *new_scratch(int64_t bytes)
 //   a: a_dim0 x a_dim1 of f16
 //   b: b_dim0 x b_dim1 of f16
 //   result0: a_dim0 x b_dim1 of f32
+// It takes on trust that:
+//   a_dim1 == b_dim0
 // It returns 0, or else:
 //   1: there is no memory for scratch
 int matmul(const float16_t *restrict a, const float16_t *restrict b, int64_t a_dim0, int64_t a_dim1,

@@ -17,6 +17,7 @@ from ...targets.a64fx import A64FX, VECTOR_BYTES
 from ..c_blocks import is_pure_scalar, stem_of
 from ..c_code import Binding, Braces, Line, Text, plain, pruned
 from ..c_scalars import integer
+from .c_extents import conditions_of
 from .c_names import LINE_BYTES
 from .c_program import Parameter, Program, is_threaded, refusal, registers_from_outside, untagged
 from .c_vectors import VectorWriter
@@ -278,6 +279,8 @@ class FunctionWriter(VectorWriter):
         for position, value in enumerate(program.end.operands):
             if Parameter("result", value, position) not in self.given:
                 notes.append(f"  Result {position} is {self.value(value)}.")
+        if conditions := [each.text for each in conditions_of(program, self.given.__getitem__)]:
+            notes += ["It takes on trust that:", *(f"  {each}" for each in conditions)]
         faults = {OUT_OF_MEMORY: "there is no memory for scratch"} if self._allocates else {}
         faults |= {status: plain(fault) for status, (_, fault) in self.code.checks.items()}
         heading = "It returns 0, or else:" if faults else "It returns 0."

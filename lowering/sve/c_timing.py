@@ -1,12 +1,17 @@
 """The `main` of `sve-c{main=true}`, which times a kernel on the chip."""
 
+from collections.abc import Sequence
+from typing import Literal
+
 from xdsl.dialects.builtin import AnyFloat, bf16
 
+from ...dialects import sve
 from ...dialects.memory import element_bytes
-from ...dialects.stock import element_of
+from ...dialects.stock import element_of, shape_of
 from ...targets.a64fx import A64FX
 from ..c_code import identifier
 from .c_callers import CallerWriter
+from .c_extents import conditions_of
 from .c_program import Parameter, Program
 
 _OPTIONS = "[--flop COUNT] [--repeats COUNT]"
@@ -43,6 +48,20 @@ static inline int64_t Whole(const char *text, int64_t least)
     if (end == text || *end) Refuse("not a whole number: ", text);
     if (errno || number < least) Refuse("out of range: ", text);
     return number;
+}}
+
+// Whether each axis steps over all those with smaller strides, so that no two elements meet.
+static inline bool AreApart(int rank, const int64_t *extents, const int64_t *strides)
+{{
+    for (int axis = 0; axis < rank; ++axis) {{
+        double span = 1;
+        for (int inner = 0; inner < rank; ++inner) {{
+            bool is_within = inner != axis && strides[inner] <= strides[axis] && extents[inner] > 1;
+            span += is_within ? (double)(extents[inner] - 1) * (double)strides[inner] : 0;
+        }}
+        if (extents[axis] > 1 && (double)strides[axis] < span) return false;
+    }}
+    return true;
 }}
 
 static inline void *NewArray(int64_t bytes)
@@ -123,6 +142,10 @@ def _in_rows(items: list[str], separator: str, length: int = 8) -> str:
     return f"{separator.rstrip()}\n            ".join(rows)
 
 
+def _name(each: Parameter) -> str:
+    return identifier(each.name)
+
+
 class _TimingWriter(CallerWriter):
     def _read(self, each: Parameter, position: int) -> str:
         text, type_ = f"argv[{position}]", each.value.type
@@ -146,10 +169,41 @@ class _TimingWriter(CallerWriter):
         # A page lies in the memory of the core that touches it first.
         loop.above += ["#pragma omp parallel for"] * self.program.has_threads
 
+    def _require(self, holds: str, what: str, shown: list[Parameter]) -> None:
+        values = ", ".join(f"{_name(each)} is %lld" for each in shown)
+        numbers = "".join(f", (long long){self.given[each]}" for each in shown)
+        with self.braces(f"if (!{holds})"):
+            self.line(f'fprintf(stderr, "{values}{", but " * bool(shown)}"{numbers});')
+            self.line(f'Refuse("the kernel needs {what}", "");')
+
+    def _check_sizes(self) -> None:
+        named = conditions_of(self.program, _name)
+        in_c = conditions_of(self.program, self.given.__getitem__)
+        for condition, own in zip(named, in_c, strict=True):
+            self._require(f"({own.text})", condition.text, condition.parameters)
+        for buffer in (each for each in self.buffers if shape_of(each.value)):
+            if (layout := sve.open_layout(buffer.value)) is not None:
+                rank = len(shape := shape_of(buffer.value))
+                extents = self._list("extent", buffer, shape)
+                strides = self._list("stride", buffer, layout.get_strides())
+                self._require(
+                    f"AreApart({rank}, {extents}, {strides})",
+                    f"strides that keep the elements of {_name(buffer)} apart",
+                    [each for each in self.numbers if each.value is buffer.value],
+                )
+
+    def _list(
+        self, kind: Literal["extent", "stride"], buffer: Parameter, static: Sequence[int | None]
+    ) -> str:
+        own = (Parameter(kind, buffer.value, axis) for axis in range(len(static)))
+        numbers = (self.given.get(each, str(static[each.number])) for each in own)
+        return f"(int64_t[]){{{', '.join(numbers)}}}"
+
     def write(self) -> str:
         self.line(f"ReadOptions(argc, argv, {1 + len(self.numbers)});")
         for position, each in enumerate(self.numbers, 1):
             self.take(each, self._read(each, position))
+        self._check_sizes()
         self.compute_sizes()
         for each in (*self.buffers, *self.results):
             self.take(each, f"NewArray({self.size_bytes(each)})")
@@ -175,7 +229,7 @@ class _TimingWriter(CallerWriter):
 def timing_main(program: Program) -> tuple[str, str]:
     """The C, and how to run it."""
     writer = _TimingWriter(program)
-    usage = " ".join([f"./{program.name}", *(identifier(x.name) for x in writer.numbers), _OPTIONS])
+    usage = " ".join([f"./{program.name}", *map(_name, writer.numbers), _OPTIONS])
     sums = [f"s{each}" for each in range(_CHAINS)]
     support = _SUPPORT.format(
         usage=usage,

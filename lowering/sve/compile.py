@@ -21,6 +21,7 @@ from .gemm_loops import Packing
 from .hint_cache import HintCachePass
 from .lower_matmul import LowerMatmulPass
 from .math_recipes import Accuracy
+from .note_extents import NoteExtentsPass
 from .set_chip import SetChipPass
 from .tile import TilePass
 from .tile_mixed import TileMixedPass
@@ -88,6 +89,7 @@ class CompilePass(Pipeline):
         return [
             SetChipPass(),
             GeneralizePass(),
+            NoteExtentsPass(),
             *([made(OnlineSoftmaxPass, tiler=tiler)] if self.online and self.mix else []),
             ExpandFormulasPass(),
             FusePass(),

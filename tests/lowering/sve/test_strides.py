@@ -141,3 +141,18 @@ def test_passes_that_were_not_told_the_chip_do_not_get_away_with_dense_rows():
     module = compiled(add(f"memref<?x?xf32, {ROWS}>"), "asc-generalize,sve-tile,sve-vectorize")
     with pytest.raises(api.InputError, match=r"ignores the strides of %x.*sve-set-chip"):
         sve_c(module)
+
+
+@needs_qemu
+def test_the_timing_program_refuses_sizes_that_disagree(tmp_path):
+    module = compiled(add(f"memref<?x?xf64, {ROWS}>"), "sve-compile{interleave=1}")
+    toolchain.compile_to_program(sve_c(module, main=True), program := tmp_path / "add", STRICT)
+    for arguments, status, message in [
+        ("3 5 3 5 5 9", 0, ""),
+        ("3 900 3 5 900 5", 2, "x_dim1 is 900, y_dim1 is 5, but the kernel needs x_dim1 == y_dim1"),
+        ("3 5 3 5 5 4", 2, "y_stride0 is 4, but the kernel needs strides that keep the elements"),
+    ]:
+        command = [*toolchain.emulator_command(program), *arguments.split()]
+        done = subprocess.run(command, capture_output=True, text=True, check=False)
+        assert (done.returncode, "time: best" in done.stdout) == (status, status == 0)
+        assert message in done.stderr
