@@ -11,7 +11,7 @@ from xdsl.ir import Operation, SSAValue
 from ...analysis.expr import Expr
 from ...analysis.indices import Indices
 from ...analysis.overlap import are_apart
-from ...dialects import asc
+from ...dialects import asc, sve
 from ...dialects.diagnostics import InputError
 from ...dialects.linalg_structure import Structure, is_permutation, structure_of
 from ...dialects.memory import name_of
@@ -74,7 +74,9 @@ class GemmReader(ProductReader):
             # A tensor can be stored anew, though only with its axes in their order.
             stored = replace(matrix, window=Window.dense(matrix.window.root, matrix.window.shape))
             if not (matrix.adjacent(*pair) or (op.results and stored.adjacent(*pair))):
-                raise DeclinedError(f"neither the rows nor the columns of %{matrix.name} are dense")
+                cause = f"neither the rows nor the columns of %{matrix.name} are dense"
+                remedy = "; if one of its strides is 1, write that for the ?"
+                raise DeclinedError(cause + remedy * bool(sve.dynamic_strides(matrix.window.root)))
         rows, lanes, loaded = (N, M, left) if _has_lanes_along_m(product) else (M, N, right)
         if product.axis(lanes).extent == 1 and product.axis(rows).extent != 1:
             raise DeclinedError(f"the elements of %{product.name} are not adjacent")

@@ -76,6 +76,12 @@ def test_products_agree_with_numpy(layouts):
     np.testing.assert_array_equal(outputs["c"], c + a @ b)
 
 
+def test_a_product_with_no_stride_of_one_says_what_it_lacks():
+    module = api.parse_module(matmul("strided<[?, ?]>", ROWS, ROWS))
+    (remark,) = api.compile(module, "sve-set-chip,sve-lower-matmul").remarks
+    assert "%a are dense; if one of its strides is 1, write that for the ?" in str(remark)
+
+
 @needs_qemu
 def test_scalar_accesses_follow_the_strides_in_both_engines():
     type_ = "memref<?x3xf32, strided<[1, ?], offset: 2>>"
