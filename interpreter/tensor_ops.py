@@ -163,6 +163,21 @@ def _insert_slice(
     return into.updated(np.ix_(*indices), part)
 
 
+def _concat(op: tensor.ConcatOp, machine: Machine, *parts: Tensor) -> Tensor:
+    along, start = op.dim.value.data, 0
+    shape = list(parts[0].shape)
+    shape[along] = sum(part.shape[along] for part in parts)
+    dtype = required_dtype(op.result.type, op)
+    check_size(op, name_of(op.result), shape, dtype)
+    result = unwritten(shape, dtype)
+    for part in parts:
+        indices = [np.arange(extent) for extent in shape]
+        indices[along], start = start + np.arange(part.shape[along]), start + part.shape[along]
+        _check_fit(op, machine, part.shape, tuple(map(len, indices)))
+        result = result.updated(np.ix_(*indices), part)
+    return _cast(op, machine, result)
+
+
 def _check_fit(op: Operation, machine: Machine, given: Sequence[int], room: Sequence[int]) -> None:
     if given != room:
         machine.fault(op, "shape-mismatch", f"{op.name} puts {list(given)} into {list(room)}")
@@ -185,6 +200,7 @@ _RUNNERS: dict[type[Operation], Instruction] = {
     tensor.FromElementsOp: _from_elements,
     tensor.DimOp: _dim,
     tensor.CastOp: _cast,
+    tensor.ConcatOp: _concat,
     tensor.ExtractOp: _extract,
     tensor.InsertOp: _insert,
     tensor.ExpandShapeOp: _expand,

@@ -72,7 +72,9 @@ def _hint(op: Operation, path: Path) -> str:
         return f"; run {path.product_pass} first"
     if isinstance(op, AxesOperation | LanewiseOperation | SoftmaxOp) or is_on_tensors(op):
         return "; run asc-generalize first"
-    if op.name in ("tensor.concat", "tensor.pad"):
+    if op.name == "tensor.concat":
+        return "; run asc-generalize first"
+    if op.name == "tensor.pad":
         return "; put the parts into the result with tensor.insert_slice"
     if op.name.startswith(("linalg.pooling", "linalg.depthwise")):
         return "; write it as a linalg.generic, as --linalg-generalize-named-ops does"

@@ -39,6 +39,7 @@ from ..dialects.linalg_structure import Structure, structure_of
 from ..dialects.memory import GLOBAL_MEMORY, is_buffer, space_of
 from ..dialects.stock import element_of, is_on_tensors, is_shaped, is_tensor, shape_of
 from .array_builder import ArrayBuilder, splat_element
+from .concat import as_insertions
 from .lookups import lookups_to_operands
 from .packed_floats import as_generics
 from .tensorize import tensorize
@@ -176,6 +177,8 @@ def _generalize(op: Operation) -> None:
                 _softmax(op)
         case asc.ShortFloatOperation():
             _replace(op, [as_generics(op)])
+        case tensor.ConcatOp():
+            _replace(op, [as_insertions(op)])
         case tensor.SplatOp():
             build = ArrayBuilder(op)
             empty = build.add(tensor.EmptyOp(op.dynamicSizes, op.result.type))
