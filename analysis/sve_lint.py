@@ -1,17 +1,19 @@
 """What would make a loop slow on the A64FX, found without a compiler."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from math import ceil
 
-from xdsl.dialects import arith, func, math, scf
+from xdsl.dialects import arith, func, math, memref, scf
 from xdsl.ir import Operation, SSAValue
 
 from ..dialects import sve
 from ..dialects.diagnostics import Diagnostic, Position
+from ..dialects.stock import is_shaped
 from ..targets.a64fx import A64FX, DECODED_PER_CYCLE
+from .conflicts import root_behind
 from .indices import Indices
 from .registers import Pressure
 from .structure import all_ops, carried_by, functions_in, is_defined_in, ops_in, terminator_of
@@ -31,6 +33,13 @@ _LEAST_STREAM_SHARE = 0.4
 _QUICK = sve.MaxOp | sve.MinOp | sve.MaxNumberOp | sve.MinNumberOp | sve.SelectOp
 _FOLDS = _QUICK | sve.AddOp | sve.SubOp | sve.MulOp | sve.TernaryOperation | sve.DotOp
 _DIVIDES = sve.DivOp | sve.SqrtOp
+_CALLS = """acos acosh asin asinh atan atan2 atanh cbrt cos cosh erf exp exp2 expm1 fpowi log log10
+log1p log2 powf sin sinh tan tanh"""
+_IN_LIBM = {f"math.{name}" for name in _CALLS.split()}
+_AS_GENERIC = "write the loop as a linalg.generic, which sve-compile turns into vectors"
+
+Written = Container[tuple[str, Position]]
+"""The name and place of each op of the source, before any pass."""
 
 
 def _latency_cycles(op: sve.Instruction) -> int:
@@ -52,6 +61,43 @@ class _HotLoop:
     op: scf.ForOp
     products: set[Operation]
     """Of the whole function."""
+    indices: Indices
+    written: Written | None
+
+    @cached_property
+    def is_compiled(self) -> bool:
+        """Whether passes made its instructions, so that only their options can change them."""
+        ops = [op for op in self.work if isinstance(op, sve.Instruction)]
+        if self.written is None or not ops:
+            return False
+        return all((op.name, Position.of(op)) not in self.written for op in ops)
+
+    @cached_property
+    def is_scalar(self) -> bool:
+        return not any(isinstance(op, sve.Instruction) for op in self.work)
+
+    def _reads_earlier_store(self, load: memref.LoadOp) -> bool:
+        """Unless each trip stores only the element that it loads, it may."""
+        at = list(map(self.indices.expr, load.indices))
+        moves = any(is_defined_in(each, self.op) for each in load.indices)
+        return any(
+            not moves or op.memref is not load.memref or at != [*map(self.indices.expr, op.indices)]
+            for op in ops_in(self.op, memref.StoreOp)
+            if root_behind(op.memref) is root_behind(load.memref)
+        )
+
+    @cached_property
+    def scalar_work(self) -> list[Operation]:
+        """That which needs nothing from an earlier trip, and so could run in lanes."""
+        late, found = set[SSAValue](carried_by(self.op)), list[Operation]()
+        for op in all_ops(self.op)[1:]:
+            is_late = isinstance(op, memref.LoadOp) and self._reads_earlier_store(op)
+            if is_late or not late.isdisjoint(op.operands):
+                late.update(op.results)
+            elif op in self.work and not any(map(is_shaped, op.operands)):
+                parent = op.parent_op()
+                found += [op] if parent and parent.dialect_name() == "scf" else []
+        return found
 
     @cached_property
     def work(self) -> list[Operation]:
@@ -96,8 +142,20 @@ class _HotLoop:
             chains += filter(None, [ready.get(end)])
         return chains
 
+    @cached_property
+    def is_serial(self) -> bool:
+        """Whether a carried vector feeds more than its own next value, as in Kahan's sum."""
+        pending = [each for each in carried_by(self.op) if isinstance(each.type, sve.VectorType)]
+        for value in pending:
+            users = [use.operation for use in value.uses]
+            steps = [op for op in users if isinstance(op, _FOLDS)]
+            if len(steps) > 1:
+                return True
+            pending += (op.result for op in steps)
+        return False
 
-def _hot_loops(function: func.FuncOp) -> list[_HotLoop]:
+
+def _hot_loops(function: func.FuncOp, written: Written | None) -> list[_HotLoop]:
     """The long loops that hold no long loop."""
     indices, products = Indices(function), products_in(function)
 
@@ -107,7 +165,7 @@ def _hot_loops(function: func.FuncOp) -> list[_HotLoop]:
 
     long = list(filter(is_long, ops_in(function, scf.ForOp)))
     return [
-        _HotLoop(loop, products)
+        _HotLoop(loop, products, indices, written)
         for loop in long
         if not any(loop is not other and loop.is_ancestor(other) for other in long)
     ]
@@ -118,35 +176,67 @@ def _accumulators(loop: _HotLoop) -> Iterator[Diagnostic]:
     least_share = _LEAST_PRODUCT_SHARE if loop.is_product else _LEAST_STREAM_SHARE
     if loop.least_cycles >= chain * least_share:
         return
-    wanted = min(ceil(count * chain / loop.least_cycles), A64FX.least_accumulators)
-    remedy = (
-        f"keep a tile of {A64FX.least_accumulators} sums or more, as unrolling along k adds none"
-        if loop.is_product
-        else f"unroll it with {max(wanted, count + 1)} accumulators, and combine them afterwards"
-    )
-    message = (
-        f"with {count} independent accumulator{'s' * (count > 1)} a trip waits {chain} cycles and "
-        f"has work for {loop.least_cycles:.3g} ({loop.least_cycles / chain:.0%}); {remedy}"
-    )
+    share = f"{loop.least_cycles:.3g} ({loop.least_cycles / chain:.0%})"
+    wait = f"a trip waits {chain} cycles and has work for {share}"
+    if loop.is_serial:
+        message = (
+            f"each step needs the one before, so {wait}; it is no plain sum that could be split, "
+            "and only independent problems side by side, as along a parallel loop, fill the wait"
+        )
+        yield Diagnostic.at(loop.op, "warning", "serial-recurrence", message)
+        return
+    if loop.is_compiled:
+        remedy = "raise `interleave`, or leave it at 0"
+        if loop.is_product:
+            remedy = f"for a matrix product raise `kernel_rows` or `kernel_vectors`; else {remedy}"
+        message = f"in the loop that this became, {wait}; {remedy}"
+    else:
+        enough = A64FX.least_accumulators
+        wanted = max(min(ceil(count * chain / loop.least_cycles), enough), count + 1)
+        remedy = (
+            f"keep a tile of {enough} sums or more, as unrolling along k adds none"
+            if loop.is_product
+            else f"unroll it with {wanted} accumulators, and combine them afterwards"
+        )
+        message = f"with {count} independent accumulator{'s' * (count > 1)} {wait}; {remedy}"
     yield Diagnostic.at(loop.op, "warning", "few-accumulators", message)
+
+
+def _instead_of_divider(loop: _HotLoop, op: Operation) -> str | None:
+    """None if it is no divide or root, or is a step of a scalar recurrence, which nothing helps."""
+    is_root = isinstance(op, sve.SqrtOp | math.SqrtOp)
+    if not is_root and not isinstance(op, sve.DivOp | arith.DivfOp):
+        return None
+    if isinstance(op, sve.DivOp) and op.vector.element in sve.INTEGERS:
+        return "shift, or multiply by a scaled reciprocal"
+    if loop.is_compiled and isinstance(op, _DIVIDES):
+        remedy = "it is pipelined" if is_root else "`divide_by_reciprocal=true` pipelines it"
+        return f"below `accuracy=exact` {remedy}, but not correctly rounded"
+    if not is_root and not any(op.operands[-1] in each.results for each in loop.work):
+        return "take the reciprocal once, before the loop, and multiply"
+    if loop.is_scalar:
+        return _AS_GENERIC if op in loop.scalar_work else None
+    if is_root:
+        return "use `sve.function sqrt` or `rsqrt`, which are pipelined"
+    return "multiply by 1 / x, which becomes `sve.function reciprocal`"
 
 
 def _divides(loop: _HotLoop) -> Iterator[Diagnostic]:
     for op in loop.work:
-        if isinstance(op, sve.SqrtOp | math.SqrtOp):
-            what, remedy = "square root", "use `sve.function sqrt` or `rsqrt`, which are pipelined"
-        elif not isinstance(op, sve.DivOp | arith.DivfOp):
+        if (remedy := _instead_of_divider(loop, op)) is None:
             continue
-        elif isinstance(op, sve.DivOp) and op.vector.element in sve.INTEGERS:
-            what, remedy = "divide", "shift, or multiply by a scaled reciprocal"
-        elif any(op.operands[-1] in each.results for each in loop.work):
-            what, remedy = "divide", "multiply by 1 / x, which becomes `sve.function reciprocal`"
-        else:
-            what, remedy = "divide", "take the reciprocal once, before the loop, and multiply"
+        what = "square root" if isinstance(op, sve.SqrtOp | math.SqrtOp) else "divide"
         is_known = isinstance(op, _DIVIDES) and op.vector.element in sve.FLOATS
         cost = f"for {_pipe_cycles(op):.0f} cycles" if is_known else "until it is done"
         message = f"this {what} in a hot loop blocks a vector pipe {cost}; {remedy}"
         yield Diagnostic.at(op, "warning", "hot-divide", message)
+
+
+def _calls(loop: _HotLoop) -> Iterator[Diagnostic]:
+    for op in loop.scalar_work if loop.is_scalar else ():
+        if op.name in _IN_LIBM:
+            message = f"this loop stays scalar, and {op.name} calls the C library in each trip"
+            yield Diagnostic.at(op, "warning", "scalar-call", f"{message}; {_AS_GENERIC}")
 
 
 def _conversions(loop: _HotLoop) -> Iterator[Diagnostic]:
@@ -192,18 +282,20 @@ def _pressure(loop: _HotLoop) -> Iterator[Diagnostic]:
     ):
         at, live = _Pressure(loop.op, kind).peak()
         if live > limit:
+            if loop.is_compiled:
+                remedy = "lower `interleave`, or a matrix product's `kernel_rows`"
             what = "vectors" if kind is sve.VectorType else "predicates"
             message = f"{live} {what} are live in this hot loop and the chip has {limit} registers"
             message = f"{message} for them, so some spill; {remedy}"
             yield Diagnostic.at(at, "warning", f"{name}-pressure", message)
 
 
-def lint_sve_functions(root: Operation) -> Iterator[Diagnostic]:
+def lint_sve_functions(root: Operation, written: Written | None = None) -> Iterator[Diagnostic]:
     for function in functions_in(root):
-        loops = _hot_loops(function)
+        loops = _hot_loops(function, written)
         # Of the loops that one line became, the narrower ones are for its edges.
         by_width = sorted(loops, key=lambda loop: len(loop.chain_cycles))
         for loop in {Position.of(each.op): each for each in by_width}.values():
             yield from _accumulators(loop)
         for loop in loops:
-            yield from (*_divides(loop), *_conversions(loop), *_pressure(loop))
+            yield from (*_divides(loop), *_calls(loop), *_conversions(loop), *_pressure(loop))

@@ -41,7 +41,7 @@ def check_options(pass_type: type[ModulePass] | type[Target], spec: ArgSpec) -> 
         if pass_type.__module__.startswith("xdsl."):
             continue
         expected = get_type_hints(pass_type)[option]
-        expected = str if expected == str | None else expected
+        expected = str if expected == str | None else bool if expected == bool | None else expected
         if get_origin(expected) is Literal:
             fits, wanted = (
                 values[:1] == values and set(values) <= set(get_args(expected)),

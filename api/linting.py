@@ -13,11 +13,11 @@ from ..analysis.structure import accesses_in, functions_in, vector_functions_in
 from ..analysis.sve_lint import lint_sve_functions
 from ..dialects.asc import BarrierOp
 from ..dialects.ascv import SOURCE_LOOP_ATTR, ByteAccessOperation
-from ..dialects.diagnostics import Diagnostic
+from ..dialects.diagnostics import Diagnostic, Position
 from ..dialects.sve import is_for_a64fx
 from ..frontend.mlir import entry_function
 from ..passes.insert_barriers import insert_barriers
-from .compiling import Passes, Source, compile, load_entry, module_around
+from .compiling import Passes, Source, load, load_entry, module_around, parse_passes, run_passes
 
 
 @dataclass(frozen=True)
@@ -55,11 +55,13 @@ def _source_loops(root: Operation) -> Iterator[Diagnostic]:
 def lint(source: Source, passes: Passes = "", entry: str | None = None) -> LintReport:
     """Lint every function, or only `entry`. The findings come in line order."""
     function = None if entry is None else load_entry(source, entry)
-    compiled = compile(source if function is None else module_around(function), passes)
+    given = load(source) if function is None else module_around(function)
+    written = {(op.name, Position.of(op)) for op in given.walk()}
+    compiled = run_passes(given, parse_passes(passes))
     module = compiled.module
     root = module if function is None else entry_function(module, function.sym_name.data)
     if is_for_a64fx(module):
-        findings = list(lint_sve_functions(root))
+        findings = list(lint_sve_functions(root, written))
     else:
         findings = [*lint_functions(root), *_source_loops(root), *_missing_barriers(root)]
     # Copies of one source op are reported once.

@@ -147,7 +147,10 @@ class BoxWriter:
         return copies == 1 or fits(self._box, self._plan, together, self._interleave)
 
     def _most_copies(self, loop: int, limit: int | None) -> int:
-        """A power of two, so that the usual extents leave no rest."""
+        """A power of two, so that the usual extents leave no rest, unless another was asked for."""
+        if self._interleave.bit_count() > 1:
+            counts = range(1, min(limit or self._interleave, self._interleave) + 1)
+            return max(each for each in counts if self._fits(loop, each))
         copies = 1
         while (limit is None or 2 * copies <= limit) and self._fits(loop, 2 * copies):
             copies *= 2

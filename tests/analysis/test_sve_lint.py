@@ -115,3 +115,43 @@ def test_ascends_rules_keep_out():
 @pytest.mark.parametrize("name", ["matmul", "rms_norm"])
 def test_compiled_examples_are_clean(name):
     assert api.lint(EXAMPLES / f"{name}.mlir", "sve-compile").findings == []
+
+
+@pytest.mark.parametrize(
+    ("work", "source", "rule"),
+    [
+        ("math.exp %x", "%i", "scalar-call"),
+        ("arith.divf %x, %x", "%i", "hot-divide"),
+        ("math.exp %x", "%before", None),
+        ("arith.divf %x, %x", "%before", None),
+        ("math.exp %nought", "%i", None),
+    ],
+)
+def test_a_scalar_loop_should_be_a_generic_unless_it_is_a_recurrence(work, source, rule):
+    found = findings(f"""scf.for %i = %c1 to %n step %c1 {{
+%before = arith.subi %i, %c1 : index
+%x = memref.load %a[{source}] : memref<65536xf32>
+%y = {work} : f32
+memref.store %y, %a[%i] : memref<65536xf32>
+}}""")
+    assert [each.rule for each in found] == ([rule] if rule else [])
+    assert all("linalg.generic" in each.message for each in found)
+
+
+def test_a_recurrence_is_not_told_to_split():
+    work = f"%t = sve.add %all, %sum, %x : {VEC}\n%next = sve.sub %all, %t, %sum : {VEC}"
+    assert rules(stream(work)) == ["serial-recurrence"]
+
+
+def test_the_advice_for_a_compiled_loop_names_an_option():
+    module = api.parse_module("""
+func.func @f(%x: memref<?xf32>, %y: memref<?xf32>, %s: memref<f32>) {
+  linalg.div ins(%x, %y : memref<?xf32>, memref<?xf32>) outs(%y : memref<?xf32>)
+  linalg.reduce { arith.addf } ins(%x : memref<?xf32>) outs(%s : memref<f32>) dimensions = [0]
+  return
+}""")
+    found = api.lint(module, "sve-set-chip,asc-generalize,sve-tile,sve-vectorize{interleave=1}")
+    divide, wait = (each.message for each in found.findings)
+    assert "`divide_by_reciprocal=true`" in divide
+    assert "`interleave`" in wait
+    assert "accumulator" not in wait

@@ -7,7 +7,7 @@ import ml_dtypes
 import numpy as np
 import pytest
 
-from support import EXAMPLES, ROOT, assert_equivalent, bits, failures, lanewise
+from support import EXAMPLES, ROOT, assert_equivalent, bits, failures, lanewise, ops_named
 from xasc import api
 from xasc.dialects.diagnostics import InputError
 from xasc.frontend.mlir import defined_functions, load_module
@@ -44,6 +44,13 @@ def computed(module, *arrays, pipeline=PIPELINE):
 @pytest.mark.parametrize("name", kernels(OURS := ROOT / "tests/lowering/sve/vectorize.mlir"))
 def test_a_kernel_of_the_filecheck_test(name):
     assert_equivalent(alone(OURS, name), "sve-vectorize", **SWEEPS.get(name, {}))
+
+
+def test_three_vectors_may_be_in_flight():
+    source, pipeline = EXAMPLES / "row_softmax.mlir", f"{PIPELINE}{{interleave=3}}"
+    loops = ops_named(api.compile(source, pipeline).module, "scf.for")
+    assert max(len(loop.results) for loop in loops) == 3
+    assert failures(api.check(source, pipeline, {"n": [47, 113]})) == []
 
 
 @pytest.mark.parametrize("name", ["window", "slices", "scan", "in_a_loop", "swap", "conditions"])
