@@ -232,3 +232,10 @@ def test_the_timing_program(tmp_path):
     ]:
         assert ((done := run(arguments)).returncode, done.stdout) == (status, "")
         assert message in done.stderr
+
+
+def test_scratch_is_named_apart_from_the_argument_that_it_stands_in_for():
+    body = """%x_1 = memref.alloc() : memref<4xf32>
+    memref.store %v, %x_1[%c0] : memref<4xf32>
+    return"""
+    assert "x_scratch[0] = v;" in sve_c(function("%x: memref<4xf32>, %v: f32", body))
