@@ -53,11 +53,14 @@ def _look_up(field: Formula, numbers: Sequence[int]) -> Formula:
     return _choose(field, list(map(field.constant, numbers)))
 
 
-def _field_of(loop: int, packing: Packing, op: Operation) -> Formula:
-    """The counter modulo the fields, with no division: the product wraps to a fraction of 2^32."""
-    count = packing.fields
-    fraction = counter(loop, op).convert("arith.index_cast", i32) * -(-(2**WORD_BITS) // count)
+def wrapped_remainder(index: Formula, count: int) -> Formula:
+    """The index modulo the count, with no division: the product wraps to a fraction of 2^32."""
+    fraction = index.convert("arith.index_cast", i32) * -(-(2**WORD_BITS) // count)
     return _right((_right(fraction, 16) + 1) * count, 16)
+
+
+def _field_of(loop: int, packing: Packing, op: Operation) -> Formula:
+    return wrapped_remainder(counter(loop, op), packing.fields)
 
 
 def _rounded(x: Formula, field: Formula, dropped_bits: Sequence[int]) -> Formula:

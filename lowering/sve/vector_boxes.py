@@ -40,6 +40,8 @@ class Place:
     loops: tuple[int, ...]
     is_signed: bool = False
     """How a load extends it."""
+    lanes: int = 0
+    """If not 0, a load fills just so many, whatever the extent of their loop."""
 
     def stride(self, loop: int) -> Expr | None:
         """In elements, if it is even."""
@@ -75,6 +77,10 @@ class Box:
     reduced: Sequence[int]
     writes: Sequence[Write]
     index_type: Attribute
+    groups: Sequence[tuple[int, int, int]] = ()
+    """For each loop that was split: its two parts, and the size of a group."""
+    lane_loop: int | None = None
+    """If only that may run along the lanes. It fits one vector."""
 
     @property
     def values(self) -> list[Formula]:
@@ -189,4 +195,5 @@ def boxes_of(
                 if is_order_free and (fold := output.fold):
                     write = replace(write, value=fold.term, fold=fold.name)
             writes.append(write)
-        yield Box(own, firsts, ordered, writes, index_type)
+        groups = [(loop, inner[loop], size) for loop, size in sizes.items()]
+        yield Box(own, firsts, ordered, writes, index_type, groups)

@@ -18,6 +18,8 @@ from .stored_floats import by_integer_ops
 from .vector_divisors import is_moderate
 
 RECIPROCAL, MULTIPLY_SUBTRACT = "reciprocal", "multiply_subtract"
+TABLE = "table"
+"""In each lane, the lane of its first operand that the second names."""
 
 Divide = Literal["auto", "exact", "reciprocal"]
 

@@ -160,7 +160,7 @@ class BoxWriter:
         """The innermost loop takes the room that the lanes leave. Short rows that are folded across
         the lanes go together, since they can share the steps of that."""
         plan, limit = self._plan, self._bounds[loop]
-        if not self._is_across:
+        if not self._is_across or loop in self._box.reduced:
             is_free = loop not in self._box.reduced or self._box.is_order_free
             return self._most_copies(loop, limit) if is_free and loop == plan.order[-1] else 1
         row = self._box.extents[plan.order[-1]].constant

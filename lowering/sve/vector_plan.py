@@ -83,9 +83,9 @@ def choose_plan(box: Box, bounds: Bounds) -> Plan:
             [x for x in parallel if x != loop],
         )
         if loop in box.reduced:
-            return Plan(
-                lane_bytes, loop, [*outer, *(x for x in box.reduced if x != loop), loop], most
-            )
+            others = [x for x in box.reduced if x != loop]
+            reduced = [loop, *others] if loop == box.lane_loop else [*others, loop]
+            return Plan(lane_bytes, loop, [*outer, *reduced], most)
         # The loop that goes on through the lines of a gather runs inside that of the lanes. So do
         # all, if a row is a few vectors: its masks, and what rows share, then stay in registers.
         inside = [x for x in outer if any(each.stride(x) == 1 for each in apart)]
@@ -109,7 +109,7 @@ def choose_plan(box: Box, bounds: Bounds) -> Plan:
     plans = [
         plan_for(loop)
         for loop in reversed(list(box.extents))
-        if loop not in box.reduced or box.is_order_free
+        if box.lane_loop in (None, loop) and (loop not in box.reduced or box.is_order_free)
         if all(each.stride(loop) is not None for each in (*reads, *writes))
     ]
     if not plans:

@@ -17,7 +17,7 @@ from ...dialects.memory import width_bytes
 from ...passes.sve_forms import FUNCTIONS
 from ..scopes import ScopedWriter
 from .stored_floats import STORED_FLOATS
-from .vector_forms import MULTIPLY_SUBTRACT, RECIPROCAL
+from .vector_forms import MULTIPLY_SUBTRACT, RECIPROCAL, TABLE
 
 Kind = type[sve.Instruction]
 
@@ -133,6 +133,10 @@ class Selector(ScopedWriter, ABC):
         own = register_of(formula, self.index_type)
         if mnemonic == "select":
             return self.insert(sve.SelectOp.of(operands, own))
+        if name == TABLE:
+            slots = sve.integer_vector(self.slot_bytes, signed=False)
+            given = [self.reinterpret(each, slots) for each in operands]
+            return self.reinterpret(self.insert(sve.TableOp.of(given, slots)), own)
         if i1 in (formula.type, first.type) or "roundingmode" in formula.properties:
             raise _refusal(formula)
         if mnemonic in _RESIZES:

@@ -133,6 +133,8 @@ class VectorWriter(Selector):
         lane_loop = self._plan.lane_loop
         if formula.name == READ:
             mask = self.mask(point) if lane_loop in formula.loops else None
+            if lanes := cast(Place, formula.access.source).lanes:
+                mask = self.first_lanes(lanes)
             return self.load(formula, point, lane_loop, mask)
         if formula.name == LOOKUP:
             return self._look_up(formula, point)

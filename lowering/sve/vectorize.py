@@ -34,6 +34,7 @@ from ..windows import Strides, Window, Windows
 from .vector_boxes import boxes_of
 from .vector_divisors import Contents
 from .vector_forms import Divide, contracted, in_instructions, with_index_type, with_reciprocals
+from .vector_groups import with_groups_together
 from .vector_lookups import in_lanes, with_extended_indices, with_flat_lookups
 from .vector_loops import BoxWriter
 from .vector_plan import choose_plan
@@ -110,7 +111,8 @@ class _Vectorizer(RunLowering):
             register_of(each, i64)
         values, index_type = with_index_type(values)
         nest = nest.with_values(with_extended_indices(values) if index_type == i64 else values)
-        for box in boxes_of(indices, nest, self._extents(nest), strides, starts, index_type):
+        boxes = boxes_of(indices, nest, self._extents(nest), strides, starts, index_type)
+        for box in (part for each in boxes for part in with_groups_together(indices, op, each)):
             bounds = {loop: indices.bounds(extent, op)[1] for loop, extent in box.extents.items()}
             plan = choose_plan(box, bounds)
             values = in_lanes(box.values, plan.lane_loop)
