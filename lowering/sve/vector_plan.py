@@ -53,9 +53,14 @@ class Plan:
 
 
 def _slot_bytes(box: Box, lane_loop: int | None) -> int:
-    """That of the widest value. Where a row starts is no work of the lanes."""
-    values = in_lanes(box.values, lane_loop)
-    varying = in_order(values, lambda each: each.is_uniform or each.name == FIRST_LANE)
+    """That of the widest value. Where a row starts is no work of the lanes, unless gathered."""
+
+    def is_apart(formula: Formula) -> bool:
+        if formula.name != FIRST_LANE:
+            return formula.is_uniform
+        return all(each.name != LOOKUP for each in in_order([formula]))
+
+    varying = in_order(values := in_lanes(box.values, lane_loop), is_apart)
     gathers = (each for each in varying if each.name == LOOKUP and not each.access.index)
     held = (*varying, *values, *(each.operands[0] for each in gathers))
     return max((register_of(x, box.index_type).lane_bytes for x in held if x.type != i1), default=1)

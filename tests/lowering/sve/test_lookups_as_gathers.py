@@ -64,6 +64,15 @@ def test_a_kernel_of_the_filecheck_test(name, arguments):
     assert_equivalent(alone(name), PIPELINE, arguments=arguments)
 
 
+def test_where_a_row_starts_may_be_looked_up_too():
+    twice = """%first = arith.index_cast %id : i64 to index
+%next = memref.load %ids[%first] : memref<3xi64>
+%at = arith.index_cast %next"""
+    text = str(alone("embed")).replace("%at = arith.index_cast %id", twice)
+    assert "%next" in text
+    assert_equivalent(api.parse_module(text), PIPELINE, arguments={"ids": np.array([2, 0, 1])})
+
+
 def test_the_table_may_be_a_product_or_made_from_one():
     assert_equivalent(api.parse_module(LOGITS), PIPELINE, arguments={"at": PLACES[:5]})
 
