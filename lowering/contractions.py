@@ -7,11 +7,11 @@ from dataclasses import dataclass, replace
 from xdsl.dialects import bufferization, tensor
 from xdsl.dialects.builtin import bf16, f16, f32, i8, i32
 from xdsl.dialects.linalg.ops import GenericOp
-from xdsl.ir import Attribute, Operation, SSAValue
+from xdsl.ir import Attribute, Operation, SSAValue, Use
 from xdsl.ir.affine import AffineConstantExpr, AffineDimExpr, AffineMap
 
 from ..analysis.expr import ONE, ZERO, Expr, product
-from ..analysis.formulas import READ, Formula, counter
+from ..analysis.formulas import READ, Access, Formula, counter
 from ..analysis.indices import Indices
 from ..analysis.nests import Output, covers, splat_of, try_read_nest
 from ..analysis.subscripts import IrregularError, identity
@@ -260,6 +260,47 @@ def window_on(windows: Windows, value: SSAValue, user: Operation) -> Window:
     return Window.dense(value, windows.shape(value))
 
 
+def transposed(
+    shapes: Shapes, value: SSAValue, order: Sequence[int], before: Operation
+) -> SSAValue:
+    """`order` gives the old axis for each new one."""
+    element, loops = element_of(value), identity(len(order))
+    read = Access(value, tuple(loops[order.index(axis)] for axis in range(len(order))))
+    room = empty_tensor([shapes.extent(value, axis) for axis in order], element, before)
+    output = Output(room, loops, Formula(READ, element, before, detail=read), None)
+    return write_generic(len(order), [read], [output], before).results[0]
+
+
+def _products_reading(use: Use) -> list[Operation]:
+    """Those that have the value as a factor, through views or not. Empty if others read it too."""
+    op = use.operation
+    if use.index == 0 and (isinstance(op, Slice | Collapse | Expand | Cast) or permuted_by(op)):
+        found = list(map(_products_reading, op.results[0].uses))
+        return [each for own in found for each in own] if all(found) else []
+    return [op] if isinstance(op, ContractionOperation) and use.index < len(op.inputs) else []
+
+
+def store_for_products(
+    shapes: Shapes, value: SSAValue, before: Operation, name: str | None, own: Sequence[Operation]
+) -> SSAValue:
+    """A new memref that holds `value` for the ops `own`.
+
+    The other products of the block then read it there too, and store no second copy.
+    """
+    block, others = before.parent, dict[Use, Operation]()
+    assert block is not None
+    for use in value.uses:
+        is_other = (not any(op.is_ancestor(x) for op in own) for x in _products_reading(use))
+        if any(is_other) and (outer := block.find_ancestor_op_in_block(use.operation)):
+            others[use] = outer
+    first = next(op for op in block.ops if op is before or op in others.values())
+    store_tensor(value, buffer := new_buffer(shapes, value, first, name), first)
+    if others:
+        read = bufferization.ToTensorOp.create(operands=[buffer], result_types=[value.type])
+        value.replace_uses_with_if(insert_before(first, read, name).tensor, others.__contains__)
+    return buffer
+
+
 class ProductReader:
     """For any chip. Tensors that are not in memory yet are sent there, for tiling to compute."""
 
@@ -293,7 +334,11 @@ class ProductReader:
         if not is_tensor(value):
             message = f"can't lower {op.name}: the rows or the columns of %{name} must be dense"
             raise InputError(op, message)
-        store_tensor(value, buffer := new_buffer(self._shapes, value, op, name), op)
+        dense = Matrix(name, Window.dense(value, self._windows.shape(value)), loops)
+        if not dense.adjacent(own, K):  # A loop of the batch is innermost.
+            order = sorted(range(len(loops)), key=lambda axis: loops[axis] in (own, K))
+            value, loops = transposed(self._shapes, value, order, op), [loops[n] for n in order]
+        buffer = store_for_products(self._shapes, value, op, name, [op])
         return Matrix(name, self._windows.of_memref(buffer, op), loops)
 
     def _zeroing(self, buffer: SSAValue, op: Operation) -> Operation | None:

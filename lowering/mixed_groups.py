@@ -179,6 +179,7 @@ class Group(Generic[PlanT]):
         ops, ends, late = _block_chain(self._seed)
         if not ends:
             return False
+        places = [(op, next(_after(op))) for op in late]
         _move_behind(ops[-1], late)
         fits_whole = False
         with suppress(DeclinedError):
@@ -189,7 +190,12 @@ class Group(Generic[PlanT]):
             self.plan = self._planner.plan(ops, ends)
         if self.plan is not None or fits_whole:
             return self.plan is not None
-        return self._take_sums_without(_side_reductions(ops, ends))
+        if self._take_sums_without(_side_reductions(ops, ends)):
+            return True
+        # Left there, they would draw their kernels after them, and keep the inputs of those live.
+        for op, follower in reversed(places):
+            move_before(follower, op)
+        return False
 
     def _take_sums_without(self, reductions: Sequence[Operation]) -> bool:
         """Only products add up across blocks, so these read the blocks from GM afterwards."""

@@ -11,7 +11,8 @@ from ..dialects.stock import is_tensor
 from ..passes.bufferize import keep_carrying
 from ..passes.emitter import insert_before, move_before, replace_op
 from ..passes.generics import erase_generic
-from ..passes.shapes import Shapes, new_buffer, store_tensor
+from ..passes.shapes import Shapes, new_buffer
+from .contractions import store_for_products
 from .mixed_groups import is_seed
 from .mixed_outline import Outline, is_final_write
 from .mixed_steps import Step, all_steps
@@ -42,10 +43,10 @@ def replacing(
     steps = all_steps([*plan.steps, *stores])
     arrays = (a for step in steps for a in (*step.reads, *step.writes))
     for root in dict.fromkeys(array.window.root for array in arrays if array.window):
-        if is_tensor(root):
+        if root in plan.results:
             buffers[root] = new_buffer(shapes, root, anchor, root.name_hint)
-            if root not in plan.results:
-                store_tensor(root, buffers[root], anchor)
+        elif is_tensor(root):
+            buffers[root] = store_for_products(shapes, root, anchor, root.name_hint, plan.ops)
     yield buffers
     for result, write in plan.results.items():
         while write is not None and write is not result.owner:

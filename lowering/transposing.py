@@ -9,10 +9,10 @@ from xdsl.ir import Operation, SSAValue
 from xdsl.ir.affine import AffineMap
 from xdsl.rewriter import Rewriter
 
-from ..analysis.formulas import READ, Access, Formula, counter
+from ..analysis.formulas import counter
 from ..analysis.nests import Output
 from ..analysis.structure import ancestors, dominates
-from ..analysis.subscripts import Subscript, identity
+from ..analysis.subscripts import identity
 from ..dialects.linalg_named import ContractOp
 from ..dialects.memory import name_of
 from ..dialects.stock import captured_by, element_of
@@ -20,7 +20,7 @@ from ..passes.base import DeclinedError
 from ..passes.emitter import insert_before, move_before
 from ..passes.generics import touches_no_memory, write_generic
 from ..passes.shapes import Cast, Shapes, Slice, empty_tensor, new_buffer, store_tensor
-from .contractions import permuted_by
+from .contractions import permuted_by, transposed
 from .matrix_buffers import stem
 from .mixed_reader import where
 
@@ -100,10 +100,7 @@ class Transposer:
         return empty_tensor([shape[axis] for axis in order], element_of(like), before)
 
     def _transposed(self, tensor: SSAValue, order: Order, name: str, before: Operation) -> SSAValue:
-        access = Access(tensor, tuple(map(Subscript.of, _inverse(order))))
-        value = Formula(READ, element_of(tensor), before, detail=access)
-        output = Output(self._empty(tensor, order, before), identity(len(order)), value, None)
-        (result,) = write_generic(len(order), [access], [output], before).results
+        result = transposed(self._shapes, tensor, order, before)
         result.name_hint = name
         return result
 

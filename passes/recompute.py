@@ -24,7 +24,15 @@ from ..dialects.memory import name_of
 from .base import FunctionPass, check_range
 from .emitter import clone_before
 from .generics import drop_dead_tensors, erase_generic, write_nest
-from .recompute_choices import Choice, Chooser, can_inline, lanewise_maker, overwriter, with_makers
+from .recompute_choices import (
+    Choice,
+    Chooser,
+    can_inline,
+    formula_of,
+    lanewise_maker,
+    overwriter,
+    with_makers,
+)
 from .shapes import Shapes
 from .share_memory import share_memory
 from .stored_tensors import StoredTensors, origin_of, readers_of
@@ -37,11 +45,16 @@ _MOST_CHOICES = 200
 
 
 def _copy_for(
-    readers: Sequence[Operation], tensor: SSAValue, inlined: Sequence[SSAValue], number: int
+    readers: Sequence[Operation],
+    inlined: Sequence[SSAValue],
+    siblings: Sequence[SSAValue],
+    number: int,
 ) -> None:
+    tensor = inlined[0]
     first = min(readers, key=lambda op: sum(each.is_before_in_block(op) for each in readers))
     nest, output = cast(tuple[Nest, Output], lanewise_maker(tensor))
-    own = replace(output, value=with_makers(output.value, inlined), result=None)
+    value = with_makers(formula_of(nest, output, siblings), inlined, siblings)
+    own = replace(output, value=value, result=None)
     copy = write_nest(Shapes(), replace(nest, outputs=(own,)), first)
     copy.attributes[RECOMPUTED_ATTR] = IntegerAttr(number, i64)
     copy.results[0].name_hint = tensor.name_hint and f"{tensor.name_hint}_again"
@@ -155,15 +168,16 @@ class _Round:
             return self._originals[result.op].results[result.index]
 
         inlined, whole = list(map(original, choice.inlined)), dict[float, list[Operation]]()
+        siblings = list(map(original, choice.siblings))
         for op in choice.readers:
             whole.setdefault(self._stored.step_of(op), []).append(self._originals[op])
         for step in choice.copied:
             marks = (op.attributes.get(RECOMPUTED_ATTR) for op in self._function.walk())
             last = max((x.value.data for x in marks if isinstance(x, IntegerAttr)), default=0)
-            _copy_for(whole.pop(step), inlined[0], inlined, last + 1)
+            _copy_for(whole.pop(step), inlined, siblings, last + 1)
         for op in (op for ops in whole.values() for op in ops):
             nest = cast(Nest, try_read_nest(op))
-            _rewrite(nest.with_values([with_makers(each, inlined) for each in nest.values]))
+            _rewrite(nest.with_values([with_makers(x, inlined, siblings) for x in nest.values]))
         _drop_dead_outputs(self._function)
 
     def change(self) -> bool:

@@ -1,15 +1,17 @@
 """The ways to compute a stored tensor again, and what each costs and saves."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import product
 from math import prod
+from typing import cast
 
 from xdsl.dialects import bufferization, memref
 from xdsl.dialects.linalg.abstract_ops import LinalgStructuredOperation
 from xdsl.ir import Operation, OpResult, SSAValue
 
 from ..analysis.conflicts import root_behind
-from ..analysis.formulas import READ, Formula, in_order, in_other_loops, reads_in, rewritten
+from ..analysis.formulas import READ, Access, Formula, in_order, in_other_loops, reads_in, rewritten
 from ..analysis.fusion_groups import inputs_of
 from ..analysis.nests import Nest, Output, covers, try_read_nest
 from ..analysis.subscripts import Index, loops_of
@@ -39,13 +41,27 @@ def element_at(output: Output, value: Formula, index: Index) -> Formula:
     return in_other_loops([value], {a.loop: b for a, b in pairs if a.loop is not None})[0]
 
 
-def with_makers(value: Formula, inlined: Sequence[SSAValue]) -> Formula:
+def formula_of(nest: Nest, output: Output, siblings: Sequence[SSAValue]) -> Formula:
+    """It reads these other results of the nest, in place of the parts that make them."""
+    new = {
+        x.value: Formula(READ, x.value.type, nest.op, detail=Access(x.result, x.index))
+        for x in nest.outputs
+        if x.result is not None and x.result in siblings
+    }
+    for old in in_order([output.value], new.__contains__):
+        new[old] = replace(old, operands=tuple(new[each] for each in old.operands))
+    return new[output.value]
+
+
+def with_makers(
+    value: Formula, inlined: Sequence[SSAValue], siblings: Sequence[SSAValue]
+) -> Formula:
     """With each read of these tensors replaced by the formula that makes the element."""
 
     def rule(each: Formula) -> Formula:
         is_inlined = each.name == READ and each.access.source in inlined
         if is_inlined and (maker := lanewise_maker(each.access.source)):
-            return element_at(maker[1], maker[1].value, each.access.index)
+            return element_at(maker[1], formula_of(*maker, siblings), each.access.index)
         return each
 
     while any(access.source in inlined for access in reads_in([value])):
@@ -98,6 +114,8 @@ class Choice:
     tensor: OpResult
     inlined: Sequence[SSAValue]
     """It, and the tensors that it is made from and that never reach memory."""
+    siblings: Sequence[SSAValue]
+    """The other results of its op that it is made from. Fusion has hidden that it follows them."""
     sources: Sequence[SSAValue]
     readers: Sequence[Operation]
     copied: Sequence[float]
@@ -122,12 +140,14 @@ class Chooser:
         extents = [self.stored.greatest_extent(*given[0]) for given in nest.extents]
         return sum(self.rates.slots_of(x) * prod(extents[n] for n in x.loops) for x in parts)
 
-    def _inlined(self, tensor: SSAValue) -> list[SSAValue]:
+    def _inlined(self, tensor: SSAValue, siblings: Sequence[SSAValue]) -> list[SSAValue]:
         """It stops at what is smaller, such as the statistics of a norm's rows."""
         stored, found = self.stored, [tensor]
         for each in found:
             maker = lanewise_maker(each)
-            for source in (x.source for x in reads_in([maker[1].value] if maker else [])):
+            for source in (
+                x.source for x in reads_in([formula_of(*maker, siblings)] if maker else [])
+            ):
                 is_passing = stored.reads.get(source) == set() and lanewise_maker(source)
                 is_as_large = is_passing and stored.elements(source) >= stored.elements(tensor)
                 found += [source] if is_as_large and source not in found else []
@@ -137,18 +157,28 @@ class Chooser:
         nests = (nest for op, nest in self.stored.nests.items() if self.stored.steps[op] == step)
         return {access.source for nest in nests for access in inputs_of(nest)}
 
-    def _choice(self, tensor: OpResult, steps: Sequence[float]) -> Choice | None:
+    def _starts(self, tensor: OpResult) -> Iterable[tuple[SSAValue, ...]]:
+        """From the inputs of its op, or from one or all of the stored results on the way to it."""
+        nest, output = cast(tuple[Nest, Output], lanewise_maker(tensor))
+        parts = set(in_order(output.value.operands))
+        passed = (x.result for x in nest.outputs if x.value in parts and nest.is_pointwise(x))
+        stored = tuple(x for x in passed if x is not None and self.stored.reads.get(x))
+        return dict.fromkeys(((), *((each,) for each in stored), stored))
+
+    def _choice(
+        self, tensor: OpResult, steps: Sequence[float], siblings: Sequence[SSAValue]
+    ) -> Choice | None:
         stored, maker = self.stored, lanewise_maker(tensor)
         assert maker is not None
         nest, output = maker
-        by_step, inlined = stored.readers(tensor), self._inlined(tensor)
+        by_step, inlined = stored.readers(tensor), self._inlined(tensor, siblings)
         readers = [op for step in steps for op in by_step[step]]
         copied = [s for s in steps if not all(can_inline(tensor, op) for op in by_step[s])]
         own_run = stored.run_of.get(tensor.op)
         for op in (op for step in copied for op in by_step[step]):
             if op.parent is not tensor.op.parent or own_run == stored.run_of.get(op.prev_op or op):
                 return None
-        value = with_makers(output.value, inlined)
+        value = with_makers(formula_of(nest, output, siblings), inlined, siblings)
         sources = list(dict.fromkeys(access.source for access in reads_in([value])))
         new = [x for s in steps for x in sources if s in copied or x not in self._read_by(s)]
         times = sum(1 if step in copied else len(by_step[step]) for step in steps)
@@ -161,6 +191,7 @@ class Chooser:
         return Choice(
             tensor,
             inlined,
+            siblings,
             sources,
             readers,
             copied,
@@ -176,8 +207,9 @@ class Chooser:
             readers = self.stored.readers(tensor)
             steps = [step for step, ops in readers.items() if all(op.results for op in ops)]
             tails = (tuple(steps[first:]) for first in range(len(steps)))
-            for some in dict.fromkeys((*tails, *((step,) for step in steps))):
-                if choice := self._choice(tensor, some):
+            parts = dict.fromkeys((*tails, *((step,) for step in steps)))
+            for some, siblings in product(parts, self._starts(tensor)):
+                if choice := self._choice(tensor, some, siblings):
                     yield choice
 
     def write_bytes(self, choice: Choice) -> int:

@@ -195,6 +195,25 @@ def test_a_contraction_may_have_several_batch_loops_anywhere():
         api.compile(general(("ikl", "klj", "ij"), ("5x2x3", "2x3x7", "5x7")))
 
 
+def test_a_factor_whose_batch_is_innermost_is_transposed_first():
+    assert_equivalent(general(("cmk", "nkc", "cmn"), ("3x5x9", "7x9x3", "3x5x7")), "asc-compile")
+
+
+def test_a_computed_factor_is_stored_once_for_all_of_its_products():
+    module = api.parse_module("""!m = tensor<8x8xf32>
+func.func @kernel(%x: !m, %w: !m) -> (!m, !m) {
+  %zeros = arith.constant dense<0.0> : !m
+  %a = math.absf %x : !m
+  %y = linalg.matmul ins(%a, %w : !m, !m) outs(%zeros : !m) -> !m
+  %turned = linalg.transpose ins(%a : !m) outs(%zeros : !m) permutation = [1, 0]
+  %z = linalg.matmul ins(%w, %turned : !m, !m) outs(%zeros : !m) -> !m
+  return %y, %z : !m, !m
+}""")
+    pipeline = "asc-generalize,asc-tile-matmul"
+    assert len(ops_named(api.compile(module, pipeline).module, "memref.alloc")) == 3
+    assert_equivalent(module, pipeline)
+
+
 def test_a_narrow_product_is_summed_in_f32():
     module = contraction(PLAIN, "f16", "f16", {"m": 1, "n": 1, "k": 3000})
     arguments = {"a": np.ones((1, 3000)), "b": np.ones((3000, 1)), "given": [[0]]}

@@ -57,6 +57,20 @@ def test_the_rates_decide(chip, options, steps, verdict):
     assert_equivalent(gated(steps), pipeline, shapes=SHAPES)
 
 
+@pytest.mark.parametrize(("late", "is_recomputed"), [("%h", True), ("%w", False)])
+def test_a_value_follows_from_another_result_of_its_fused_op(late, is_recomputed):
+    """From the inputs of that op, %t would need %p stored. Only a stored %h spares that."""
+    module = api.parse_module(f"""func.func @kernel(%x: {M}, %w: {M}) -> {M} {{ {START}
+  {product("p", "x")} %h = arith.addf %p, %x : {M}  %t = math.exp %h : {M}
+  %a = arith.mulf %t, %h : {M} {product("q", "a")}
+  %u = arith.mulf %q, %t : {M}  %y = arith.addf %u, {late} : {M}
+  return %y : {M}
+}}""")
+    pipeline = f"{NEWEST},{FUSED},asc-recompute{{tiler=asc-tile-mixed}}"
+    assert ("%t is recomputed" in verdicts(api.compile(module, pipeline))) == is_recomputed
+    assert_equivalent(module, pipeline, shapes={"x": (6, 6), "w": (6, 6)})
+
+
 def layers(count, static="tensor<8x16xf32>"):
     """Each activation is needed whole by a product of each pass."""
     forward = "".join(
