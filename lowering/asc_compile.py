@@ -9,6 +9,7 @@ from ..passes.base import check_range, tunable
 from ..passes.batch_copies import BatchCopiesPass
 from ..passes.bufferize import BufferizePass
 from ..passes.expand_math import ExpandMathPass
+from ..passes.fold_repeats import FoldRepeatsPass
 from ..passes.forward_stores import ForwardStoresPass
 from ..passes.fuse import FusePass
 from ..passes.generalize import GeneralizePass
@@ -129,6 +130,7 @@ class CompilePass(Pipeline):
         return [
             SetChipPass(chip=self.chip),
             GeneralizePass(),
+            FoldRepeatsPass(),
             *([OnlineSoftmaxPass(self.keys, tiler)] if self.online and self.mix else []),
             ExpandMathPass(),
             FusePass(),

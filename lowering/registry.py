@@ -22,11 +22,12 @@ _PASSES = {
         "tile_mixed", "vectorize",
     ),
     "passes": (
-        "batch_copies", "bufferize", "expand_math", "forward_stores", "fuse", "generalize",
-        "insert_barriers", "insert_sync", "multi_buffer", "nest_loops", "online_softmax",
-        "pack_stores", "pad_layout", "pad_tail", "pipeline_cube_vector", "plan_memory",
-        "pool_buffers", "prune_tail", "recompute", "rematerialize", "set_chip", "share_blocks",
-        "share_memory", "sink_loops", "skip_masked", "split_reductions", "unroll_jam",
+        "batch_copies", "bufferize", "expand_math", "fold_repeats", "forward_stores", "fuse",
+        "generalize", "insert_barriers", "insert_sync", "multi_buffer", "nest_loops",
+        "online_softmax", "pack_stores", "pad_layout", "pad_tail", "pipeline_cube_vector",
+        "plan_memory", "pool_buffers", "prune_tail", "recompute", "rematerialize", "set_chip",
+        "share_blocks", "share_memory", "sink_loops", "skip_masked", "split_reductions",
+        "unroll_jam",
     ),
 }  # fmt: skip
 """By folder. The file `pad_layout.py` holds `PadLayoutPass`, which is `asc-pad-layout`.

@@ -28,15 +28,15 @@ from .generics import erase_generic, write_generic
 from .scores import Product, makers_of
 from .shapes import Extent, Shapes, empty_tensor, reassociation_of
 
-_Reshape = tensor.ExpandShapeOp | tensor.CollapseShapeOp
+Reshape = tensor.ExpandShapeOp | tensor.CollapseShapeOp
 
 
-def _finer(op: _Reshape) -> SSAValue:
+def finer(op: Reshape) -> SSAValue:
     return op.results[0] if isinstance(op, tensor.ExpandShapeOp) else op.operands[0]
 
 
-def _folds_axes(op: _Reshape) -> bool:
-    shape = shape_of(_finer(op))
+def _folds_axes(op: Reshape) -> bool:
+    shape = shape_of(finer(op))
     return any(sum(shape[axis] != 1 for axis in group) > 1 for group in reassociation_of(op))
 
 
@@ -45,7 +45,7 @@ def _reassociation(groups: Sequence[Sequence[object]]) -> Attribute:
     return ArrayAttr(ArrayAttr(IntegerAttr(next(axes), i64) for _ in group) for group in groups)
 
 
-def _expanded(value: SSAValue, groups: Sequence[Sequence[Extent]], before: Operation) -> SSAValue:
+def expanded(value: SSAValue, groups: Sequence[Sequence[Extent]], before: Operation) -> SSAValue:
     shape = [extent for group in groups for extent in group]
     if len(shape) == len(groups):
         return value
@@ -65,11 +65,24 @@ def _expanded(value: SSAValue, groups: Sequence[Sequence[Extent]], before: Opera
     return insert_before(before, op, value.name_hint).results[0]
 
 
+def collapsed(
+    value: SSAValue, sizes: Sequence[int], type_: Attribute, before: Operation
+) -> SSAValue:
+    """`sizes` tells how many axes each new one folds."""
+    if sum(sizes) == len(sizes):
+        return value
+    groups = _reassociation([range(size) for size in sizes])
+    op = tensor.CollapseShapeOp.create(
+        operands=[value], result_types=[type_], properties={"reassociation": groups}
+    )
+    return insert_before(before, op).results[0]
+
+
 def _unfolded(
-    shapes: Shapes, product: Product, position: int, reshape: _Reshape, before: Operation
+    shapes: Shapes, product: Product, position: int, reshape: Reshape, before: Operation
 ) -> tuple[SSAValue, list[list[int]]]:
     """With the loops of one operand split as `reshape` has them. Also those of each result axis."""
-    fine, fresh = shapes.shape(_finer(reshape)), count()
+    fine, fresh = shapes.shape(finer(reshape)), count()
     pairs = zip(product.loops[position], reassociation_of(reshape), strict=True)
     extents = {loop: [fine[axis] for axis in group] for loop, group in pairs if group[1:]}
     old = sorted({loop for each in product.loops for loop in each})
@@ -78,7 +91,7 @@ def _unfolded(
     for value, loops in zip(product.operands, product.loops, strict=True):
         groups = [extents.get(x, [n]) for x, n in zip(loops, shapes.shape(value), strict=True)]
         is_given = value is reshape.results[0]
-        operands.append(reshape.operands[0] if is_given else _expanded(value, groups, before))
+        operands.append(reshape.operands[0] if is_given else expanded(value, groups, before))
     split = replace(
         product, loops=[[x for loop in own for x in new[loop]] for own in product.loops]
     )
@@ -99,10 +112,12 @@ def unfold_axes(shapes: Shapes, last: Product, side: int) -> Product:
     if not (isinstance(op, tensor.CollapseShapeOp) and _folds_axes(op)):
         return last
     result, groups = _unfolded(shapes, last, side, op, last.op)
-    whole = tensor.CollapseShapeOp.create(
-        operands=[result],
-        result_types=last.op.result_types,
-        properties={"reassociation": _reassociation(groups)},
-    )
-    replace_op(last.op, insert_before(last.op, whole).results)
+    axes = count()
+    folded = [list(islice(axes, len(group))) for group in groups]
+    whole = collapsed(result, list(map(len, groups)), last.op.result_types[0], last.op)
+    replace_op(last.op, [whole])
+    for user in [use.operation for use in whole.uses]:
+        undoes = isinstance(user, tensor.ExpandShapeOp) and reassociation_of(user) == folded
+        if undoes and user.results[0].type == result.type:
+            replace_op(user, [result])
     return Product.of(result.owner) or last

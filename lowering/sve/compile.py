@@ -8,6 +8,7 @@ from xdsl.passes import ModulePass
 from ...passes.base import tunable
 from ...passes.bufferize import BufferizePass
 from ...passes.expand_math import ExpandMathPass as ExpandFormulasPass
+from ...passes.fold_repeats import FoldRepeatsPass
 from ...passes.fuse import FusePass
 from ...passes.generalize import GeneralizePass
 from ...passes.online_softmax import OnlineSoftmaxPass
@@ -90,6 +91,7 @@ class CompilePass(Pipeline):
             SetChipPass(),
             GeneralizePass(),
             NoteExtentsPass(),
+            FoldRepeatsPass(),
             *([made(OnlineSoftmaxPass, tiler=tiler)] if self.online and self.mix else []),
             ExpandFormulasPass(),
             FusePass(),

@@ -1,5 +1,5 @@
 // RUN: xasc-opt %s -p sve-compile --print-pipeline | filecheck %s
-// CHECK: sve-set-chip,asc-generalize,sve-note-extents,asc-online-softmax{{.*}},asc-expand-math,asc-fuse,asc-recompute
+// CHECK: sve-set-chip,asc-generalize,sve-note-extents,asc-fold-repeats,asc-online-softmax{{.*}},asc-expand-math,asc-fuse,asc-recompute
 // CHECK-SAME: sve-tile-mixed{{.*}},asc-skip-masked,asc-bufferize{{.*}},sve-lower-matmul
 // CHECK-SAME: sve-tile{tile=0 threads=false},sve-vectorize{{.*}},sve-expand-math{accuracy="default" divide_by_reciprocal=false}{{$}}
 
