@@ -25,7 +25,7 @@ from ..analysis.ranges import ANYTHING, FOLLOWED, ZERO, Range, formula_range, sc
 from ..analysis.structure import all_ops, blocks_of
 from ..analysis.subscripts import Subscript
 from ..dialects import asc
-from ..dialects.diagnostics import Position, remark
+from ..dialects.diagnostics import described, remark
 from ..dialects.memory import is_buffer, memref_type, name_of
 from ..dialects.stock import element_of, shape_of
 from ..targets.chips import REGISTER_BYTES
@@ -113,7 +113,7 @@ class _Tail:
             )
             if {*extents} == ragged and is_bare:
                 return loop
-        raise DeclinedError(f"{op.name} on line {Position.of(op).line} needs the exact width")
+        raise DeclinedError(f"{described(op)} needs the exact width")
 
     def _ranges(
         self, nest: Nest, held: Mapping[SSAValue, Range], loop: int | None

@@ -24,7 +24,7 @@ from ..analysis.formulas import (
 )
 from ..analysis.nests import Nest, Output, splat_of, try_read_nest
 from ..analysis.subscripts import Index, IrregularError, Subscript, loops_of
-from ..dialects.diagnostics import Position
+from ..dialects.diagnostics import Position, described
 from ..dialects.linalg_axes import projection
 from ..dialects.linalg_named import ContractionOperation, ContractOp
 from ..dialects.linalg_structure import plain_loops, structure_of
@@ -274,7 +274,7 @@ class Scores:
                 raise DeclinedError(f"%{name_of(value)} needs all of the scores at once")
             for user in (use.operation for use in value.uses):
                 if user not in moved and (Product.of(user) or not is_tensor_value_op(user)):
-                    what = f"%{name_of(value)} is needed whole by {user.name} on {line_of(user)}"
+                    what = f"%{name_of(value)} is needed whole by {described(user)}"
                     raise DeclinedError(what)
                 pending += user.results
 

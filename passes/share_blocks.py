@@ -34,7 +34,7 @@ from ..analysis.structure import (
     terminator_of,
 )
 from ..dialects import asc
-from ..dialects.diagnostics import Position, remark
+from ..dialects.diagnostics import described, remark
 from ..dialects.memory import name_of
 from ..dialects.stock import captured_by
 from .base import DeclinedError, FunctionPass, check_range
@@ -79,7 +79,7 @@ def _check(dealing: Dealing, loops: Sequence[scf.ForOp]) -> None:
         if isinstance(op, asc.AllocOp):
             raise DeclinedError(f"%{name_of(op.buffer)} may carry something from tile to tile")
         if op is not rounds and not _is_pure(op):
-            raise DeclinedError(f"{op.name} on line {Position.of(op).line} belongs to no tile")
+            raise DeclinedError(f"{described(op)} belongs to no tile")
     bounds = [operand for loop in loops for operand in loop.operands[:3]]
     for value in sources_within(bounds, launch, dealing.given) - dealing.given.keys():
         if not isinstance(value.owner, Operation) or not _is_pure(value.owner):
