@@ -4,7 +4,7 @@
 // CHECK-SAME: sve-tile{tile=0 threads=false},sve-vectorize{{.*}},sve-expand-math{accuracy="default" divide_by_reciprocal=false}{{$}}
 
 // RUN: xasc-opt %s -p 'sve-compile{mix=false recompute=false skip=false flush=32 threads=true tags=true}' --print-pipeline | filecheck %s --check-prefix CHOSEN
-// CHOSEN: asc-generalize,sve-note-extents,asc-expand-math,asc-fuse,asc-bufferize
+// CHOSEN: asc-generalize,sve-note-extents,asc-fold-repeats,asc-expand-math,asc-fuse,asc-bufferize
 // CHOSEN-SAME: flush=32 threads=true},sve-tile{tile=0 threads=true}
 // CHOSEN-SAME: sve-hint-cache{tags=true prefetch=0}
 
