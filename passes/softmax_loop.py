@@ -31,12 +31,13 @@ from ..analysis.formulas import (
 from ..analysis.nests import Fold, Nest, Output, splat_of
 from ..analysis.subscripts import Index, Subscript, loops_of
 from ..dialects import asc
+from ..dialects.diagnostics import described
 from ..dialects.memory import name_of
 from ..dialects.stock import element_of, shape_of
 from .base import DeclinedError
 from .emitter import insert_before, move_before
 from .generics import write_nest
-from .scores import Scores, is_on_values, line_of
+from .scores import Scores, is_on_values
 from .shapes import Extent, Shapes, as_value, empty_tensor
 from .softmax_terms import Terms, as_type, substituted
 
@@ -95,7 +96,7 @@ class LoopWriter:
         places = [ops.index(cast(Operation, each)) for each in (*users, last.op)]
         for op in ops[min(places) : max(places)]:
             if not is_on_values(op):
-                raise DeclinedError(f"{op.name} on {line_of(op)} stands between its ops")
+                raise DeclinedError(f"{described(op)} stands between its ops")
 
     def _extent(self, value: SSAValue, axis: int) -> Extent:
         """With any bound that the source gives it."""
