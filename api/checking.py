@@ -41,7 +41,7 @@ from .compiling import (
 from .engines import AnyEngineName, engine_of
 from .inputs import Inputs, Params, Shapes, widened
 from .oracle import find_oracle
-from .wide_bounds import WIDE, Scale, coarsest_epsilon
+from .wide_bounds import WIDE, Scale, coarsest_epsilon, only_recurs
 from .workers import ALONE, Workers
 
 MAX_CASES = 1_000_000
@@ -111,6 +111,7 @@ class Checker:
         is_derived = is_compared and self.rtol is None and self.atol is None
         self._bounder = Bounder.of(self.source) if is_derived else None
         self._coarsest = coarsest_epsilon(module_around(self.source)) if self._bounder else 0
+        self._excusable_share = 0 if self._bounder and only_recurs(self.source) else 0.5
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Checker, tuple(getattr(self, each.name) for each in fields(self))
@@ -232,7 +233,7 @@ class Checker:
         name, want, compared = output.name, output.want, output.compared
         epsilon = max(self._coarsest, tally.epsilons[name], 2 * self._roundings[name].last_cast)
         scale = Scale.of(chosen(want, compared), inputs, epsilon)
-        if scale.are_mostly_wide(bounds, want, compared):
+        if scale.wide_share(bounds, want, compared) > self._excusable_share:
             bounds = scale.narrowed(bounds, want)
             summary = Tolerance.summary(chosen(bounds, compared), chosen(want, compared))
             tally.tolerances[name] = summary
@@ -319,8 +320,8 @@ class Checker:
                 yield Diagnostic.at(self.source, "warning", "wide-tolerance", message)
             if count := self._excused[name]:
                 message = (
-                    f"{name} is far off in {count:,} of {seen:,} elements, which pass because the "
-                    "source cancels or decides on a near tie there; --rtol and --atol excuse none"
+                    f"{name} is far off in {count:,} of {seen:,} elements, which pass because "
+                    "their error bounds are wide, as at a near tie; --rtol and --atol excuse none"
                 )
                 yield Diagnostic.at(self.source, "warning", "excused-elements", message)
         if self._too_large is not None:

@@ -15,6 +15,12 @@ from .comparing import chosen, sample_of, typical_size
 
 WIDE = 0.05
 _PACKED_EPSILON = 2.0**-9
+_LOOPS = {"scf.for", "scf.while"}
+_DECISIONS = {
+    *(f"math.{each}" for each in ("floor", "ceil", "trunc", "round", "roundeven")),
+    *(f"math.{each}" for each in ("copysign", "tan", "atan2")),
+    *(f"arith.{each}" for each in ("cmpf", "fptosi", "fptoui", "remf", "bitcast")),
+}
 
 
 def coarsest_epsilon(source: Operation) -> float:
@@ -25,6 +31,12 @@ def coarsest_epsilon(source: Operation) -> float:
     epsilons = [float(float_info(each).eps) for each in dtypes if each is not None]
     epsilons += (_PACKED_EPSILON for op in ops if isinstance(op, asc.ShortFloatOperation))
     return max(epsilons, default=0)
+
+
+def only_recurs(source: Operation) -> bool:
+    """Whether it has a loop and decides on no float, so that no wide bound is due to a tie."""
+    names = {op.name for op in source.walk()}
+    return bool(names & _LOOPS) and not names & _DECISIONS
 
 
 @dataclass(frozen=True)
@@ -54,10 +66,10 @@ class Scale:
     def _is_wide(self, bounds: Array, want: Array) -> Array:
         return bounds > min(WIDE, self.epsilon**0.25) * self._sizes(want)
 
-    def are_mostly_wide(self, bounds: Array, want: Array, compared: Array) -> bool:
+    def wide_share(self, bounds: Array, want: Array, compared: Array) -> float:
         bounds, want = (sample_of(chosen(each, compared)) for each in (bounds, want))
         count = int(np.count_nonzero(self._is_wide(bounds, want)))
-        return self.typical > 0 and 2 * count > int(np.count_nonzero(np.isfinite(want)))
+        return count / max(int(np.count_nonzero(np.isfinite(want))), 1) if self.typical else 0
 
     def narrowed(self, bounds: Array, want: Array) -> Array:
         near = np.minimum(bounds, self._half_the_digits * self._sizes(want))

@@ -175,6 +175,9 @@ def after_op(op: Operation, function: Function, operands: Sequence[Tensor], resu
     error = _inherited(
         function, list(map(_flushed, operands)) if mnemonic in _FLUSHING else operands
     )
+    if mnemonic == "tan":  # The ends of a range don't show a pole between them.
+        to_pole = np.abs(np.cos(_wide(operands[0].values)))
+        error = np.where(operands[0].errors >= to_pole, np.inf, error)
     if result.dtype.itemsize < 4 and _only_scales(mnemonic, operands):
         return error + _of_scaling(mnemonic, result, error)
     if is_float(result.dtype) and mnemonic not in _EXACT:

@@ -17,7 +17,8 @@ OSCILLATOR = f"""func.func @f(%x0: {T}, %v0: {T}) -> {T} {{
   }}
   return %r#0 : {T}
 }}"""
-STEPS = """def inputs(rng):
+STEPS = """import numpy as np
+def inputs(rng):
     return dict(x0=rng.standard_normal(32), v0=rng.standard_normal(32))
 def reference(x0, v0):
     for _ in range(200):
@@ -58,3 +59,27 @@ def test_the_odd_element_that_cancels_passes_with_a_warning(tmp_path):
     assert (report.ok, warning.rule) == (True, "excused-elements")
     assert "in 3 of 32 elements" in warning.message
     assert not checked(tmp_path, source, oracle, arguments={"mask": np.full(32, -1e9)}).ok
+
+
+def test_a_recurrence_is_not_excused_for_being_a_small_part(tmp_path):
+    whole = f"%all = tensor.concat dim(0) %x0, %v0, %r#0 : ({T}, {T}, {T}) -> tensor<96xf64>"
+    source = OSCILLATOR.replace(f"-> {T} {{", "-> tensor<96xf64> {")
+    source = source.replace(f"return %r#0 : {T}", f"{whole}  return %all : tensor<96xf64>")
+    steps = STEPS.replace("    for _", "    given = x0, v0\n    for _")
+    assert checked(tmp_path, source, steps.format("np.concatenate([*given, x0])")).ok
+    assert not checked(tmp_path, source, steps.format("np.concatenate([*given, v0])")).ok
+
+
+def test_a_pole_within_the_error_of_an_argument_is_excused(tmp_path):
+    t = "tensor<32xf32>"
+    source = f"""func.func @f(%x: {t}, %y: {t}) -> {t} {{
+      %p = arith.mulf %x, %y : {t}  %z = math.tan %p : {t}
+      return %z : {t}
+    }}"""
+    oracle = """import numpy as np
+def inputs(rng):
+    x = 1 + rng.random(32)
+    return dict(x=x, y=np.where(np.arange(32) < 12, np.pi / 2 / x, 0.3))
+def reference(x, y): return dict(result0=np.tan(x * y))"""
+    report = checked(tmp_path, source, oracle)
+    assert (failures(report), [each.rule for each in report.remarks]) == ([], ["excused-elements"])
