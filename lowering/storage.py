@@ -26,7 +26,7 @@ from ..analysis.nests import Nest, Output, read_nest, splat_of
 from ..analysis.structure import ancestors, ops_in
 from ..analysis.subscripts import IrregularError, identity
 from ..dialects import sve
-from ..dialects.diagnostics import InputError
+from ..dialects.diagnostics import InputError, is_as_written
 from ..dialects.stock import element_of, is_tensor, shape_of
 from ..passes.emitter import insert_before, replace_op
 from ..passes.generics import write_generic
@@ -276,7 +276,8 @@ class Storage:
                 continue
             window = self.window_of(op.tensor)
             if window != self._windows.of_memref(window.root, op):
-                raise InputError(op, "can't lower tensor.extract of a slice or a reshape")
+                what = "tensor.extract" if is_as_written(op) else "the read of a single element"
+                raise InputError(op, f"can't lower {what} of a slice or a reshape")
             load = memref.LoadOp.get(window.root, list(op.indices))
             replace_op(op, insert_before(op, load).results)
 

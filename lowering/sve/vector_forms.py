@@ -4,7 +4,9 @@ from collections.abc import Callable, Container, Sequence
 from dataclasses import replace
 from typing import Literal
 
+from xdsl.dialects import func
 from xdsl.dialects.builtin import IndexType, IntegerType, f16, f32, i32, i64
+from xdsl.dialects.linalg.ops import GenericOp
 from xdsl.ir import Operation
 
 from ...analysis.formulas import COUNTER, Formula, in_order, rewritten
@@ -109,6 +111,16 @@ def _as_product(quotient: Formula, needs_scale: bool) -> Formula:
     else:
         inverse = replace(quotient, name=RECIPROCAL, operands=(b,), detail=())
     return inverse if is_reciprocal else replace(a * inverse, origin=quotient.origin)
+
+
+def before_roundings(function: func.FuncOp) -> set[Operation]:
+    """The generics whose outputs another op may round to whole numbers, by any way."""
+    found, earlier = set[Operation](), list[Operation]()
+    for outermost in function.body.ops:
+        earlier += (op for op in outermost.walk() if isinstance(op, GenericOp))
+        for op in (op for op in outermost.walk() if op.name in _TO_WHOLE_NUMBERS):
+            found.update(each for each in earlier if not each.is_ancestor(op))
+    return found
 
 
 def with_reciprocals(

@@ -25,6 +25,7 @@ from .vector_boxes import Place, symbol
 FIRST_LANE = "first_lane"
 """An index that all lanes share, as a scalar. A lookup from there reads consecutive elements."""
 
+_MOST_PATHS = 8
 _Guards = dict[tuple[Formula, bool], None]
 """Conditions, each with the value that it must have; a set that keeps its order."""
 
@@ -82,23 +83,47 @@ def row_start(lookup: Formula, loop: int | None) -> Formula | None:
     return reduce(add, others) if others else index.constant(0)
 
 
-def _guards(values: Sequence[Formula]) -> dict[Formula, _Guards]:
-    """For each formula, what must hold for any output to take its value."""
-    guards = {each: _Guards() for each in values}
+def _common(paths: Sequence[_Guards]) -> _Guards:
+    return {each: None for each in paths[0] if all(each in path for path in paths)}
+
+
+def _paths(values: Sequence[Formula]) -> dict[Formula, list[_Guards]]:
+    """For each formula, the ways in which an output may take its value."""
+    paths = {each: [_Guards()] for each in values}
     for user in reversed(in_order(values)):
         for position, operand in enumerate(user.operands):
-            own = dict(guards[user])
-            if user.name == "arith.select" and position:
-                own[user.operands[0], position == 1] = None
-            guards[operand] = {each: None for each in guards.get(operand, own) if each in own}
-    return guards
+            is_arm = user.name == "arith.select" and position > 0
+            own = {(user.operands[0], position == 1): None} if is_arm else {}
+            found = paths.setdefault(operand, [])
+            found += [path | own for path in paths[user] if path | own not in found]
+            if len(found) > _MOST_PATHS:
+                found[:] = [_common(found)]
+    return paths
+
+
+def _wanted(paths: Sequence[_Guards], new: dict[Formula, Formula]) -> list[Formula]:
+    """What holds if any path is taken. `new` has the conditions that all paths pass."""
+
+    def is_known(test: Formula) -> bool:
+        is_at_hand = test in new or all(each.name != LOOKUP for each in in_order([test]))
+        return is_at_hand and not test.recurs
+
+    def holding(test: Formula, holds: bool) -> Formula:
+        return new.get(test, test) if holds else new.get(test, test) ^ -1
+
+    common = _common(paths)
+    tests = [holding(*each) for each in common]
+    others = [[holding(*x) for x in path if x not in common and is_known(x[0])] for path in paths]
+    if all(others):
+        tests.append(reduce(Formula.__or__, (reduce(Formula.__and__, each) for each in others)))
+    return tests
 
 
 def in_lanes(values: Sequence[Formula], lane_loop: int | None) -> list[Formula]:
     """Rows are told from gathers, and a lookup that a select may discard gets its condition."""
     if all(each.name != LOOKUP for each in in_order(values)):
         return list(values)
-    guards, new = _guards(values), dict[Formula, Formula]()
+    paths, new = _paths(values), dict[Formula, Formula]()
     # Each path to a lookup passes its selects, whose conditions are visited before their arms.
     for old in in_order(values):
         new[old] = formula = replace(old, operands=tuple(new[each] for each in old.operands))
@@ -110,7 +135,7 @@ def in_lanes(values: Sequence[Formula], lane_loop: int | None) -> list[Formula]:
             place = replace(place, offset_bytes=offset_bytes, loops=(loop,))
             first = start if start.is_uniform else start.apply(FIRST_LANE)
             formula = replace(formula, operands=(first,), detail=place.read(old).access)
-        if tests := [new[test] if holds else new[test] ^ -1 for test, holds in guards[old]]:
+        if tests := _wanted(paths[old], new):
             formula = replace(formula, operands=(*formula.operands, reduce(Formula.__and__, tests)))
         new[old] = formula
     return rewritten([new[each] for each in values])

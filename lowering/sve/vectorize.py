@@ -33,7 +33,14 @@ from ..nest_runs import RunLowering, Starts, refusal, runs_of
 from ..windows import Strides, Window, Windows
 from .vector_boxes import boxes_of
 from .vector_divisors import Contents
-from .vector_forms import Divide, contracted, in_instructions, with_index_type, with_reciprocals
+from .vector_forms import (
+    Divide,
+    before_roundings,
+    contracted,
+    in_instructions,
+    with_index_type,
+    with_reciprocals,
+)
 from .vector_groups import with_groups_together
 from .vector_lookups import in_lanes, with_extended_indices, with_flat_lookups
 from .vector_loops import BoxWriter
@@ -57,6 +64,7 @@ class _Vectorizer(RunLowering):
         self._indices, self._options = Indices(function), options
         self._emitter, self._windows = Emitter(self._indices), Windows(self._indices, Shapes())
         self._known: dict[SSAValue, Window] = {}
+        self._rounded_later = before_roundings(function)
         self._moderate: set[Operation] = set()
         """The divisions whose divisors need no scale."""
 
@@ -116,7 +124,7 @@ class _Vectorizer(RunLowering):
             bounds = {loop: indices.bounds(extent, op)[1] for loop, extent in box.extents.items()}
             plan = choose_plan(box, bounds)
             values = in_lanes(box.values, plan.lane_loop)
-            if options.divide != "exact":
+            if options.divide != "exact" and op not in self._rounded_later:
                 values = with_reciprocals(values, plan.is_hoisted, self._moderate)
             if options.contract:
                 values = contracted(values)

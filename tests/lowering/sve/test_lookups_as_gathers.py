@@ -83,6 +83,25 @@ def test_an_index_may_be_what_the_last_trip_read():
     )
 
 
+def test_a_lane_that_each_of_several_selects_discards_reads_nothing():
+    module = api.parse_module("""
+#line = affine_map<(i) -> (i)>
+func.func @f(%table: memref<9xf32>, %at: memref<27xi32>, %y: memref<27xf32>, %z: memref<27xf32>) {
+  %c0 = arith.constant 0 : i32  %c4 = arith.constant 4 : i32
+  linalg.generic {indexing_maps = [#line, #line, #line], iterator_types = ["parallel"]}
+      ins(%at : memref<27xi32>) outs(%y, %z : memref<27xf32>, memref<27xf32>) {
+  ^bb0(%place: i32, %a: f32, %b: f32):
+    %i = arith.index_cast %place : i32 to index
+    %found = memref.load %table[%i] : memref<9xf32>
+    %is_high = arith.cmpi sgt, %place, %c4 : i32  %is_ignored = arith.cmpi slt, %place, %c0 : i32
+    %u = arith.select %is_high, %found, %a : f32  %v = arith.select %is_ignored, %b, %found : f32
+    linalg.yield %u, %v : f32, f32
+  }
+  return
+}""")
+    assert_equivalent(module, PIPELINE, arguments={"at": np.where(PLACES == 7, -100, PLACES)})
+
+
 @pytest.mark.parametrize("column", [9, -1])
 def test_the_sanitizer_finds_an_index_out_of_bounds(column):
     arguments = {"col": np.array([[0, 8, column]]), "val": np.ones((1, 3))}

@@ -87,3 +87,14 @@ def test_only_the_sum_of_a_true_softmax_needs_no_scale(old, new, is_scaled):
         api.parse_module(text.replace(old, new)), "sve-compile{interleave=1}"
     ).module
     assert bool(ops_named(module, "sve.abs")) == is_scaled
+
+
+def test_a_quotient_that_another_op_rounds_is_exact():
+    module = api.parse_module("""func.func @f(%x: tensor<2x3xf64>, %d: f64) -> tensor<6xf64> {
+      %all = tensor.splat %d : tensor<2x3xf64>  %q = arith.divf %x, %all : tensor<2x3xf64>
+      %flat = tensor.collapse_shape %q [[0, 1]] : tensor<2x3xf64> into tensor<6xf64>
+      %y = math.floor %flat : tensor<6xf64>
+      return %y : tensor<6xf64>
+    }""")
+    result = api.run(module, "sve-compile", {"x": np.full((2, 3), 49.0), "d": 49.0})
+    assert list(result.outputs["result0"]) == [1] * 6
