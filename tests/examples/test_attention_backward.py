@@ -14,7 +14,6 @@ from attention_oracle import attention, gradients
 
 PLAIN = "flash_attention_backward"
 NAMES = [PLAIN, *(f"{PLAIN}_{name}" for name in ("causal", "dropout", "bsh"))]
-DROPOUT = f"{PLAIN}_dropout"
 A2 = "asc-compile{chip=ascend910b}"
 PIPELINES = ["asc-compile", A2]
 
@@ -49,8 +48,8 @@ def test_the_oracle_agrees_with_finite_differences(variant):
     ("name", "pipeline"),
     [
         *((name, "asc-compile") for name in NAMES),
-        *((name, A2) for name in NAMES if name != DROPOUT),
-        in_long_run(DROPOUT, A2),
+        *((name, A2) for name in NAMES[:2]),
+        *(in_long_run(name, A2) for name in NAMES[2:]),
     ],
 )
 def test_on_ragged_shapes(name, pipeline):

@@ -31,6 +31,7 @@ from a64fx_attention import retyped
 
 ATTENTION = ["a64fx/attention_f32", *sorted(x.stem for x in EXAMPLES.glob("flash_attention*.mlir"))]
 ALIKE = [f"flash_attention{each}" for each in ("", "_grouped", "_backward", "_backward_bsh")]
+ALIKE += ["flash_attention_backward_causal"]
 """Their tiles have no work that those of the others lack, so a short run only tiles them."""
 TINY = {"n": 1, "s1": 19, "s2": 13, "d": 9}
 
