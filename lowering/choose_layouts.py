@@ -29,9 +29,10 @@ from ..dialects.stock import shape_of
 from ..passes.base import DeclinedError, FunctionPass, check_range
 from ..passes.generics import drop_dead_tensors
 from ..passes.shapes import Cast, Shapes, Slice
-from .contractions import K, M, N, loop_names, window_on
+from .contractions import loop_names, window_on
 from .cube_traffic import Stream, Traffic, TrafficEstimator
 from .guesses import Guesses
+from .matrices import K, M, N
 from .mixed_notes import planned_groups
 from .mixed_plan import MixedPlan
 from .transposing import Transposer, is_only_swept, operand_behind

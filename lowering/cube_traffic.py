@@ -15,9 +15,10 @@ from ..dialects.memory import width_bytes
 from ..passes.base import DeclinedError
 from ..targets.chips import FRACTAL_ROWS
 from ..targets.rates import RATES
-from .contractions import BATCH, K, M, N, window_on
+from .contractions import window_on
 from .guesses import Guesses
 from .matmul_sizes import BaseTiles, choose_tiles, filling_l0c
+from .matrices import BATCH, K, M, N
 from .mixed_axes import dense_axis
 from .mixed_notes import BLOCK_ATTR, BLOCKS_ATTR, noted
 from .mixed_plan import MixedPlan

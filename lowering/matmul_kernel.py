@@ -22,10 +22,10 @@ from ..dialects.memory import (
 )
 from ..passes.emitter import Emitter, insert_before
 from ..targets.chips import FRACTAL_ROWS, MX_K_GRANULE
-from .contractions import Contraction, Factors, K, M, Matrix, N
 from .fractals import granule_of, zz_modes
 from .grids import Grid, Span
 from .matmul_sizes import BaseTiles
+from .matrices import Contraction, Factors, K, M, Matrix, N
 from .matrix_buffers import MatrixBuffers, stem, view_of
 
 FACTOR_LOOPS = (M, K), (K, N)

@@ -9,8 +9,8 @@ from ..analysis.expr import Expr, ceil_div
 from ..dialects.layout import align_up
 from ..dialects.memory import width_bytes
 from ..targets.chips import FRACTAL_ROWS, MX_GROUP_ELEMENTS, MX_K_GRANULE, Chip
-from .contractions import BATCH, FactorType, K, M, N
 from .fractals import granule_of
+from .matrices import BATCH, FactorType, K, M, N
 
 FILLING_L0C, HALF_OF_L0C = (256, 256), (128, 256)
 """The first M and N to try. The larger reads a third less from L2, and has one slot."""

@@ -19,9 +19,9 @@ from ..dialects.memory import (
 )
 from ..passes.emitter import Emitter, insert_before
 from ..targets.chips import BLOCK_BYTES, FRACTAL_ROWS
-from .contractions import K, Matrix
 from .fractals import nz_modes, row_bytes_in, zz_modes
 from .grids import Span
+from .matrices import K, Matrix
 from .windows import Axis, Window
 
 

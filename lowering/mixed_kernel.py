@@ -20,9 +20,9 @@ from ..dialects.layout import Layout, LayoutAttr
 from ..dialects.memory import L1Attr, UnifiedBufferAttr, width_bytes
 from ..passes.emitter import Emitter, insert_before, move_before
 from ..targets.chips import BLOCK_BYTES, VECTOR_CORES_PER_CUBE
-from .contractions import Factors, K, M, Matrix, N
 from .grids import MOST_TILES, Grid, Span
 from .matmul_kernel import FACTOR_LOOPS, MatmulKernel
+from .matrices import Factors, K, M, Matrix, N
 from .matrix_buffers import MatrixBuffers, matrix_in_l1, stem, view_of
 from .mixed_plan import MixedPlan
 from .mixed_schedule import is_invariant

@@ -12,8 +12,8 @@ from ..dialects.memory import WORKSPACE, width_bytes
 from ..passes.base import DeclinedError
 from ..targets.chips import BLOCK_BYTES, FRACTAL_ROWS, REGISTER_BYTES, VECTOR_CORES_PER_CUBE, Chip
 from .ascm_scratch import LEAST_SCRATCH_BYTES
-from .contractions import BATCH, K, M, N
 from .matmul_sizes import BaseTiles, choose_tiles
+from .matrices import BATCH, K, M, N
 from .mixed_axes import Roles
 from .mixed_steps import Product, Repeat, Step, products_in
 from .mixed_tiles import Tile

@@ -13,7 +13,7 @@ from ..analysis.nests import Output
 from ..analysis.subscripts import Subscript
 from ..passes.base import DeclinedError
 from ..passes.generics import write_generic
-from .contractions import FactorType
+from .matrices import FactorType
 from .windows import Axis, Window
 
 

@@ -17,9 +17,9 @@ from ..dialects.layout import Layout, LayoutAttr
 from ..dialects.memory import WorkspaceAttr, width_bytes
 from ..passes.emitter import Emitter, insert_before
 from ..targets.chips import VECTOR_CORES_PER_CUBE
-from .contractions import K, M, N
 from .grids import Grid, Span
 from .matmul_kernel import FACTOR_LOOPS
+from .matrices import K, M, N
 from .matrix_buffers import stem, view_of
 from .mixed_kernel import MixedKernel, Staged, zeros_for
 from .mixed_plan import MixedPlan

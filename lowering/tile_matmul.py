@@ -23,10 +23,11 @@ from ..passes.emitter import Emitter, insert_before
 from ..passes.generics import drop_dead_tensors
 from ..passes.shapes import Shapes
 from ..targets.chips import MAX_MMAD_EXTENT, MAX_NZ_ROWS
-from .contractions import BATCH, ContractionReader, K, M, MatrixProduct, N
+from .contractions import ContractionReader, MatrixProduct
 from .grids import MOST_DEPTH, MOST_TILES, Grid
 from .matmul_kernel import launch_matmul
 from .matmul_sizes import BaseTiles, choose_tiles, filling_l0c, run_time_choices
+from .matrices import BATCH, K, M, N
 from .signature import bufferize_signature, leave_the_stack
 
 _SIDES = 32, 64, 96, 128, 192, 256, 512

@@ -20,10 +20,10 @@ from ..dialects.memory import (
 )
 from ..dialects.stock import element_of
 from ..passes.emitter import Emitter, insert_before
-from .contractions import K, M, N
 from .grids import Grid, Span
 from .matmul_kernel import l0_granules
 from .matmul_sizes import BaseTiles
+from .matrices import K, M, N
 from .matrix_buffers import MatrixBuffers
 
 _KEPT_SHARE_OF_L1 = 4

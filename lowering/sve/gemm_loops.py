@@ -15,7 +15,7 @@ from xdsl.ir import SSAValue
 
 from ...analysis.expr import ONE, ZERO, Expr, call, ceil_div
 from ...targets.a64fx import A64FX, VECTOR_BYTES
-from ..contractions import BATCH, Contraction, K, M, Matrix, N
+from ..matrices import BATCH, Contraction, K, M, Matrix, N
 from .gemm_cursor import Address, Cursor
 from .gemm_packing import Lines, Panels
 from .gemm_types import Arithmetic

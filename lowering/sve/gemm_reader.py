@@ -19,7 +19,8 @@ from ...dialects.stock import is_tensor
 from ...passes.base import DeclinedError
 from ...passes.generics import touches_no_memory
 from ...passes.shapes import Shapes
-from ..contractions import Contraction, K, M, Matrix, N, ProductReader, loop_names, window_on
+from ..contractions import ProductReader, loop_names, window_on
+from ..matrices import Contraction, K, M, Matrix, N
 from ..windows import Window
 
 

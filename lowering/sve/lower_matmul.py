@@ -30,7 +30,8 @@ from ...passes.generics import drop_dead_tensors, erase_generic
 from ...passes.shapes import Shapes
 from ...passes.tensorize import tensorize
 from ...targets.a64fx import A64FX
-from ..contractions import BATCH, M, N, casts_unsigned
+from ..contractions import casts_unsigned
+from ..matrices import BATCH, M, N
 from ..signature import bufferize_signature, leave_the_stack
 from ..storage import VIEWS
 from .gemm_cursor import Cursor
