@@ -151,6 +151,18 @@ def narrow(values: Array, dtype: DType, rounding: str, saturate: bool) -> Array:
     return np.where(overshot, np.nextafter(nearest, dtype.type(towards)), nearest)
 
 
+def round_half_away(x: Any) -> Any:
+    return np.trunc(x) + np.copysign(np.abs(x - np.trunc(x)) >= 0.5, x)
+
+
+def reciprocal_root(x: Any) -> Any:
+    return 1 / np.sqrt(x)
+
+
+def truncating_divide(a: Any, b: Any) -> Any:
+    return (a - np.fmod(a, b)) // b
+
+
 def maximum(a: Array, b: Array) -> Array:
     """NaN wins, and +0 is above -0."""
     result = np.maximum(a, b)

@@ -15,7 +15,18 @@ from xdsl.ir import Attribute, Operation
 from xdsl.utils.type import get_element_type_or_self
 
 from ..dialects.diagnostics import InputError
-from .numerics import DType, dtype_of, fused_multiply_add, is_float, maximum, minimum, round_once
+from .numerics import (
+    DType,
+    dtype_of,
+    fused_multiply_add,
+    is_float,
+    maximum,
+    minimum,
+    reciprocal_root,
+    round_half_away,
+    round_once,
+    truncating_divide,
+)
 
 Function = Callable[..., Any]
 Unary = Callable[[Any], Any]
@@ -76,16 +87,8 @@ def _shifting(function: Function) -> Function:
     return shift
 
 
-def _reciprocal_root(x: Any) -> Any:
-    return 1 / np.sqrt(x)
-
-
 def _population(x: Any) -> Any:
     return np.bitwise_count(_unsigned(x)).astype(x.dtype)
-
-
-def _truncating_divide(a: Any, b: Any) -> Any:
-    return (a - np.fmod(a, b)) // b
 
 
 def _ceil_divide(a: Any, b: Any) -> Any:
@@ -98,10 +101,6 @@ def _in_float64(function: Function) -> Function:
         return round_once(np.asarray(result), operands[0].dtype)[()]
 
     return compute
-
-
-def _round_half_away(x: Any) -> Any:
-    return np.trunc(x) + np.copysign(np.abs(x - np.trunc(x)) >= 0.5, x)
 
 
 def _on_arrays(function: Function) -> Function:
@@ -125,9 +124,9 @@ _MATH: dict[str, Function] = {
     "erf": np.vectorize(math.erf, otypes=[np.float64]),
     "fpowi": np.float_power,
     "powf": np.float_power,
-    "round": _round_half_away,
+    "round": round_half_away,
     "roundeven": np.rint,
-    "rsqrt": _reciprocal_root,
+    "rsqrt": reciprocal_root,
     **{
         function.__name__: function
         for family in (
@@ -146,7 +145,7 @@ _SAME_TYPE: dict[str, Function] = {
     "arith.andi": operator.and_,
     "arith.ori": operator.or_,
     "arith.xori": operator.xor,
-    "arith.divsi": _dividing(_truncating_divide),
+    "arith.divsi": _dividing(truncating_divide),
     "arith.remsi": _dividing(np.fmod),
     "arith.floordivsi": _dividing(operator.floordiv),
     "arith.ceildivsi": _dividing(_ceil_divide),

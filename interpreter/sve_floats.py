@@ -11,6 +11,7 @@ from math import isqrt
 import numpy as np
 
 from .numerics import Array, DType, bits_of, float_info, fused_multiply_add, maximum, minimum
+from .numerics import round_half_away as round_half_away
 
 Function = Callable[..., Array]
 
@@ -89,11 +90,6 @@ maximum_number, minimum_number = _preferring_numbers(maximum), _preferring_numbe
 def scale(a: Array, power: Array) -> Array:
     powers = power.clip(-4096, 4096).astype(np.int32)
     return with_nans(np.ldexp(a.astype(np.float64), powers).astype(a.dtype), a)
-
-
-def round_half_away(a: Array) -> Array:
-    whole = np.trunc(a)
-    return np.where(np.abs(a - whole) >= 0.5, whole + np.sign(a), whole)
 
 
 def reciprocal_step(a: Array, b: Array) -> Array:

@@ -7,13 +7,13 @@ import numpy as np
 from ..dialects import sve
 from ..targets.a64fx import VECTOR_BYTES
 from . import sve_floats as floats
-from .numerics import Array, DType, bits_of, maximum, minimum
+from .numerics import Array, DType, bits_of, maximum, minimum, reciprocal_root, truncating_divide
 from .scalar_semantics import required_dtype
 from .sve_floats import Function, propagating
 
 
 def _divide(a: Array, b: Array) -> Array:
-    return a / b if a.dtype.kind == "f" else (a - np.fmod(a, b)) // b  # NumPy's x // 0 is 0 too.
+    return a / b if a.dtype.kind == "f" else truncating_divide(a, b)  # NumPy's x // 0 is 0 too.
 
 
 def _shift_left(a: Array, count: Array) -> Array:
@@ -38,10 +38,6 @@ def _duplicate(a: Array) -> Array:
 
 def _index(start: Array, step: Array) -> Array:
     return start + step * np.arange(VECTOR_BYTES // start.itemsize, dtype=start.dtype)
-
-
-def _reciprocal_root(a: Array) -> Array:
-    return 1 / np.sqrt(a)
 
 
 def _in_more_bits(function: Function, a: Array) -> Array:
@@ -134,7 +130,7 @@ def lanewise_function(op: sve.Instruction) -> Function | None:
             return propagating(_ROUNDINGS[op.rounding.data])
         case sve.FunctionOp():
             name = op.function.data
-            function = _reciprocal_root if name == "rsqrt" else getattr(np, name)
+            function = reciprocal_root if name == "rsqrt" else getattr(np, name)
             return propagating(partial(_in_more_bits, function))
         case sve.TrigStepOp():
             return partial(floats.trig_step, op.term.value.data)
