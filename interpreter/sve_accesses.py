@@ -24,7 +24,7 @@ class _Access:
         self._op, self._lane_bytes, self._width = op, op.lane_bytes, op.element_bytes
         self._dtype = lane_dtype(op)
         self._stored_dtype = np.dtype(f"{self._dtype.kind}{self._width}")
-        self._lanes = np.arange(1 if isinstance(op, sve.BroadcastOp) else op.vector.lanes)
+        self._lanes = np.arange(op.element_count)
         self._span_bytes = len(self._lanes) * self._width
 
     def _refuse_poison(self, machine: Machine, poison: Array, what: str) -> None:

@@ -116,8 +116,7 @@ def _accessed_bytes(buffer: SSAValue, counts: Counts, is_store: bool) -> float:
         if isinstance(op, sve.TagOp):
             total += _accessed_bytes(op.result, counts, is_store)
         elif isinstance(op, sve.AccessOperation) and is_store == op.IS_STORE:
-            lanes = 1 if isinstance(op, sve.BroadcastOp) else op.vector.lanes
-            total += runs * lanes * op.element_bytes
+            total += runs * op.element_count * op.element_bytes
         elif isinstance(op, memref.StoreOp if is_store else memref.LoadOp):
             total += runs * element_bytes(buffer)
     return total

@@ -59,6 +59,11 @@ class AccessOperation(AddressOperation, ABC):
     def element_bytes(self) -> int:
         return self.lane_bytes if self.bytes is None else self.bytes.value.data
 
+    @property
+    def element_count(self) -> int:
+        """In memory, if all lanes are active."""
+        return self.vector.lanes
+
     def verify_result(self) -> None:
         self.expected_type("v")
         if self.bytes is not None and (
@@ -101,6 +106,10 @@ class BroadcastOp(LoadOperation):
 
     name = "sve.ld1r"
     SIGNATURE: ClassVar = "mo"
+
+    @property
+    def element_count(self) -> int:
+        return 1
 
 
 @irdl_op_definition
