@@ -15,7 +15,7 @@ from .sve_semantics import lane_dtype
 from .values import POISON_DTYPE, UNWRITTEN, Mask
 from .vector_compute import Instruction
 
-_FAR = 2**58
+FAR = 2**58
 """An index beyond this is outside every buffer, and one within it can't overflow."""
 
 
@@ -62,7 +62,7 @@ class _Access:
             message = f"{self._op.name} starts at byte {offset:,} of %{buffer.name}"
             machine.fault(self._op, "misaligned", f"{message}, and its elements take {width} B")
         steps = lanes if index is None else index.lanes[lanes].astype(np.int64)
-        starts = steps.clip(-_FAR, _FAR) * width + min(max(offset, -_FAR), _FAR)
+        starts = steps.clip(-FAR, FAR) * width + min(max(offset, -FAR), FAR)
         if (outside := (starts < 0) | (starts > buffer.size_bytes - width)).any():
             first = outside.argmax()
             self._leaves(machine, buffer, lanes[first], offset + int(steps[first]) * width)

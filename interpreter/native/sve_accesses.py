@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from ...dialects import sve
 from ...targets.a64fx import VECTOR_BYTES
 from ...targets.chips import BLOCK_BYTES
+from ..sve_accesses import FAR
 from ..values import UNWRITTEN
 from .arithmetic import resized
 from .sve_frame import (
@@ -21,8 +22,6 @@ from .sve_frame import (
 )
 from .terms import Cell, Code, Term, routine
 from .work import Like
-
-_FAR = 2**58
 
 
 def _entries(buffer: Term, table: Span, start: Term) -> Term:
@@ -95,7 +94,7 @@ class _Access:
             with code.when((predicate.bits >> byte & 1).differs(0)):
                 step = self._index(byte) if self.is_indexed else byte // self.lane_bytes
                 start = self.offset + step * self.width
-                code.require(self.offset.is_within(-_FAR, _FAR), (start % self.width).equals(0))
+                code.require(self.offset.is_within(-FAR, FAR), (start % self.width).equals(0))
                 code.require(_is_inside(self.buffer, start, self.width))
                 _share(self.buffer, start, self.width, self.op.IS_STORE)
                 yield byte, start
@@ -105,7 +104,7 @@ class _Access:
         stains = code.read(index.stains_address + STAIN_BYTES * byte, "i32", self.lane_bytes)
         lane = code.read(index.address + byte, f"i{8 * self.lane_bytes}")
         step = code.term(code.cast("sext", lane.value, "i64"))
-        code.require(~stains.any(), step.is_within(-_FAR, _FAR))
+        code.require(~stains.any(), step.is_within(-FAR, FAR))
         return step
 
     def loaded(self, start: Term, lanes: int = 0) -> Term:
