@@ -7,6 +7,7 @@ and a record for each op that holds the addresses of its slots.
 from enum import IntEnum
 from typing import NamedTuple
 
+from ...dialects.layout import align_up
 from ...targets.a64fx import VECTOR_BYTES
 from ..values import POISON_DTYPE, UNTRACED
 from .assembly import Value, constant
@@ -24,7 +25,7 @@ _MOST_ORIGINS = UNTRACED - 1
 
 
 class Frame(IntEnum):
-    CLEAN = -(-State.END // SLOT_WORDS) * SLOT_WORDS
+    CLEAN = align_up(State.END, SLOT_WORDS)
     """A slot of zeros."""
     JUNK = CLEAN + SLOT_WORDS
     """A slot of zeros that are poison."""

@@ -9,6 +9,7 @@ from xdsl.ir import Block, Operation, SSAValue
 
 from ...analysis.structure import ancestors, terminator_of
 from ...dialects import asc, sve
+from ...dialects.layout import align_up
 from ...dialects.memory import element_bytes, is_buffer, memref_type
 from ...dialects.stock import captured_by
 from ...targets.a64fx import VECTOR_BYTES
@@ -108,7 +109,7 @@ class Program(Flow):
     def __init__(self, function: func.FuncOp, processor: Processor):
         self.counted: list[Block] = []
         super().__init__(code := Code({}, processor, 0), self.counted)
-        self.frame_bytes = -(-Frame.END * WORD_BYTES // VECTOR_BYTES) * VECTOR_BYTES
+        self.frame_bytes = align_up(Frame.END * WORD_BYTES, VECTOR_BYTES)
         self.steps: dict[int, Step] = {}
         """By the place of their records."""
         self.serial_words: list[int] = []
