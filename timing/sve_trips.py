@@ -14,7 +14,7 @@ from ..analysis.structure import all_ops, counter_of, is_defined_in
 from ..dialects.diagnostics import InputError
 from ..interpreter.numerics import Array
 from .runs import Runs, sources_of
-from .trace import MAX_TRIPS, distinct_rows
+from .trace import check_followed_trips, distinct_rows
 
 _BRANCHES = scf.IfOp | scf.IndexSwitchOp
 
@@ -81,8 +81,6 @@ class Counts:
         if are_alike:
             shared, followed = shared * counts, np.minimum(followed, 1)
         self._followed += sum(followed[firsts].tolist())
-        if self._followed > MAX_TRIPS:
-            message = f"the timing model follows at most {MAX_TRIPS:,} trips"
-            raise InputError(loop, f"{message}, not counting loops that repeat one another")
+        check_followed_trips(loop, self._followed)
         for trips, _ in runs.trips(loop, followed):
             self._block(trips, shared[trips.rows])

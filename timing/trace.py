@@ -146,6 +146,12 @@ def verify_level(block: Block) -> None:
             raise InputError(op, f"{message}; compile first, with -p asc-compile or sve-compile")
 
 
+def check_followed_trips(loop: scf.ForOp, trips: int) -> None:
+    if trips > MAX_TRIPS:
+        message = f"the timing model follows at most {MAX_TRIPS:,} trips"
+        raise InputError(loop, f"{message}, not counting loops that repeat one another")
+
+
 class Tracer:
     def __init__(self, vector_models: Mapping[Operation, VectorTimer]):
         self._vector_models = vector_models
@@ -225,9 +231,7 @@ class Tracer:
         counts = np.zeros(runs.count, np.int64)
         counts[firsts] = runs.trip_counts(loop)[firsts]
         self._trips += sum(counts[firsts].tolist())
-        if self._trips > MAX_TRIPS:
-            message = f"the timing model follows at most {MAX_TRIPS:,} trips"
-            raise InputError(loop, f"{message}, not counting loops that repeat one another")
+        check_followed_trips(loop, self._trips)
         trips = np.concatenate([counts[:0], *(self._block(r) for r, _ in runs.trips(loop, counts))])
         starts = np.cumsum(counts) - counts
         each_run = (tuple(trips[starts[row] :][: counts[row]].tolist()) for row in firsts)
