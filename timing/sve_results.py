@@ -12,8 +12,24 @@ ASSUMPTIONS = "Modelled by llvm-mca for one core; it assumes that every load hit
 BLOCKING_CAVEAT = f"{ASSUMPTIONS} So it can't judge the sizes of cache blocks and tiles."
 
 
+class _AgainstPeak:
+    cycles: float
+    eco_cycles: float
+    peak_cycles: float
+
+    @property
+    def share_of_peak(self) -> float | None:
+        """None if it has no products."""
+        return self.peak_cycles / self.cycles if self.peak_cycles else None
+
+    @property
+    def eco_share_of_peak(self) -> float | None:
+        """Of the peak of one pipe."""
+        return 2 * self.peak_cycles / self.eco_cycles if self.peak_cycles else None
+
+
 @dataclass(frozen=True)
-class LoopTime:
+class LoopTime(_AgainstPeak):
     """All copies that GCC made of one loop, without the loops inside them."""
 
     position: Position
@@ -41,19 +57,9 @@ class LoopTime:
     def eco_cycles_per_trip(self) -> float:
         return self.eco_cycles / self.trips
 
-    @property
-    def share_of_peak(self) -> float | None:
-        """None if it has no products."""
-        return self.peak_cycles / self.cycles if self.peak_cycles else None
-
-    @property
-    def eco_share_of_peak(self) -> float | None:
-        """Of the peak of one pipe."""
-        return 2 * self.peak_cycles / self.eco_cycles if self.peak_cycles else None
-
 
 @dataclass(frozen=True)
-class SveTiming(Timing):
+class SveTiming(Timing, _AgainstPeak):
     """`gm_bytes` are those of the arguments and results, each counted once."""
 
     eco_cycles: float
@@ -72,11 +78,3 @@ class SveTiming(Timing):
     """How often it calls each function. Their time is not included."""
     doubt: float
     """The share of its instructions of which it is not known how often they run."""
-
-    @property
-    def share_of_peak(self) -> float | None:
-        return self.peak_cycles / self.cycles if self.peak_cycles else None
-
-    @property
-    def eco_share_of_peak(self) -> float | None:
-        return 2 * self.peak_cycles / self.eco_cycles if self.peak_cycles else None
