@@ -1,12 +1,12 @@
 """`tensor.concat` as slices that are put into an empty tensor, one after another."""
 
 from xdsl.dialects import arith, tensor
-from xdsl.dialects.builtin import DYNAMIC_INDEX, DenseArrayBase, TensorType, i64
+from xdsl.dialects.builtin import DYNAMIC_INDEX, TensorType
 from xdsl.ir import SSAValue
 
 from ..dialects.stock import element_of, shape_of
 from .array_builder import ArrayBuilder
-from .shapes import Extent
+from .shapes import Extent, slice_lists
 
 
 def as_insertions(op: tensor.ConcatOp) -> SSAValue:
@@ -32,21 +32,10 @@ def as_insertions(op: tensor.ConcatOp) -> SSAValue:
     result = build.add(tensor.EmptyOp(dynamic, TensorType(element_of(op.result), static)))
     for part, shape, start in zip(op.inputs, shapes, starts, strict=False):
         offsets = [start if axis == along else 0 for axis in range(len(shape))]
-        result = build.add(_insertion(part, result, offsets, shape))
+        lists, properties = slice_lists(offsets, shape)
+        result = build.add(
+            tensor.InsertSliceOp.build(
+                operands=[part, result, *lists], result_types=[result.type], properties=properties
+            )
+        )
     return result
-
-
-def _insertion(
-    part: SSAValue, into: SSAValue, offsets: list[Extent], sizes: list[Extent]
-) -> tensor.InsertSliceOp:
-    lists = offsets, sizes, list[Extent]([1] * len(sizes))
-    names = "static_offsets", "static_sizes", "static_strides"
-    numbers = ([x if isinstance(x, int) else DYNAMIC_INDEX for x in each] for each in lists)
-    return tensor.InsertSliceOp.build(
-        operands=[part, into, *([x for x in each if not isinstance(x, int)] for each in lists)],
-        result_types=[into.type],
-        properties={
-            name: DenseArrayBase.from_list(i64, each)
-            for name, each in zip(names, numbers, strict=True)
-        },
-    )

@@ -11,7 +11,6 @@ from itertools import count, islice
 
 from xdsl.dialects import tensor
 from xdsl.dialects.builtin import (
-    DYNAMIC_INDEX,
     ArrayAttr,
     DenseArrayBase,
     IntegerAttr,
@@ -26,7 +25,7 @@ from ..dialects.stock import element_of, shape_of
 from .emitter import insert_before, replace_op
 from .generics import erase_generic, write_generic
 from .scores import Product, makers_of
-from .shapes import Extent, Shapes, empty_tensor, reassociation_of
+from .shapes import Extent, Shapes, empty_tensor, reassociation_of, unmixed
 
 Reshape = tensor.ExpandShapeOp | tensor.CollapseShapeOp
 
@@ -53,9 +52,9 @@ def expanded(value: SSAValue, groups: Sequence[Sequence[Extent]], before: Operat
         empty = empty_tensor(shape, element_of(value), before)
         filled = [Output(empty, identity(len(shape)), splat, None)] if splat else []
         return write_generic(len(shape), [], filled, before).results[0] if filled else empty
-    static = [each if isinstance(each, int) else DYNAMIC_INDEX for each in shape]
+    static, dynamic = unmixed(shape)
     op = tensor.ExpandShapeOp.create(
-        operands=[value, *(each for each in shape if not isinstance(each, int))],
+        operands=[value, *dynamic],
         result_types=[TensorType(element_of(value), static)],
         properties={
             "reassociation": _reassociation(groups),

@@ -12,6 +12,7 @@ from xdsl.dialects.builtin import (
     MemRefType,
     TensorType,
     UnitAttr,
+    i64,
 )
 from xdsl.dialects.linalg.ops import GenericOp
 from xdsl.ir import Attribute, Block, BlockArgument, Operation, OpResult, SSAValue
@@ -43,6 +44,24 @@ def mixed(static: Sequence[int] | DenseArrayBase[Any], dynamic: Sequence[SSAValu
     return [next(operands) if entry == DYNAMIC_INDEX else entry for entry in numbers]
 
 
+def unmixed(extents: Sequence[Extent]) -> tuple[list[int], list[SSAValue]]:
+    """The reverse of `mixed`."""
+    static = [each if isinstance(each, int) else DYNAMIC_INDEX for each in extents]
+    return static, [each for each in extents if not isinstance(each, int)]
+
+
+def slice_lists(
+    offsets: Sequence[Extent], sizes: Sequence[Extent]
+) -> tuple[list[list[SSAValue]], dict[str, Attribute]]:
+    """The operands and properties that place a slice, whose strides are 1."""
+    given = {"offsets": offsets, "sizes": sizes, "strides": [1] * len(sizes)}
+    lists = {name: unmixed(each) for name, each in given.items()}
+    return [dynamic for _, dynamic in lists.values()], {
+        f"static_{name}": DenseArrayBase.from_list(i64, static)
+        for name, (static, _) in lists.items()
+    }
+
+
 def kept_axes(op: Slice) -> list[int]:
     """The axes of the source that a slice keeps; it may drop those of size 1."""
     wanted, kept = list(shape_of(op.result)), list[int]()
@@ -64,8 +83,7 @@ def as_value(extent: Extent, before: Operation) -> SSAValue:
 
 
 def empty_tensor(shape: Sequence[Extent], element: Attribute, before: Operation) -> SSAValue:
-    static = [extent if isinstance(extent, int) else DYNAMIC_INDEX for extent in shape]
-    dynamic = [extent for extent in shape if not isinstance(extent, int)]
+    static, dynamic = unmixed(shape)
     return insert_before(before, tensor.EmptyOp(dynamic, TensorType(element, static))).tensor
 
 

@@ -7,13 +7,10 @@ from typing import cast
 
 from xdsl.dialects import arith, scf, tensor
 from xdsl.dialects.builtin import (
-    DYNAMIC_INDEX,
-    DenseArrayBase,
     IndexType,
     TensorType,
     f32,
     f64,
-    i64,
 )
 from xdsl.ir import Attribute, Block, Operation, SSAValue
 
@@ -38,7 +35,7 @@ from .base import DeclinedError
 from .emitter import insert_before, move_before
 from .generics import write_nest
 from .scores import Scores, is_on_values
-from .shapes import Extent, Shapes, as_value, empty_tensor
+from .shapes import Extent, Shapes, as_value, empty_tensor, slice_lists, unmixed
 from .softmax_terms import Terms, as_type, substituted
 
 _LEAST = {f32: -(2 - 2**-23) * 2**127, f64: -sys.float_info.max}
@@ -315,11 +312,9 @@ def _sources(values: Iterable[Formula]) -> list[SSAValue]:
 def _slice(
     source: SSAValue, offsets: Sequence[Extent], sizes: Sequence[Extent], before: Operation
 ) -> SSAValue:
-    lists = {"offsets": offsets, "sizes": sizes, "strides": [1] * len(sizes)}
-    static = {k: [x if isinstance(x, int) else DYNAMIC_INDEX for x in v] for k, v in lists.items()}
+    lists, properties = slice_lists(offsets, sizes)
+    type_ = TensorType(element_of(source), unmixed(sizes)[0])
     op = tensor.ExtractSliceOp.build(
-        operands=[source, *([x for x in v if not isinstance(x, int)] for v in lists.values())],
-        result_types=[TensorType(element_of(source), static["sizes"])],
-        properties={f"static_{k}": DenseArrayBase.from_list(i64, v) for k, v in static.items()},
+        operands=[source, *lists], result_types=[type_], properties=properties
     )
     return insert_before(before, op, source.name_hint and f"{source.name_hint}_tile").result

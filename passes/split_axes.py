@@ -27,7 +27,7 @@ from .base import DeclinedError
 from .emitter import insert_before, replace_op
 from .folded_axes import Reshape, collapsed, expanded, finer
 from .scores import Product
-from .shapes import Extent, Shapes, as_value, reassociation_of
+from .shapes import Extent, Shapes, as_value, reassociation_of, unmixed
 
 _Place: TypeAlias = tuple[SSAValue, int]
 """An axis of an operand or of a result."""
@@ -176,7 +176,7 @@ class Splitter:
             rest = iter(extents)
             new = expanded(source, [list(islice(rest, size)) for size in sizes], op)
         else:
-            static = [each if isinstance(each, int) else DYNAMIC_INDEX for each in extents]
+            static, _ = unmixed(extents)
             new = collapsed(source, sizes, TensorType(element_of(source), static), op)
         self._replace(op, [new], [after])
 
