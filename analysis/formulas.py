@@ -8,6 +8,7 @@ from xdsl.dialects import arith
 from xdsl.dialects.builtin import AnyFloat, FloatAttr, IndexType, IntegerAttr, i1, i64
 from xdsl.ir import Attribute, Operation, SSAValue
 
+from ..dialects.stock import element_of
 from .subscripts import Index, Subscript, loops_of
 
 READ = "read"
@@ -21,6 +22,10 @@ SCALAR = "scalar"
 LOOKUP = "lookup"
 """An element of an array from outside the op, which is the detail. The operands are the indices."""
 CONSTANT = "arith.constant"
+TO_WHOLE_NUMBERS = (
+    *(f"math.{each}" for each in ("floor", "ceil", "trunc", "round", "roundeven")),
+    *("arith.fptosi", "arith.fptoui"),
+)
 
 
 @dataclass(frozen=True)
@@ -143,6 +148,10 @@ def _predicates(name: str) -> Sequence[str]:
     return arith.CMPF_COMPARISON_OPERATIONS if is_float else arith.CMPI_COMPARISON_OPERATIONS
 
 
+def element_read(source: SSAValue, index: Index, origin: Operation) -> Formula:
+    return Formula(READ, element_of(source), origin, detail=Access(source, index))
+
+
 def scalar(value: SSAValue, origin: Operation) -> Formula:
     if isinstance(op := value.owner, arith.ConstantOp):
         return Formula(CONSTANT, value.type, op, detail=tuple(op.properties.items()))
@@ -180,6 +189,14 @@ def rewritten(
             known[key] = rule(old if operands == old.operands else replace(old, operands=operands))
         new[old] = known[key]
     return [new[root] for root in roots]
+
+
+def substituted(value: Formula, values: dict[Formula, Formula]) -> Formula:
+    done = dict(values)
+    for each in in_order([value], done.__contains__):
+        operands = tuple(done[operand] for operand in each.operands)
+        done[each] = each if operands == each.operands else replace(each, operands=operands)
+    return done[value]
 
 
 def _value_of(subscript: Subscript, origin: Operation) -> Formula:

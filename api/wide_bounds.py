@@ -8,6 +8,7 @@ import numpy as np
 from xdsl.dialects.builtin import AnyFloat
 from xdsl.ir import Operation
 
+from ..analysis.formulas import TO_WHOLE_NUMBERS
 from ..dialects import asc
 from ..dialects.stock import element_of
 from ..interpreter.numerics import Array, dtype_of, float_info, is_float
@@ -17,9 +18,9 @@ WIDE = 0.05
 _PACKED_EPSILON = 2.0**-9
 _LOOPS = {"scf.for", "scf.while"}
 _DECISIONS = {
-    *(f"math.{each}" for each in ("floor", "ceil", "trunc", "round", "roundeven")),
+    *TO_WHOLE_NUMBERS,
     *(f"math.{each}" for each in ("copysign", "tan", "atan2")),
-    *(f"arith.{each}" for each in ("cmpf", "fptosi", "fptoui", "remf", "bitcast")),
+    *(f"arith.{each}" for each in ("cmpf", "remf", "bitcast")),
 }
 
 

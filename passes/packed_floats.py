@@ -12,20 +12,16 @@ from xdsl.dialects import arith, cf, tensor
 from xdsl.dialects.builtin import DYNAMIC_INDEX, IntegerAttr, TensorType, f32, i32
 from xdsl.ir import Operation, SSAValue
 
-from ..analysis.formulas import READ, Access, Formula, counter, reads_in
+from ..analysis.formulas import Formula, counter, element_read, reads_in
 from ..analysis.nests import Output
-from ..analysis.subscripts import Index, Subscript, identity
+from ..analysis.subscripts import Subscript, identity
 from ..dialects import asc
 from ..dialects.asc.packed_floats import MOST_PACKED_COLUMNS, TF32_BITS, WORD_BITS, Packing
-from ..dialects.stock import element_of, shape_of
+from ..dialects.stock import shape_of
 from .array_builder import ArrayBuilder
 from .generics import write_generic
 
 _MAGNITUDE, _INFINITY, _QUIET_BIT = 0x7FFFFFFF, 0x7F800000, 0x00400000
-
-
-def _read(source: SSAValue, index: Index, op: Operation) -> Formula:
-    return Formula(READ, element_of(source), op, detail=Access(source, index))
 
 
 def _left(x: Formula, count: Formula | int) -> Formula:
@@ -102,7 +98,8 @@ def _limit(op: Operation, floats: SSAValue, columns: SSAValue) -> None:
 
 
 def _round_tf32(op: asc.ShortFloatOperation) -> SSAValue:
-    x, dropped = _read(op.source, identity(len(shape_of(op.source))), op), WORD_BITS - TF32_BITS
+    x = element_read(op.source, identity(len(shape_of(op.source))), op)
+    dropped = WORD_BITS - TF32_BITS
     bits = _left(_rounded(x, x.constant(0, i32), [dropped] * 2), dropped)
     return _lanewise(ArrayBuilder(op).empty_like(op.source), bits.convert("arith.bitcast", f32), op)
 
@@ -114,7 +111,7 @@ def _pack(op: asc.PackOp) -> SSAValue:
     groups = build.add(arith.CeilDivSIOp(columns, build.index(packing.fields)))
     field = _field_of(rank - 1, packing, op)
     dropped = [WORD_BITS - each for each in packing.field_bits]
-    bits = _rounded(_read(op.source, identity(rank), op), field, dropped)
+    bits = _rounded(element_read(op.source, identity(rank), op), field, dropped)
     first = _look_up(field, packing.first_bits)
     word, shift = _right(first, 5), first & WORD_BITS - 1
     low, high = _left(bits, shift), _right(_right(bits, 1), shift ^ WORD_BITS - 1)
@@ -128,7 +125,7 @@ def _pack(op: asc.PackOp) -> SSAValue:
         plane = _empty(op, TensorType(i32, shape_of(op.result)[:-1]), rank, groups)
         output = Output(build.fill(zero, plane), by_group, part, key=plane)
         outputs.append(Output(output.init, by_group, output.previous | part, key=plane))
-    planes = [_read(each, identity(rank), op) for each in _write(rank, outputs, op)]
+    planes = [element_read(each, identity(rank), op) for each in _write(rank, outputs, op)]
     stacked = _choose(counter(rank, op).convert("arith.index_cast", i32), planes)
     return _lanewise(_empty(op, op.result.type, rank, groups), stacked, op)
 
@@ -138,7 +135,9 @@ def _unpack(op: asc.UnpackOp) -> SSAValue:
     rank, columns = len(shape), op.columns or ArrayBuilder(op).index(shape[-1])
     _limit(op, op.result, columns)
     by_group = (*identity(rank - 1), Subscript.of(rank - 1, packing.fields))
-    words = [_read(op.source, (*by_group, Subscript(offset=n)), op) for n in range(packing.words)]
+    words = [
+        element_read(op.source, (*by_group, Subscript(offset=n)), op) for n in range(packing.words)
+    ]
     field = _field_of(rank - 1, packing, op)
     first = _look_up(field, packing.first_bits)
     word, shift = _right(first, 5), first & WORD_BITS - 1

@@ -1,7 +1,7 @@
 """The ways to compute a stored tensor again, and what each costs and saves."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import product
 from math import prod
 from typing import cast
@@ -11,7 +11,16 @@ from xdsl.dialects.linalg.abstract_ops import LinalgStructuredOperation
 from xdsl.ir import Operation, OpResult, SSAValue
 
 from ..analysis.conflicts import root_behind
-from ..analysis.formulas import READ, Access, Formula, in_order, in_other_loops, reads_in, rewritten
+from ..analysis.formulas import (
+    READ,
+    Formula,
+    element_read,
+    in_order,
+    in_other_loops,
+    reads_in,
+    rewritten,
+    substituted,
+)
 from ..analysis.fusion_groups import inputs_of
 from ..analysis.nests import Nest, Output, covers, try_read_nest
 from ..analysis.subscripts import Index, loops_of
@@ -44,13 +53,11 @@ def element_at(output: Output, value: Formula, index: Index) -> Formula:
 def formula_of(nest: Nest, output: Output, siblings: Sequence[SSAValue]) -> Formula:
     """It reads these other results of the nest, in place of the parts that make them."""
     new = {
-        x.value: Formula(READ, x.value.type, nest.op, detail=Access(x.result, x.index))
+        x.value: element_read(x.result, x.index, nest.op)
         for x in nest.outputs
         if x.result is not None and x.result in siblings
     }
-    for old in in_order([output.value], new.__contains__):
-        new[old] = replace(old, operands=tuple(new[each] for each in old.operands))
-    return new[output.value]
+    return substituted(output.value, new)
 
 
 def with_makers(

@@ -17,6 +17,7 @@ from ..analysis.formulas import (
     READ,
     Access,
     Formula,
+    element_read,
     in_order,
     in_other_loops,
     reads_in,
@@ -29,7 +30,7 @@ from ..dialects.linalg_axes import projection
 from ..dialects.linalg_named import ContractionOperation, ContractOp
 from ..dialects.linalg_structure import plain_loops, structure_of
 from ..dialects.memory import name_of
-from ..dialects.stock import element_of, shape_of
+from ..dialects.stock import shape_of
 from .base import DeclinedError
 from .emitter import insert_before
 from .fuse import through_views
@@ -199,7 +200,7 @@ class Scores:
         return self._elements[access]
 
     def _computed(self, source: SSAValue, index: Index) -> Formula:
-        read = Formula(READ, element_of(source), self.last.op, detail=Access(source, index))
+        read = element_read(source, index, self.last.op)
         if splat := splat_of(source):
             return rewritten([splat], self._unique)[0]
         op = source.owner

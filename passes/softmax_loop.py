@@ -20,10 +20,12 @@ from ..analysis.formulas import (
     SCALAR,
     Access,
     Formula,
+    element_read,
     in_order,
     in_other_loops,
     rewritten,
     scalar,
+    substituted,
 )
 from ..analysis.nests import Fold, Nest, Output, splat_of
 from ..analysis.subscripts import Index, Subscript, loops_of
@@ -36,7 +38,7 @@ from .emitter import insert_before, move_before
 from .generics import write_nest
 from .scores import Scores, is_on_values
 from .shapes import Extent, Shapes, as_value, empty_tensor, slice_lists, unmixed
-from .softmax_terms import Terms, as_type, substituted
+from .softmax_terms import Terms, as_type
 
 _LEAST = {f32: -(2 - 2**-23) * 2**127, f64: -sys.float_info.max}
 """The floor of the shift, so that -inf less the shift is no NaN."""
@@ -130,7 +132,7 @@ class LoopWriter:
         return rewritten([value], rule)[0]
 
     def _read(self, source: SSAValue, index: Index) -> Formula:
-        return Formula(READ, element_of(source), self._before, detail=Access(source, index))
+        return element_read(source, index, self._before)
 
     def _generic(self, output: Output, loops: Index, name: str | None = None) -> SSAValue:
         moved = dict.fromkeys(self._extents, Subscript())

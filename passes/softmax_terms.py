@@ -20,7 +20,7 @@ from xdsl.dialects.builtin import (
 )
 from xdsl.ir import Attribute, SSAValue
 
-from ..analysis.formulas import SCALAR, Formula, in_order, reads_in
+from ..analysis.formulas import SCALAR, Formula, in_order, reads_in, substituted
 from ..analysis.ranges import scalar_range
 from ..analysis.subscripts import loops_of
 from .base import DeclinedError
@@ -41,14 +41,6 @@ def as_type(value: Formula, type_: Attribute) -> Formula:
     if own == other and value.type != type_:
         value, own = value.convert("arith.extf", f32), f32.bitwidth
     return value.convert("arith.extf" if other > own else "arith.truncf", type_)
-
-
-def substituted(value: Formula, values: dict[Formula, Formula]) -> Formula:
-    done = dict(values)
-    for each in in_order([value], done.__contains__):
-        operands = tuple(done[operand] for operand in each.operands)
-        done[each] = each if operands == each.operands else replace(each, operands=operands)
-    return done[value]
 
 
 def _is_positive(value: Formula) -> bool:

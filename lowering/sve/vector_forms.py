@@ -9,7 +9,7 @@ from xdsl.dialects.builtin import IndexType, IntegerType, f16, f32, i32, i64
 from xdsl.dialects.linalg.ops import GenericOp
 from xdsl.ir import Operation
 
-from ...analysis.formulas import COUNTER, Formula, in_order, rewritten
+from ...analysis.formulas import COUNTER, TO_WHOLE_NUMBERS, Formula, in_order, rewritten
 from ...analysis.uses import Uses
 from ...dialects.memory import width_bytes
 from ...passes.legal_forms import legal
@@ -25,10 +25,6 @@ TABLE = "table"
 
 Divide = Literal["auto", "exact", "reciprocal"]
 
-_TO_WHOLE_NUMBERS = (
-    *(f"math.{each}" for each in ("floor", "ceil", "trunc", "round", "roundeven")),
-    *("arith.fptosi", "arith.fptoui"),
-)
 _SUMS = ("arith.addi", "arith.subi")
 _WRAPPING = (*_SUMS, COUNTER, "arith.muli", "arith.andi", "arith.ori", "arith.xori", "arith.select")
 """The low bits of their results follow from those of their operands."""
@@ -118,7 +114,7 @@ def before_roundings(function: func.FuncOp) -> set[Operation]:
     found, earlier = set[Operation](), list[Operation]()
     for outermost in function.body.ops:
         earlier += (op for op in outermost.walk() if isinstance(op, GenericOp))
-        for op in (op for op in outermost.walk() if op.name in _TO_WHOLE_NUMBERS):
+        for op in (op for op in outermost.walk() if op.name in TO_WHOLE_NUMBERS):
             found.update(each for each in earlier if not each.is_ancestor(op))
     return found
 
@@ -134,7 +130,7 @@ def with_reciprocals(
     `moderate` has the divisions whose divisors are known to need no scale.
     """
     formulas, least = in_order(values), dict[Formula, float | None]()
-    exact = set(in_order(each for each in formulas if each.name in _TO_WHOLE_NUMBERS))
+    exact = set(in_order(each for each in formulas if each.name in TO_WHOLE_NUMBERS))
 
     def cheaper(quotient: Formula, moved: Formula) -> Formula:
         a, b = quotient.operands
