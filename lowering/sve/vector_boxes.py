@@ -43,6 +43,11 @@ class Place:
     lanes: int = 0
     """If not 0, a load fills just so many, whatever the extent of their loop."""
 
+    @staticmethod
+    def of(read: Formula) -> "Place":
+        """Of a read or a lookup in a box."""
+        return cast(Place, read.access.source)
+
     def stride(self, loop: int) -> Expr | None:
         """In elements, if it is even."""
         offset, own = self.offset_bytes, symbol(loop)
@@ -127,7 +132,7 @@ def _extending_load(formula: Formula) -> Formula:
     source = source.operands[0] if source.name == "arith.bitcast" else source
     if formula.name not in _EXTENSIONS or source.name != READ:
         return formula
-    place = cast(Place, source.access.source)
+    place = Place.of(source)
     if place.element_bytes != width_bytes(source.type):
         return formula
     return replace(place, is_signed=formula.name == "arith.extsi").read(formula)

@@ -38,10 +38,6 @@ _FRACTION_BITS = 16
 """A reciprocal with so many divides the number of any lane exactly."""
 
 
-def _place_of(read: Formula) -> Place:
-    return cast(Place, read.access.source)
-
-
 def _has_form(formula: Formula, form: Formula) -> bool:
     """Whatever flags its ops have."""
     if formula is form or (formula.name, formula.type) != (form.name, form.type):
@@ -61,7 +57,7 @@ class _Groups:
         self._outer, self._inner, self._size = outer, inner, size
         self._lanes = VECTOR_BYTES // width_bytes(box.index_type)
         self._together = self._lanes // size
-        reads = (_place_of(each) for each in in_order(box.values) if each.name == READ)
+        reads = (Place.of(each) for each in in_order(box.values) if each.name == READ)
         self._reads = list(dict.fromkeys(reads))
 
     def _expr(self, index: Formula) -> Expr | None:
@@ -173,7 +169,7 @@ class _Groups:
                 return formula * self._together + group if is_outer else lane - group * size
             if formula.name != READ:
                 return formula
-            place = _place_of(formula)
+            place = Place.of(formula)
             if (record := self._record(place)) is None:
                 return self._widened(place).read(formula)
             past_bytes = (place.offset_bytes - record[0].offset_bytes).constant or 0

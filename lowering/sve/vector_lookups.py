@@ -130,7 +130,7 @@ def in_lanes(values: Sequence[Formula], lane_loop: int | None) -> list[Formula]:
         if old.name != LOOKUP:
             continue
         if (start := row_start(formula, lane_loop)) is not None:
-            place, loop = cast(Place, old.access.source), cast(int, lane_loop)
+            place, loop = Place.of(old), cast(int, lane_loop)
             offset_bytes = place.offset_bytes + Expr.of(symbol(loop)) * place.element_bytes
             place = replace(place, offset_bytes=offset_bytes, loops=(loop,))
             first = start if start.is_uniform else start.apply(FIRST_LANE)

@@ -69,7 +69,7 @@ def _slot_bytes(box: Box, lane_loop: int | None) -> int:
 def choose_plan(box: Box, bounds: Bounds) -> Plan:
     """The lanes take the loop with the fewest cycles for an element."""
     varying = [each for each in in_order(box.values) if not each.is_uniform]
-    reads = [cast(Place, each.access.source) for each in varying if each.name == READ]
+    reads = [Place.of(each) for each in varying if each.name == READ]
     writes = [each.place for each in box.writes]
     lookups = [each for each in varying if each.name == LOOKUP]
     parallel = [loop for loop in box.extents if loop not in box.reduced]

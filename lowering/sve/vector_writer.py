@@ -133,7 +133,7 @@ class VectorWriter(Selector):
         lane_loop = self._plan.lane_loop
         if formula.name == READ:
             mask = self.mask(point) if lane_loop in formula.loops else None
-            if lanes := cast(Place, formula.access.source).lanes:
+            if lanes := Place.of(formula).lanes:
                 mask = self.first_lanes(lanes)
             return self.load(formula, point, lane_loop, mask)
         if formula.name == LOOKUP:
@@ -159,7 +159,7 @@ class VectorWriter(Selector):
 
     def _look_up(self, lookup: Formula, point: Point) -> SSAValue:
         """The indices of inactive lanes are junk, so those must not read."""
-        (index, *guards), place = lookup.operands, cast(Place, lookup.access.source)
+        (index, *guards), place = lookup.operands, Place.of(lookup)
         lane_loop, own = self._plan.lane_loop, register_of(lookup, self.index_type)
         is_by_lane = lookup.recurs or lane_loop is None or lane_loop in lookup.loops
         mask = (self.mask(point) if is_by_lane else None) or self.all_lanes(self.slot_bytes)
@@ -211,7 +211,7 @@ class VectorWriter(Selector):
     def load(
         self, read: Formula, point: Point, along: int | None, mask: SSAValue | None
     ) -> SSAValue:
-        place, own = cast(Place, read.access.source), register_of(read, self.index_type)
+        place, own = Place.of(read), register_of(read, self.index_type)
         (type_, words), address = self._in_memory(place, own), self._address(place, point, along)
         if along in place.loops:
             kind = sve.GatherOp if address[2:] else sve.LoadOp
