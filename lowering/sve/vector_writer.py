@@ -4,7 +4,7 @@ Each step is written for all of those trips before the next, so that independent
 stand together and hide each other's latency.
 """
 
-from collections.abc import Generator, Sequence
+from collections.abc import Callable, Generator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from itertools import product
@@ -69,26 +69,26 @@ class VectorWriter(Selector):
         op = sve.WhileOp.of([self._index(first), self._index(end)], width=f"b{8 * self.slot_bytes}")
         return self.insert(op, "valid")
 
-    def first_lanes(self, count: int) -> SSAValue:
+    def _once(self, key: object, write: Callable[[], SSAValue]) -> SSAValue:
+        """A value that stands outside all loops of the box."""
         root = self._scopes[0]
-        if (key := ("first", count)) not in root.values:
-            with self._writing(root):
-                root.values[key] = self._while(ZERO, Expr.of(count))
-        return root.values[key]
-
-    def all_lanes(self, lane_bytes: int) -> SSAValue:
-        root = self._scopes[0]
-        if (key := ("all", lane_bytes)) not in root.values:
-            with self._writing(root):
-                root.values[key] = self.insert(sve.TrueOp.of([], width=f"b{8 * lane_bytes}"), "all")
-        return root.values[key]
-
-    def uniform(self, formula: Formula) -> SSAValue:
-        key, root = (formula.name, formula.type, formula.detail, formula.operands), self._scopes[0]
         if key not in root.values:
             with self._writing(root):
-                root.values[key] = self._splat(formula)
+                root.values[key] = write()
         return root.values[key]
+
+    def first_lanes(self, count: int) -> SSAValue:
+        return self._once(("first", count), lambda: self._while(ZERO, Expr.of(count)))
+
+    def all_lanes(self, lane_bytes: int) -> SSAValue:
+        width = f"b{8 * lane_bytes}"
+        return self._once(
+            ("all", width), lambda: self.insert(sve.TrueOp.of([], width=width), "all")
+        )
+
+    def uniform(self, formula: Formula) -> SSAValue:
+        key = formula.name, formula.type, formula.detail, formula.operands
+        return self._once(key, lambda: self._splat(formula))
 
     def _splat(self, formula: Formula) -> SSAValue:
         type_, anchor = register_of(formula, self.index_type), self._target.anchor
@@ -194,12 +194,8 @@ class VectorWriter(Selector):
         stride = None if along is None else place.stride(along)
         if stride is None or stride in (0, 1):
             return address
-        root = self._scopes[0]
-        if stride not in root.values:
-            with self._writing(root):
-                type_ = sve.integer_vector(self.slot_bytes, signed=True)
-                root.values[stride] = self._ramp(ZERO, stride, type_)
-        return [*address, root.values[stride]]
+        type_ = sve.integer_vector(self.slot_bytes, signed=True)
+        return [*address, self._once(stride, lambda: self._ramp(ZERO, stride, type_))]
 
     def _in_memory(self, place: Place, own: sve.VectorType) -> tuple[Attribute, dict[str, int]]:
         """The lanes that an access moves, and how it extends or truncates them."""
