@@ -45,9 +45,8 @@ class Buffers:
         self._assign(staging.body, {})
 
     def _new(self, array: Array, depth: int) -> Buffer:
-        outer = (item for level in self._plan.levels[:depth] for item in level.items())
-        single = {axis for axis, size in outer if size == 1}
-        axes = tuple(axis for axis in self._staging.order_of(array) if axis not in single)
+        tile = self._plan.tile_within(depth)
+        axes = tuple(axis for axis in self._staging.order_of(array) if tile.get(axis) != 1)
         return Buffer(array.name, array.element, axes, depth)
 
     def _store_directly(self) -> None:

@@ -18,7 +18,6 @@ from xdsl.ir.affine import AffineMap
 
 from ...analysis.expr import ONE, ZERO, Expr, call, ceil_div, product
 from ...analysis.formulas import Access
-from ...analysis.indices import varies_in
 from ...analysis.structure import counter_of, terminator_of
 from ...analysis.subscripts import Subscript
 from ...dialects import sve
@@ -54,16 +53,13 @@ class CacheKernel:
     def _span(self, axis: int) -> Span:
         return self._spans.get(axis) or Span(ZERO, self._staging.extents[axis], 0)
 
-    def _tiled_in(self, buffer: Buffer) -> dict[int, int]:
-        return dict(item for level in self._plan.levels[: buffer.depth] for item in level.items())
-
     def _room(self, buffer: Buffer, axis: int) -> Expr:
         """A constant where that wastes little, which makes the pitches constants too."""
         extent, most = self._staging.extents[axis], self._staging.ranges[axis][1]
-        if size := self._tiled_in(buffer).get(axis):
+        if size := self._plan.tile_within(buffer.depth).get(axis):
             return Expr.of(size)
         is_short = axis in self._plan.ranges and self._plan.is_short(axis)
-        varies = any(varies_in(extent, loop.op) for loop in self._plan.loops)
+        varies = self._plan.varies(extent)
         return Expr.of(most) if most is not None and (is_short or varies) else extent
 
     def _allocate(self, buffer: Buffer, before: Operation) -> None:
@@ -83,7 +79,8 @@ class CacheKernel:
         window, axes, tiled = array.window, array.axes, dict[int, int]()
         if window is None:
             buffer = self._buffers[array]
-            window, axes, tiled = self._memory[buffer], buffer.axes, self._tiled_in(buffer)
+            window, axes = self._memory[buffer], buffer.axes
+            tiled = self._plan.tile_within(buffer.depth)
         strides = {axis: own.stride_bytes for axis, own in zip(axes, window.axes, strict=False)}
         past_bytes = (self._span(x).start * strides[x] for x in axes if x not in tiled)
         root = self._roots.get(window.root, window.root)
@@ -210,7 +207,7 @@ class CacheKernel:
     def write(self) -> None:
         extents, anchor = self._staging.extents, self._plan.anchor
         for axis, (_, most) in self._plan.ranges.items():
-            is_fixed = not any(varies_in(extents[axis], loop.op) for loop in self._plan.loops)
+            is_fixed = not self._plan.varies(extents[axis])
             if is_fixed and most and not self._emitter.indices.at_most(extents[axis], most, anchor):
                 extents[axis] = self._emitter.pin(extents[axis], 0, anchor, "extent", most)
         self._write_depth(0, anchor)

@@ -7,6 +7,7 @@ from math import prod
 from xdsl.dialects.builtin import bf16, f16, f32, f64
 from xdsl.ir import Attribute, Operation
 
+from ...analysis.expr import Expr
 from ...analysis.formulas import COUNTER, Formula, counter, in_order
 from ...analysis.indices import varies_in
 from ...dialects.linalg_structure import Structure
@@ -63,11 +64,19 @@ class CachePlan(Outline):
 
     @property
     def tile(self) -> dict[int, int]:
-        return {axis: size for level in self.levels for axis, size in level.items()}
+        return self.tile_within(len(self.levels))
+
+    def tile_within(self, depth: int) -> dict[int, int]:
+        """Along the axes that so many of the loops over tiles walk."""
+        return {axis: size for level in self.levels[:depth] for axis, size in level.items()}
 
     @property
     def loops(self) -> list[Repeat]:
         return [step for step in all_steps(self.steps) if isinstance(step, Repeat)]
+
+    def varies(self, extent: Expr) -> bool:
+        """Whether it changes from trip to trip in one of the source's loops."""
+        return any(varies_in(extent, loop.op) for loop in self.loops)
 
     def visible(self, axes: Sequence[int]) -> list[int]:
         """Those along which a tile may have several indices."""
@@ -183,8 +192,7 @@ def _check(plan: CachePlan) -> None:
             raise DeclinedError(f"%{summed.result.name} is needed before all tiles are summed")
         for array in (*step.reads, *step.writes):
             for axis in array.axes:
-                varies = any(varies_in(plan.extents[axis], loop.op) for loop in plan.loops)
-                if varies and plan.ranges[axis][1] is None:
+                if plan.varies(plan.extents[axis]) and plan.ranges[axis][1] is None:
                     message = f"an extent of %{array.name} changes from trip to trip"
                     raise DeclinedError(f"{message}, and has no bound; give it an asc.bound")
             is_held = array.window is None and plan.roles.rows in array.axes
