@@ -19,8 +19,7 @@ from xdsl.ir import Operation, SSAValue
 from ...analysis.indices import Indices
 from ...analysis.rounding import F16_SUMS_ATTR
 from ...analysis.scaled_products import NoProductError
-from ...analysis.structure import ancestors
-from ...dialects import asc, sve
+from ...dialects import asc
 from ...dialects.diagnostics import remark
 from ...dialects.linalg_named import ContractionOperation
 from ...dialects.stock import element_of
@@ -40,6 +39,7 @@ from .gemm_reader import GemmReader
 from .gemm_terms import looks_like_product, place_scales, product_in
 from .gemm_types import arithmetic_for
 from .microkernel_shape import MOST_VECTORS, SPARE_REGISTERS, Shape
+from .threads import is_within_threads
 
 _MOST_BLOCK = 2**20
 
@@ -109,9 +109,8 @@ class LowerMatmulPass(FunctionPass):
             function.attributes[F16_SUMS_ATTR] = IntegerAttr(flush, i64)
         matmul = reader.read_as(op, structure, own)
         if all(matmul.extent(loop) != 0 for loop in (BATCH, M, N)):
-            is_shared = any(sve.THREADS_ATTR in each.attributes for each in ancestors(op))
             asked = Shape(self.kernel_rows, self.kernel_vectors)
-            threads = self.threads and not is_shared
+            threads = self.threads and not is_within_threads(op)
             choices = Choices(asked, self.block_k, self.block_n, self.packing, threads)
             before = matmul.anchor
             location, before.location = before.location, op.location

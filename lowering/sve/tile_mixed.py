@@ -16,8 +16,6 @@ from xdsl.dialects import func
 from xdsl.ir import Operation
 
 from ...analysis.indices import Indices
-from ...analysis.structure import ancestors
-from ...dialects import sve
 from ...dialects.diagnostics import remark
 from ...passes.base import DeclinedError, FunctionPass, check_range, tunable
 from ...passes.bufferize import BufferizePass
@@ -29,6 +27,7 @@ from ..mixed_replacing import replacing
 from ..windows import Windows
 from .mixed_kernel import CacheKernel
 from .mixed_plan import CachePlanner
+from .threads import is_within_threads
 
 MOST_SIDE = 1024
 
@@ -51,8 +50,7 @@ class TileMixedPass(FunctionPass):
     def _lower_one(self, function: func.FuncOp, seed: Operation) -> bool:
         indices, shapes = Indices(function), Shapes()
         shapes.resolve_dims(function)
-        is_shared_already = any(sve.THREADS_ATTR in op.attributes for op in ancestors(seed))
-        threads = self.threads and not is_shared_already
+        threads = self.threads and not is_within_threads(seed)
         windows = Windows(indices, shapes)
         planner = CachePlanner(indices, windows, self.tile_rows, self.tile_columns, threads)
         try:
