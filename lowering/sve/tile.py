@@ -32,12 +32,11 @@ from ..tile_runs import Path, has_tensor_work, lower_runs
 from ..tile_sizes import MOST_ELEMENTS
 from ..tile_tasks import Box, write_task
 from ..windows import Strides, Window
+from .streams import KEPT_BYTES
 from .threads import is_within_threads
 from .views import scratch, view_on
 
 _PATH = Path("sve-compile", "sve-lower-matmul", "the A64FX", GLOBAL_MEMORY)
-_TILE_BYTES = A64FX.l1.size_bytes * (A64FX.l1.ways - 1) // A64FX.l1.ways
-"""One way is left for what is prefetched."""
 _SHARED_ELEMENTS = 4096
 """A single pass keeps nothing in L1. A thread's tile has enough to repay finding its place."""
 
@@ -103,7 +102,7 @@ class _GroupWriter:
         plan, steps = self._plan, dict[int, Expr]()
         rank = max((len(tile.axes) for tile in self._tiles), default=0)
         point_bytes = sum(width_bytes(t.element) for t in self._tiles if len(t.axes) == rank)
-        room = elements or _TILE_BYTES // max(point_bytes, 1) // VECTOR_BYTES * VECTOR_BYTES
+        room = elements or KEPT_BYTES // max(point_bytes, 1) // VECTOR_BYTES * VECTOR_BYTES
         if not elements and len(self._tasks) == 1:
             room = max(room, _SHARED_ELEMENTS)
         row = product(plan.extents[axis] for axis in plan.order if axis in plan.inner)
