@@ -71,9 +71,13 @@ def _least(formula: Formula, known: dict[Formula, float | None]) -> float | None
         return None
     if name == "arith.truncf":
         return float(found[0] >= 1)
-    if name in ("arith.addf", "arith.extf", "math.fma"):
-        return found[-1] if name == "math.fma" else sum(found)
-    return {"arith.mulf": 0, "math.sqrt": min(*found, 1, 1)}.get(name)
+    if name in ("arith.addf", "arith.extf"):
+        return sum(found)
+    if name == "math.fma":
+        return found[-1]
+    if name == "math.sqrt":
+        return min(found[0], 1)
+    return 0 if name == "arith.mulf" else None
 
 
 def _least_normal(like: Formula) -> float:
