@@ -1,20 +1,19 @@
 import gc
-import os
 
 import compile_cache
 import pytest
 from hypothesis import HealthCheck, settings
 
+from support import LONG_RUN
 from xasc.cli.common import collect_garbage_rarely
 
 collect_garbage_rarely()
 
 # XASC_FUZZ=2000 pytest tests/test_generated_*.py makes a long run on fresh programs.
-long_run = int(os.environ.get("XASC_FUZZ", "0"))
 settings.register_profile(
     "xasc",
-    max_examples=long_run or 18,
-    derandomize=not long_run,
+    max_examples=LONG_RUN or 18,
+    derandomize=not LONG_RUN,
     database=None,
     deadline=None,
     suppress_health_check=list(HealthCheck),

@@ -1,13 +1,14 @@
 """Random chains of linalg ops on tensors and memrefs, with shapes and pipelines to try."""
 
 import math
-import os
 from dataclasses import dataclass
+
+from support import LONG_RUN
 
 FLOATS = ("f32", "f32", "f16", "bf16")
 BITS = {"f32": 32, "f16": 16, "bf16": 16, "i32": 32, "i16": 16, "i8": 8, "i1": 1}
 EXTENTS = (1, 2, 3, 5, 8, 17, 31, 33, 64, 65, 100, 128, 130, 257, 700)
-MOST_ELEMENTS = 30_000 if os.environ.get("XASC_FUZZ") else 6_000
+MOST_ELEMENTS = 30_000 if LONG_RUN else 6_000
 
 FLOAT_UNARY = ("arith.negf", "math.absf", "math.tanh", "math.erf")
 FLOAT_BINARY = ("addf", "subf", "mulf", "maximumf", "minimumf", "maxnumf")

@@ -1,6 +1,5 @@
 """Running a kernel in both engines."""
 
-import os
 import re
 import zlib
 from random import Random
@@ -8,13 +7,12 @@ from random import Random
 import numpy as np
 from vector_harness import assert_same_bits
 
+from support import LONG_RUN
 from xasc import api
 from xasc.frontend.mlir import entry_function
 from xasc.interpreter.engine import Engine
 from xasc.interpreter.values import UNWRITTEN
 
-LONG_RUN = int(os.environ.get("XASC_FUZZ", "0"))
-"""If given, every variant is run, on so many cases."""
 CHIPS = ("ascend950", "ascend910b")
 WILD = (-(2**63), -(2**32), -512, -32, -1, 0, 1, 255, 256, 4095, 4096, 2**16 - 1, 2**16, 2**18)
 WILD += (2**21, 2**31, 2**32, 2**40 - 1, 2**58, 2**59 + 1, 2**62, 2**63 - 512, 2**63 - 1)

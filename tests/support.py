@@ -14,6 +14,7 @@ from xasc.interpreter.engine import Engine
 ROOT = Path(__file__).parent.parent
 EXAMPLES = ROOT / "examples"
 LONG_RUN = int(os.environ.get("XASC_FUZZ", "0"))
+"""If not 0, every variant is run, and on so many cases."""
 
 
 def in_long_run(*values):

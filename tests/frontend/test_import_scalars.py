@@ -3,12 +3,12 @@
 # A line of C++ reads best whole.
 # ruff: noqa: E501
 
-import os
 import random
 
 import numpy as np
 import pytest
 
+from support import LONG_RUN
 from xasc.frontend.ascendc import SourceFile
 from xasc.frontend.ascendc.parsing import Parse
 from xasc.frontend.mlir import entry_function
@@ -16,7 +16,7 @@ from xasc.interpreter.engine import Engine
 
 TYPES = [f"{sign}int{bits}_t" for sign in ("", "u") for bits in (8, 16, 32, 64)]
 CONSTANTS = [0, 1, 2, 3, 7, 64, 255, 1000, 65535, "5U", "64U", "0xFFFFFFF0U", "3L", "(-5)", "9UL"]
-PROGRAMS = int(os.environ.get("XASC_FUZZ", "40"))
+PROGRAMS = LONG_RUN or 40
 CASES = 6
 
 

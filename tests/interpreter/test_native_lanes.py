@@ -3,7 +3,6 @@
 With XASC_FUZZ set, each meets every type and variant that it has, on more values.
 """
 
-import os
 import platform
 import random
 import re
@@ -15,11 +14,10 @@ import pytest
 from native_harness import calls, on_both
 from vector_harness import dtype
 
-from support import kernel
+from support import LONG_RUN, kernel
 from xasc.dialects import ascv
 from xasc.dialects.ascv.types import LANE_TYPES, SIGNED
 
-IS_LONG_RUN = bool(os.environ.get("XASC_FUZZ"))
 ROWS = 16
 PLAIN_X86 = ("x86-64", "")
 
@@ -130,7 +128,7 @@ def traits_of(case):
 
 def chosen_cases():
     cases = [case for name in TABLE for case in every_case(OPS[name])]
-    if IS_LONG_RUN:
+    if LONG_RUN:
         return cases
     random.Random(0).shuffle(cases)
     met, chosen = set(), []
@@ -165,16 +163,16 @@ def operand_values(element, rng):
     edges = edge_values(element)
     pairs = np.array(list(product(edges, repeat=2)), type_).T
     pairs = np.vstack((pairs, rng.choice(edges, (1, pairs.shape[1]))))
-    shape = (3, count * (16 if IS_LONG_RUN else 1))
+    shape = (3, count * (16 if LONG_RUN else 1))
     bits = rng.integers(1, 14, shape)
     short = np.rint(rng.uniform(-1, 1, shape) * 2.0**bits) * 2.0 ** (
         rng.integers(-18, 36, shape) - bits
     )
     parts = [pairs, short, 10 * rng.standard_normal(shape)]
     parts = [each.astype(int) if type_.kind in "iu" else each for each in parts]
-    noise = rng.integers(256, size=(3, 2**17 if IS_LONG_RUN else ROWS * 256), dtype=np.uint8)
+    noise = rng.integers(256, size=(3, 2**17 if LONG_RUN else ROWS * 256), dtype=np.uint8)
     noise = noise.view(type_)
-    if type_.itemsize <= 1 + IS_LONG_RUN:
+    if type_.itemsize <= (2 if LONG_RUN else 1):
         noise[0] = np.arange(noise.shape[1]).astype(f"u{type_.itemsize}").view(type_)
     values = np.hstack([*(each.astype(type_) for each in parts), noise])
     values = values[:, np.arange(-(-values.shape[1] // count) * count) % values.shape[1]]
@@ -289,10 +287,10 @@ def test_casts_under_masks_that_are_known_when_compiling():
 
 
 @pytest.mark.skipif(platform.machine() != "x86_64", reason="names an x86-64 processor")
-@pytest.mark.parametrize("element", TYPES if IS_LONG_RUN else ["f32", "f16"])
+@pytest.mark.parametrize("element", TYPES if LONG_RUN else ["f32", "f16"])
 def test_without_avx_fma_or_f16c(element):
     cases = [case for case in CASES if case.element == element]
-    if not IS_LONG_RUN:
+    if not LONG_RUN:
         ops = (
             ("ascv.exp", "ascv.mul_add_dst", "ascv.muls_cast") if element == "f32" else ["ascv.max"]
         )

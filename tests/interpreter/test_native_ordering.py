@@ -9,8 +9,9 @@ import pipe_generators
 import pytest
 from linalg_programs import linalg_program
 from mixed_programs import mixed_program
-from native_harness import CHIPS, LONG_RUN, calls, fuzz, on_both, open_kernel
+from native_harness import CHIPS, calls, fuzz, on_both, open_kernel
 
+from support import LONG_RUN
 from xasc import api
 from xasc.api.inputs import Inputs
 from xasc.frontend.mlir import entry_function

@@ -5,10 +5,10 @@ from random import Random
 
 import numpy as np
 import pytest
-from native_harness import LONG_RUN, fuzz, open_kernel
+from native_harness import fuzz, open_kernel
 from vector_harness import dtype
 
-from support import ops_named
+from support import LONG_RUN, ops_named
 from xasc.dialects import ascm
 from xasc.dialects.ascm.choices import CASTS
 

@@ -7,10 +7,10 @@ from functools import cache
 import numpy as np
 import pytest
 import sve_table
-from native_harness import LONG_RUN, assert_same_run, calls
+from native_harness import assert_same_run, calls
 from sve_harness import needs_qemu
 
-from support import EXAMPLES
+from support import EXAMPLES, LONG_RUN
 from xasc import api
 from xasc.api.engines import engine_of
 from xasc.dialects import sve

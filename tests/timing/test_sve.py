@@ -1,7 +1,6 @@
 """The model of the A64FX: against known shapes, against counts under QEMU, and as commands."""
 
 import json
-import os
 import shutil
 import sys
 from functools import cache
@@ -11,7 +10,7 @@ from counted_assembly import error_of
 from sve_harness import needs_qemu
 from sve_tiles import VEC, function, tile
 
-from support import EXAMPLES, ROOT
+from support import EXAMPLES, LONG_RUN, ROOT
 from xasc import api
 from xasc.api.profiling import Profiler
 from xasc.cli import main
@@ -182,7 +181,7 @@ def test_compare_ranks_microkernels(call):
     assert 4 < float(out.partition("speed-up of B over A: ")[2]) <= 18 / 4
 
 
-@pytest.mark.skipif("XASC_FUZZ" not in os.environ, reason="it runs GCC for each candidate")
+@pytest.mark.skipif(not LONG_RUN, reason="it runs GCC for each candidate")
 def test_tune_searches_and_checks():
     sizes = {"m": 256, "n": 256, "k": 256}
     report = api.tune(SGEMM, "sve-compile{kernel_rows=2}", sizes, budget=5)

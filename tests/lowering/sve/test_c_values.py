@@ -1,6 +1,5 @@
 """Each op as C under QEMU gives the bits that the interpreter does."""
 
-import os
 from itertools import product
 
 import numpy as np
@@ -8,13 +7,12 @@ from sve_harness import assembly_without_warnings, assert_engines_agree, needs_q
 from xdsl.dialects import arith
 from xdsl.dialects.builtin import bf16, f16, f32, f64
 
-from support import bits
+from support import LONG_RUN, bits
 from xasc import api
 from xasc.dialects import sve
 from xasc.interpreter.numerics import dtype_of
 
 pytestmark = needs_qemu
-IS_LONG = bool(os.environ.get("XASC_FUZZ"))
 ELEMENTS = list(map(str, sve.LANE_TYPES))
 FLOATS = {str(each): dtype_of(each) for each in (f16, bf16, f32, f64)}
 EDGES = [0.0, -0.0, np.inf, -np.inf, np.nan, 1.0, -2.5, 6e-8]
@@ -79,7 +77,7 @@ def instruction_cases():
     apart += (sve.StrideOp,)
     for turn, op in enumerate(op for op in sve.SVE.operations if not issubclass(op, apart)):
         own = [list(spellings(op, str(element))) for element in op.ELEMENTS]
-        if IS_LONG:
+        if LONG_RUN:
             yield from (case for cases in own for case in cases)
         else:
             longest = min(max(map(len, own)), 8)
@@ -136,10 +134,10 @@ def test_every_instruction():
     module = instruction_kernel(cases)
     unused = {each.name for each in sve.SVE.operations} - {op.name for op in module.walk()}
     assert unused == {"sve.function", "sve.prefetch", "sve.stride", "sve.tag"}
-    for seed in range(20 if IS_LONG else 2):
+    for seed in range(20 if LONG_RUN else 2):
         inputs = {f"x_{each}": samples(each, 1536 // width_of(each), seed) for each in ELEMENTS}
         assert_engines_agree(module, inputs | {"n": 8 + 21 * seed, "out": 0})
-    if IS_LONG:
+    if LONG_RUN:
         assembly_without_warnings(module)
 
 
@@ -194,8 +192,8 @@ def scalar_cases():
 
 
 def test_scalar_ops_of_every_type():
-    cases, types = list(scalar_cases())[:: 1 if IS_LONG else 7], ["i1", *INTEGERS, *FLOATS]
-    lines, count = [], 48 if IS_LONG else 12
+    cases, types = list(scalar_cases())[:: 1 if LONG_RUN else 7], ["i1", *INTEGERS, *FLOATS]
+    lines, count = [], 48 if LONG_RUN else 12
     for each, name in product(types, ("a", "b", "small")):
         lines.append(f"%{name}_{each} = memref.load %{name}s_{each}[%i] : memref<{count}x{each}>")
     for row, (text, source, target) in enumerate(cases):
@@ -219,7 +217,7 @@ def test_scalar_ops_of_every_type():
         small = np.random.default_rng(2).uniform(1, 8, count)
         inputs[f"smalls_{each}"] = small if each in FLOATS else small.astype(int) * (each != "i1")
     assert_engines_agree(module, inputs)
-    if IS_LONG:
+    if LONG_RUN:
         assembly_without_warnings(module)
 
 

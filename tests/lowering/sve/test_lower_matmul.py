@@ -1,6 +1,5 @@
 """`sve-lower-matmul` and `sve-hint-cache` against NumPy, mostly on integers with exact sums."""
 
-import os
 import random
 import shutil
 from dataclasses import dataclass, field, replace
@@ -10,7 +9,7 @@ import pytest
 from sve_harness import assert_engines_agree, needs_qemu
 from xdsl.dialects.builtin import f16, f32, f64
 
-from support import EXAMPLES, failures, ops_named
+from support import EXAMPLES, LONG_RUN, failures, ops_named
 from xasc import api
 from xasc.api.bounding import Bounder
 from xasc.frontend.mlir import entry_function
@@ -140,7 +139,7 @@ def random_case(seed):
     return product, pipeline(options, choose(["", "tags=true prefetch=2"]))
 
 
-@pytest.mark.parametrize("seed", range(int(os.environ.get("XASC_FUZZ", "12"))))
+@pytest.mark.parametrize("seed", range(LONG_RUN or 12))
 def test_any_contraction_with_any_options(seed):
     product, passes = random_case(seed)
     print(f"-p '{passes}' {product.extents}\n{product.text()}")
