@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from xasc import api
-from xasc.frontend.mlir import entry_function
+from xasc.frontend.mlir import defined_functions, entry_function, load_module
 from xasc.interpreter.engine import Engine
 
 ROOT = Path(__file__).parent.parent
@@ -28,6 +28,15 @@ def kernel(arguments, body, before="", after="", constants=range(9)):
         f"!reg = !ascv.reg<f32>\nfunc.func @kernel({arguments}) {{\n{defined}{before}\n"
         f"  asc.vf {{\n    %all = ascv.create_mask b8 all\n{body}\n  }}\n{after}\n  func.return\n}}"
     )
+
+
+def alone(path, name):
+    """One function of a file. A relative path starts from `tests`."""
+    module = load_module(ROOT / "tests" / path)
+    for function in defined_functions(module):
+        if function.sym_name.data != name:
+            function.detach()
+    return module
 
 
 def columns(name, count, element="f32", rows=64):

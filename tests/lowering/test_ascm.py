@@ -6,10 +6,9 @@ import numpy as np
 import pytest
 from linalg_programs import linalg_program
 
-from support import EXAMPLES, ROOT, assert_equivalent, failures, lanewise
+from support import EXAMPLES, ROOT, alone, assert_equivalent, failures, lanewise
 from xasc import api
 from xasc.dialects.diagnostics import InputError
-from xasc.frontend.mlir import defined_functions, load_module
 
 A2 = "asc-compile{chip=ascend910b}"
 FEW_CORES = "asc-compile{chip=ascend910b cores=2}"
@@ -46,10 +45,7 @@ def test_what_the_chip_lacks_is_refused_by_name(name, words):
 def test_a_kernel_computes_the_same_once_compiled(path, name, tmp_path):
     text = (ROOT / "tests" / "lowering" / f"{path}.mlir").read_text().split("// -----")[0]
     (source := tmp_path / "kernels.mlir").write_text(text)
-    module = load_module(source)
-    for function in defined_functions(module):
-        if function.sym_name.data != name:
-            function.detach()
+    module = alone(source, name)
     assert_equivalent(module, A2, {"line": [-100, 7, 2**40]} if name == "triangle" else {})
 
 

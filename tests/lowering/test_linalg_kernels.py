@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from support import ROOT, assert_equivalent, executions
+from support import ROOT, alone, assert_equivalent, executions
 from xasc import api
 from xasc.frontend.mlir import defined_functions, load_module
 
@@ -13,14 +13,6 @@ DYNAMIC = {
     "any_width": {"x": [3, "n"]},
     "in_place": {"x": [70, 200]},
 }
-
-
-def alone(path, name):
-    module = load_module(ROOT / "tests" / path)
-    for function in defined_functions(module):
-        if function.sym_name.data != name:
-            function.detach()
-    return module
 
 
 @pytest.mark.parametrize(

@@ -3,11 +3,11 @@
 import numpy as np
 import pytest
 
-from support import ROOT, assert_equivalent
+from support import alone, assert_equivalent
 from xasc import api
 from xasc.dialects.diagnostics import InputError
-from xasc.frontend.mlir import defined_functions, load_module
 
+KERNELS = "lowering/sve/lookups.mlir"
 PIPELINE = "sve-compile{interleave=2}"
 PLACES = np.random.default_rng(0).integers(0, 9, 27)
 LOGITS = """
@@ -43,14 +43,6 @@ func.func @f(%next: memref<9xi32>, %steps: memref<3xi8>, %at: memref<27xi32>) {
 }"""
 
 
-def alone(name):
-    module = load_module(ROOT / "tests/lowering/sve/lookups.mlir")
-    for function in defined_functions(module):
-        if function.sym_name.data != name:
-            function.detach()
-    return module
-
-
 @pytest.mark.parametrize(
     ("name", "arguments"),
     [
@@ -61,14 +53,14 @@ def alone(name):
     ],
 )
 def test_a_kernel_of_the_filecheck_test(name, arguments):
-    assert_equivalent(alone(name), PIPELINE, arguments=arguments)
+    assert_equivalent(alone(KERNELS, name), PIPELINE, arguments=arguments)
 
 
 def test_where_a_row_starts_may_be_looked_up_too():
     twice = """%first = arith.index_cast %id : i64 to index
 %next = memref.load %ids[%first] : memref<3xi64>
 %at = arith.index_cast %next"""
-    text = str(alone("embed")).replace("%at = arith.index_cast %id", twice)
+    text = str(alone(KERNELS, "embed")).replace("%at = arith.index_cast %id", twice)
     assert "%next" in text
     assert_equivalent(api.parse_module(text), PIPELINE, arguments={"ids": np.array([2, 0, 1])})
 
@@ -105,7 +97,7 @@ func.func @f(%table: memref<9xf32>, %at: memref<27xi32>, %y: memref<27xf32>, %z:
 @pytest.mark.parametrize("column", [9, -1])
 def test_the_sanitizer_finds_an_index_out_of_bounds(column):
     arguments = {"col": np.array([[0, 8, column]]), "val": np.ones((1, 3))}
-    (found,) = api.run(alone("sparse"), PIPELINE, arguments).findings
+    (found,) = api.run(alone(KERNELS, "sparse"), PIPELINE, arguments).findings
     assert found.rule == "out-of-bounds"
     assert f"lane 2 of sve.gather reads byte {8 * column} of %x" in found.message
     assert found.position.line == 17

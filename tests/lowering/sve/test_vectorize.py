@@ -7,7 +7,7 @@ import ml_dtypes
 import numpy as np
 import pytest
 
-from support import EXAMPLES, ROOT, assert_equivalent, bits, failures, lanewise, ops_named
+from support import EXAMPLES, ROOT, alone, assert_equivalent, bits, failures, lanewise, ops_named
 from xasc import api
 from xasc.dialects.diagnostics import InputError
 from xasc.frontend.mlir import defined_functions, load_module
@@ -25,14 +25,6 @@ SWEEPS = {
 
 def kernels(path):
     return [function.sym_name.data for function in defined_functions(load_module(path))]
-
-
-def alone(path, name):
-    module = load_module(path)
-    for function in defined_functions(module):
-        if function.sym_name.data != name:
-            function.detach()
-    return module
 
 
 def computed(module, *arrays, pipeline=PIPELINE):
