@@ -83,12 +83,20 @@ def some(variants, every):
     return list(variants)[:: 1 if LONG_RUN else every]
 
 
-def open_kernel(chip, arguments, body):
-    """In `body`, each $name is an argument of type index, and each #number a constant."""
+def filled_in(arguments, body):
+    """In `body`, each $name is an argument of type index, and each #number a constant.
+
+    Gives the text of all arguments, of the constants, and of the body.
+    """
     names, numbers = (sorted({*re.findall(each, body)}) for each in (r"\$(\w+)", r"#(\d+)"))
     formal = ", ".join(filter(None, (arguments, *(f"%{name}: index" for name in names))))
     constants = "".join(f"%n{each} = arith.constant {each} : index " for each in numbers)
-    body = re.sub(r"#(?=\d)", "%n", body).replace("$", "%")
+    return formal, constants, re.sub(r"#(?=\d)", "%n", body).replace("$", "%")
+
+
+def open_kernel(chip, arguments, body):
+    """`body` is as `filled_in` takes it."""
+    formal, constants, body = filled_in(arguments, body)
     return api.parse_module(
         f'module attributes {{asc.chip = "{chip}"}} {{ func.func @kernel({formal}) {{\n'
         f"{constants}\n{body}\nfunc.return }} }}"

@@ -5,6 +5,7 @@ from io import StringIO
 from itertools import product
 
 import numpy as np
+from native_harness import filled_in
 from xdsl.dialects.builtin import MemRefType, f32
 from xdsl.dialects.test import TestOp as Maker
 from xdsl.printer import Printer
@@ -214,13 +215,10 @@ def printed(module, generic):
 
 
 def kernel(arguments, body, results=""):
-    """In `body`, each $name is an argument of type index, each #number a constant, and `!f32` a
-    vector. `%all` is true."""
-    names, numbers = (sorted({*re.findall(each, body)}) for each in (r"\$(\w+)", r"#(\d+)"))
-    formal = ", ".join((arguments, *(f"%{name}: index" for name in names)))
-    constants = "".join(f"%n{each} = arith.constant {each} : index " for each in numbers)
-    body = re.sub(r"!(u?[fi]\d+)", r"!sve.vec<\1>", re.sub(r"#(?=\d)", "%n", body))
+    """`body` is as `filled_in` takes it. In it, `!f32` is a vector, and `%all` is true."""
+    formal, constants, body = filled_in(arguments, body)
+    body = re.sub(r"!(u?[fi]\d+)", r"!sve.vec<\1>", body)
     return api.parse_module(
         f"func.func @kernel({formal}) -> ({results}) {{ {constants} %all = sve.ptrue b8\n"
-        f"{body.replace('$', '%')}\n{'' if results else 'return'} }}"
+        f"{body}\n{'' if results else 'return'} }}"
     )
