@@ -21,6 +21,10 @@ needs_qemu = pytest.mark.skipif(
     not (HAS_GCC and shutil.which(toolchain.QEMU)),
     reason="needs gcc-aarch64-linux-gnu, libc6-dev-arm64-cross and qemu-user",
 )
+needs_mca = pytest.mark.skipif(
+    not (shutil.which(toolchain.GCC) and shutil.which(toolchain.MCA)),
+    reason="needs gcc-aarch64-linux-gnu, libc6-dev-arm64-cross and llvm-22",
+)
 STRICT = ("-std=c11", "-Wall", "-Wextra", "-Werror")
 
 

@@ -1,13 +1,12 @@
 """The model of the A64FX: against known shapes, against counts under QEMU, and as commands."""
 
 import json
-import shutil
 import sys
 from functools import cache
 
 import pytest
 from counted_assembly import error_of
-from sve_harness import needs_qemu
+from sve_harness import needs_mca, needs_qemu
 from sve_tiles import VEC, function, tile
 
 from support import EXAMPLES, LONG_RUN, ROOT
@@ -17,7 +16,6 @@ from xasc.cli import main
 from xasc.cli.profile_sve import sve_text
 from xasc.cli.source_lines import Sources
 from xasc.frontend.mlir import entry_function
-from xasc.lowering.sve import toolchain
 from xasc.timing import sve_kernel
 from xasc.timing.sve_results import MOST_DOUBT
 
@@ -25,10 +23,7 @@ sys.path.insert(0, str(ROOT / "benchmarks"))
 
 from a64fx_plain import hottest_loops
 
-pytestmark = pytest.mark.skipif(
-    not (shutil.which(toolchain.GCC) and shutil.which(toolchain.MCA)),
-    reason="needs gcc-aarch64-linux-gnu, libc6-dev-arm64-cross and llvm-22",
-)
+pytestmark = needs_mca
 SGEMM = str(EXAMPLES / "a64fx" / "sgemm.mlir")
 
 # Row i makes i trips. Every third row then has a loop that GCC unrolls, and the rest a long one.

@@ -1,19 +1,17 @@
 """`sve-lower-matmul` and `sve-hint-cache` against NumPy, mostly on integers with exact sums."""
 
 import random
-import shutil
 from dataclasses import dataclass, field, replace
 
 import numpy as np
 import pytest
-from sve_harness import assert_engines_agree, needs_qemu
+from sve_harness import assert_engines_agree, needs_mca, needs_qemu
 from xdsl.dialects.builtin import f16, f32, f64
 
 from support import EXAMPLES, LONG_RUN, failures, ops_named
 from xasc import api
 from xasc.api.bounding import Bounder
 from xasc.frontend.mlir import entry_function
-from xasc.lowering.sve import toolchain
 from xasc.lowering.sve.microkernel_shape import Shape, choose_shape, preferred_tile
 from xasc.targets.a64fx import A64FX
 
@@ -238,10 +236,7 @@ def test_the_emitted_c_agrees_with_hints_and_threads():
     )
 
 
-@pytest.mark.skipif(
-    not (shutil.which(toolchain.GCC) and shutil.which(toolchain.MCA)),
-    reason="needs gcc-aarch64-linux-gnu and llvm-22",
-)
+@needs_mca
 @pytest.mark.parametrize(
     ("name", "flush", "lanes", "share"),
     [("a64fx/sgemm", 0, 16, 0.98), ("a64fx/int8_gemm", 0, 64, 0.98), ("matmul", 32, 32, 0.8)],
