@@ -38,7 +38,7 @@ from .ascm_nests import NestLowering
 from .ascm_steps import check_types
 from .grids import MOST_DEPTH
 from .lanes import choose_lanes, whole_buffer
-from .nest_runs import RunLowering, runs_of
+from .nest_runs import RunLowering, refusal, runs_of
 from .vector_loops import NestWriter
 
 _QUIET = asc.AllocOp, asc.BoundOp, memref.SubviewOp, memref.CastOp, memref.DimOp
@@ -82,10 +82,10 @@ class _Vectorizer(RunLowering):
             try:
                 asc.verify_whole_buffer(self._root(access.source))
             except VerifyException as error:
-                raise InputError(nest.op, f"can't lower this linalg op: {error}") from None
+                raise refusal(nest, str(error)) from None
             if not access.index or any(digit.modulus for digit in digits_in(access.index)):
                 message = "in UB, an operand needs an axis, and blocks belong in its #asc.layout"
-                raise InputError(nest.op, f"can't lower this linalg op: {message}")
+                raise refusal(nest, message)
         self._check_outputs(nest)
 
     def vectorize(self, run: Sequence[Operation]) -> None:
