@@ -70,9 +70,8 @@ def _hint(op: Operation, path: Path) -> str:
         return " with a tensor; write the loop or branch around memrefs"
     if isinstance(op, MatrixProduct):
         return f"; run {path.product_pass} first"
-    if isinstance(op, AxesOperation | LanewiseOperation | SoftmaxOp) or is_on_tensors(op):
-        return "; run asc-generalize first"
-    if op.name == "tensor.concat":
+    is_named = isinstance(op, AxesOperation | LanewiseOperation | SoftmaxOp)
+    if is_named or is_on_tensors(op) or op.name == "tensor.concat":
         return "; run asc-generalize first"
     if op.name == "tensor.pad":
         return "; put the parts into the result with tensor.insert_slice"
