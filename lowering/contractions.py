@@ -345,7 +345,7 @@ class ContractionReader(ProductReader):
         structure = structure_of(op)
         assert structure is not None
         check_types(op, structure)
-        return super().read(op)
+        return self._read(op, structure)
 
     def _scaled(self, op: asc.ScaledMatmulOp) -> Contraction:
         matrices = [
