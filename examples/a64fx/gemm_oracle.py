@@ -5,7 +5,7 @@ import numpy as np
 
 def inputs_of(dtype):
     def inputs(rng, m=19, n=110, k=70):
-        sizes = {"a": (m, k), "b": (k, n)}
+        sizes = shapes(m, n, k)
         if np.issubdtype(dtype, np.integer):
             least, most = np.iinfo(dtype).min, np.iinfo(dtype).max
             return {
