@@ -8,7 +8,7 @@ from xdsl.dialects import func, scf
 from xdsl.dialects.builtin import AnyFloat
 from xdsl.ir import Block, Operation, SSAValue
 
-from ..dialects import asc, ascm, ascv
+from ..dialects import asc, ascm, ascv, sve
 from ..dialects.asc import QueuedOperation, VectorFunctionOp
 
 OpT = TypeVar("OpT", bound=Operation)
@@ -238,3 +238,8 @@ def columns_per_trip(loop: Loop) -> int:
 def is_coarse(op: Operation) -> bool:
     """Whether it holds whole copies, products or vector functions."""
     return any(isinstance(each, QueuedOperation | VectorFunctionOp) for each in op.walk())
+
+
+def threads_around(op: Operation) -> Operation | None:
+    """The outermost loop around it whose trips OpenMP's threads share."""
+    return next((x for x in list(ancestors(op))[::-1] if sve.THREADS_ATTR in x.attributes), None)

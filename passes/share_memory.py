@@ -19,8 +19,8 @@ from xdsl.ir import Block, Operation, SSAValue
 from ..analysis.expr import Expr, call, product
 from ..analysis.indices import Indices
 from ..analysis.slices import unpinned
-from ..analysis.structure import ancestors, dominates, ops_in
-from ..dialects import asc, sve
+from ..analysis.structure import dominates, ops_in, threads_around
+from ..dialects import asc
 from ..dialects.diagnostics import InputError, remark
 from ..dialects.memory import GLOBAL_MEMORY, element_bytes, is_buffer, name_of, space_of
 from ..dialects.stock import element_of
@@ -124,8 +124,7 @@ def _share_viewed(function: func.FuncOp, indices: Indices, sizes: GreatestSizes)
 
 def _copies(op: memref.AllocOp) -> int:
     """In a loop that threads share, each has its own. A group of cores runs one thread on each."""
-    is_threaded = any(sve.THREADS_ATTR in each.attributes for each in ancestors(op))
-    return A64FX.l2.cores if is_threaded else 1
+    return 1 if threads_around(op) is None else A64FX.l2.cores
 
 
 def share_memory(function: func.FuncOp, extent: int) -> tuple[dict[SSAValue, int], str]:

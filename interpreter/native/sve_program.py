@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from xdsl.dialects import arith, func, memref, scf
 from xdsl.ir import Block, Operation, SSAValue
 
-from ...analysis.structure import ancestors, terminator_of
+from ...analysis.structure import terminator_of, threads_around
 from ...dialects import asc, sve
 from ...dialects.layout import align_up
 from ...dialects.memory import element_bytes, is_buffer, memref_type
@@ -64,10 +64,6 @@ def stays_put(buffer: SSAValue) -> bool:
         stays_put(op.result) if isinstance(op, sve.TagOp) else isinstance(op, users)
         for op in (use.operation for use in buffer.uses)
     )
-
-
-def threads_around(op: Operation) -> Operation | None:
-    return next((x for x in list(ancestors(op))[::-1] if sve.THREADS_ATTR in x.attributes), None)
 
 
 def _in_reference(session: Any) -> None:

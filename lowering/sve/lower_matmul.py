@@ -19,6 +19,7 @@ from xdsl.ir import Operation, SSAValue
 from ...analysis.indices import Indices
 from ...analysis.rounding import F16_SUMS_ATTR
 from ...analysis.scaled_products import NoProductError
+from ...analysis.structure import threads_around
 from ...dialects import asc
 from ...dialects.diagnostics import remark
 from ...dialects.linalg_named import ContractionOperation
@@ -39,7 +40,6 @@ from .gemm_reader import GemmReader
 from .gemm_terms import looks_like_product, place_scales, product_in
 from .gemm_types import arithmetic_for
 from .microkernel_shape import MOST_VECTORS, SPARE_REGISTERS, Shape
-from .threads import is_within_threads
 
 _MOST_BLOCK = 2**20
 
@@ -110,7 +110,7 @@ class LowerMatmulPass(FunctionPass):
         matmul = reader.read_as(op, structure, own)
         if all(matmul.extent(loop) != 0 for loop in (BATCH, M, N)):
             asked = Shape(self.kernel_rows, self.kernel_vectors)
-            threads = self.threads and not is_within_threads(op)
+            threads = self.threads and threads_around(op) is None
             choices = Choices(asked, self.block_k, self.block_n, self.packing, threads)
             before = matmul.anchor
             location, before.location = before.location, op.location

@@ -39,9 +39,7 @@ class Stream:
 
 
 def _size_bytes(access: sve.AccessOperation) -> int:
-    return access.element_bytes * (
-        1 if isinstance(access, sve.BroadcastOp) else access.vector.lanes
-    )
+    return access.element_bytes * access.element_count
 
 
 def _neighbours(

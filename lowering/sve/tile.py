@@ -19,7 +19,7 @@ from xdsl.ir import Operation, SSAValue
 
 from ...analysis.expr import ONE, ZERO, Expr, call, ceil_div, product
 from ...analysis.formulas import LOOKUP, READ, Access, Formula, rewritten
-from ...analysis.structure import counter_of, terminator_of
+from ...analysis.structure import counter_of, terminator_of, threads_around
 from ...analysis.subscripts import Digit
 from ...dialects import sve
 from ...dialects.memory import GLOBAL_MEMORY, width_bytes
@@ -33,7 +33,6 @@ from ..tile_sizes import MOST_ELEMENTS
 from ..tile_tasks import Box, write_task
 from ..windows import Strides, Window
 from .streams import KEPT_BYTES
-from .threads import is_within_threads
 from .views import scratch, view_on
 
 _PATH = Path("sve-compile", "sve-lower-matmul", "the A64FX", GLOBAL_MEMORY)
@@ -82,7 +81,7 @@ class _GroupWriter:
         self._emitter, self._plan, self._before = emitter, plan, before
         self._tasks = _tasks_without_copies(plan)
         self._tiles = tiles_of(self._tasks)
-        self._threads = options.threads and not is_within_threads(before)
+        self._threads = options.threads and threads_around(before) is None
         is_tiled = len(self._tasks) > 1 or self._threads or options.tile
         self._steps = self._choose_steps(options.tile) if is_tiled else {}
 

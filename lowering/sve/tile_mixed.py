@@ -16,6 +16,7 @@ from xdsl.dialects import func
 from xdsl.ir import Operation
 
 from ...analysis.indices import Indices
+from ...analysis.structure import threads_around
 from ...dialects.diagnostics import remark
 from ...passes.base import DeclinedError, FunctionPass, check_range, tunable
 from ...passes.bufferize import BufferizePass
@@ -27,7 +28,6 @@ from ..mixed_replacing import replacing
 from ..windows import Windows
 from .mixed_kernel import CacheKernel
 from .mixed_plan import CachePlanner
-from .threads import is_within_threads
 
 MOST_SIDE = 1024
 
@@ -50,7 +50,7 @@ class TileMixedPass(FunctionPass):
     def _lower_one(self, function: func.FuncOp, seed: Operation) -> bool:
         indices, shapes = Indices(function), Shapes()
         shapes.resolve_dims(function)
-        threads = self.threads and not is_within_threads(seed)
+        threads = self.threads and threads_around(seed) is None
         windows = Windows(indices, shapes)
         planner = CachePlanner(indices, windows, self.tile_rows, self.tile_columns, threads)
         try:
