@@ -16,7 +16,7 @@ from ..dialects.linalg_named import LanewiseOperation
 from ..dialects.memory import GLOBAL_MEMORY, is_buffer, space_of
 from ..dialects.stock import is_on_tensors, is_tensor
 from ..passes.emitter import Emitter
-from ..passes.generics import drop_dead_tensors, runs_in
+from ..passes.generics import drop_dead_tensors, drop_unused, runs_in
 from ..passes.shapes import Shapes
 from .contractions import MatrixProduct
 from .signature import bufferize_signature, leave_the_stack
@@ -109,8 +109,4 @@ def lower_runs(
             op.detach()
             op.erase()
     drop_dead_tensors(function)
-    for op in list(function.body.walk(reverse=True)):
-        is_view = isinstance(op, (memref.DimOp, sve.StrideOp, asc.BoundOp, *VIEWS))
-        if is_view and op.results[0].first_use is None:
-            op.detach()
-            op.erase()
+    drop_unused(function, (memref.DimOp, sve.StrideOp, asc.BoundOp, *VIEWS))

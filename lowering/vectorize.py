@@ -32,7 +32,7 @@ from ..dialects.memory import is_buffer, name_of, space_of
 from ..dialects.stock import is_shaped, shape_of
 from ..passes.base import FunctionPass, check_range
 from ..passes.emitter import Emitter, insert_before
-from ..passes.generics import erase_generic
+from ..passes.generics import drop_unused, erase_generic
 from ..passes.shapes import Shapes
 from .ascm_nests import NestLowering
 from .ascm_steps import check_types
@@ -146,8 +146,5 @@ class VectorizePass(FunctionPass):
             vectorizer.vectorize(run)
         if vectorizer.in_memory:
             vectorizer.in_memory.finish()
-        for op in list(function.body.walk(reverse=True)):
-            is_buffer_op = isinstance(op, memref.SubviewOp | memref.CastOp | asc.AllocOp)
-            if is_buffer_op and op.results[0].first_use is None:
-                erase_generic(op)
+        drop_unused(function, (memref.SubviewOp, memref.CastOp, asc.AllocOp))
         return True

@@ -134,6 +134,13 @@ def drop_dead_tensors(function: func.FuncOp) -> None:
             erase_generic(op)
 
 
+def drop_unused(function: func.FuncOp, kinds: tuple[type[Operation], ...]) -> None:
+    """Of ops that have one result. The last go first, so that whole chains of views do."""
+    for op in list(function.body.walk(reverse=True)):
+        if isinstance(op, kinds) and op.results[0].first_use is None:
+            erase_generic(op)
+
+
 def touches_no_memory(op: Operation) -> bool:
     if isinstance(op, tensor.ExtractOp):
         return False

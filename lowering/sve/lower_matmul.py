@@ -26,7 +26,7 @@ from ...dialects.linalg_named import ContractionOperation
 from ...dialects.stock import element_of
 from ...passes.base import DeclinedError, FunctionPass, check_range, tunable
 from ...passes.emitter import Emitter, insert_before, replace_op
-from ...passes.generics import drop_dead_tensors, erase_generic
+from ...passes.generics import drop_dead_tensors, drop_unused, erase_generic
 from ...passes.shapes import Shapes
 from ...passes.tensorize import tensorize
 from ...targets.a64fx import A64FX
@@ -143,7 +143,5 @@ class LowerMatmulPass(FunctionPass):
         if untiled:  # `sve-tile` takes generics on tensors.
             tensorize(function, kept=set(function.walk()).difference(untiled))
         drop_dead_tensors(function)
-        for op in list(function.body.walk(reverse=True)):
-            if isinstance(op, VIEWS) and op.results[0].first_use is None:
-                erase_generic(op)
+        drop_unused(function, VIEWS)
         return True

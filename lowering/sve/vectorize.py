@@ -27,7 +27,7 @@ from ...dialects.memory import GLOBAL_MEMORY, is_buffer, name_of, space_of
 from ...dialects.stock import is_shaped
 from ...passes.base import FunctionPass, check_range, tunable
 from ...passes.emitter import Emitter
-from ...passes.generics import erase_generic
+from ...passes.generics import drop_unused, erase_generic
 from ...passes.shapes import Shapes
 from ..nest_runs import RunLowering, Starts, refusal, runs_of
 from ..windows import Strides, Window, Windows
@@ -152,7 +152,5 @@ class VectorizePass(FunctionPass):
         vectorizer = _Vectorizer(function, self)
         for run in runs:
             vectorizer.vectorize(run)
-        for op in list(function.body.walk(reverse=True)):
-            if isinstance(op, _QUIET[:-1]) and op.results[0].first_use is None:
-                erase_generic(op)
+        drop_unused(function, _QUIET[:-1])
         return True
