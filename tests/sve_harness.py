@@ -22,7 +22,7 @@ needs_qemu = pytest.mark.skipif(
     reason="needs gcc-aarch64-linux-gnu, libc6-dev-arm64-cross and qemu-user",
 )
 needs_mca = pytest.mark.skipif(
-    not (shutil.which(toolchain.GCC) and shutil.which(toolchain.MCA)),
+    not (HAS_GCC and shutil.which(toolchain.MCA)),
     reason="needs gcc-aarch64-linux-gnu, libc6-dev-arm64-cross and llvm-22",
 )
 STRICT = ("-std=c11", "-Wall", "-Wextra", "-Werror")

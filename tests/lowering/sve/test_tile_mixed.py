@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from mixed_programs import mixed_program
-from sve_harness import assert_engines_agree, needs_gcc, needs_qemu
+from sve_harness import assert_engines_agree, needs_mca, needs_qemu
 
 from support import (
     EXAMPLES,
@@ -157,7 +157,7 @@ def test_the_emulated_c_agrees_bit_for_bit(name):
     assert np.any(assert_engines_agree(module, arguments)["result0"])
 
 
-@needs_gcc
+@needs_mca
 def test_f32_attention_is_modelled_at_85_percent_of_peak():
     name, sizes = "a64fx/attention_f32", {"n": 1, "s1": 1024, "s2": 1024, "d": 128}
     module = api.compile(source(name), "sve-compile").module
