@@ -15,6 +15,7 @@ from ..passes.generics import name_of_formula, write_formulas
 from ..targets.chips import BLOCK_BYTES, REGISTER_BYTES
 from .lanes import Lanes, whole_buffer
 from .scopes import ScopedWriter, stem_of
+from .scopes import Values as Values
 from .selection import Selector, register_of
 
 _MOST_KEPT_CONSTANTS = 16
